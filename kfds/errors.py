@@ -1,0 +1,50 @@
+"""The errors that kfds raises on purpose, and checks of single values."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+class KfdsError(Exception):
+    """An error whose message is complete without a traceback."""
+
+    exit_status = 1
+
+
+class InputError(KfdsError, ValueError):
+    """A wrong call or input."""
+
+    exit_status = 2
+
+
+class VideoError(InputError):
+    """One video cannot be used. In a build, this fails its clips and nothing else."""
+
+
+class BuildError(KfdsError):
+    """The build stopped; the same call continues it."""
+
+
+class MethodError(KfdsError):
+    """A user's selection function raised, or returned something unusable."""
+
+
+def check_choice(name: str, value: object, allowed: Collection[object]) -> None:
+    if value not in allowed:
+        raise InputError(f"{name} must be one of {', '.join(map(str, allowed))}, not {value!r}.")
+
+
+def check_whole(name: str, value: object, low: int = 1, high: int | None = None) -> None:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not low <= int(value) <= (math.inf if high is None else high)
+    ):
+        allowed = f"of at least {low}" if high is None else f"from {low} to {high}"
+        raise InputError(f"{name} must be a whole number {allowed}, not {value!r}.")
+
+
+def check_positive(name: str, value: object, high: float = math.inf) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) <= high and math.isfinite(value)):
+        allowed = "above 0" if high == math.inf else f"in (0, {high:g}]"
+        raise InputError(f"{name} must be a number {allowed}, not {value!r}.")

@@ -1,0 +1,20 @@
+"""Optional dependencies."""
+
+from importlib.util import find_spec
+
+from kfds.errors import InputError
+
+MODULES = {
+    "train": ("torch", "timm", "safetensors", "matplotlib"),
+    "ray": ("ray",),
+    "decord": ("decord",),
+}
+
+
+def require(extra: str) -> None:
+    for module in MODULES[extra]:
+        if find_spec(module) is None:
+            raise InputError(
+                f"This needs {module}, which is not installed: run "
+                f"pip install 'kfds[{extra}]' (in a checkout, pip install '.[{extra}]')."
+            )

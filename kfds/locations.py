@@ -1,0 +1,133 @@
+"""Places that hold files: local folders and fsspec URLs alike."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple, cast
+
+from kfds.errors import InputError
+
+Place = str | os.PathLike[str]
+
+
+def is_remote(location: str) -> bool:
+    return "://" in location
+
+
+def resolve(place: Place) -> str:
+    """A URL, or an absolute path, that means the same in every process."""
+    location = os.fspath(place).removeprefix("file://")
+    if is_remote(location):
+        return location.rstrip("/")
+    return os.path.abspath(os.path.expanduser(location))
+
+
+def join(location: str, *names: str) -> str:
+    return "/".join([location, *names]) if is_remote(location) else os.path.join(location, *names)
+
+
+def filesystem(location: str) -> tuple[Any, str]:
+    """The fsspec file system of `location`, and its path there."""
+    import fsspec  # slow to import, and local workers never need it
+
+    if not is_remote(location):
+        return fsspec.filesystem("file"), location
+    try:
+        return cast(tuple[Any, str], fsspec.url_to_fs(location, use_listings_cache=False))
+    except (ImportError, ValueError) as error:
+        raise InputError(f"Cannot open {location}: {error}.") from error
+
+
+def open_file(location: str, mode: str = "rb") -> IO[bytes]:
+    if not is_remote(location):
+        return open(location, mode)
+    fs, path = filesystem(location)
+    return cast(IO[bytes], fs.open(path, mode))
+
+
+def read_bytes(location: str) -> bytes:
+    with open_file(location) as file:
+        return file.read()
+
+
+def blocks(location: str) -> Iterator[bytes]:
+    with open_file(location) as file:
+        while block := file.read(1 << 20):
+            yield block
+
+
+def sha256(location: str) -> str:
+    digest = hashlib.sha256()
+    for block in blocks(location):
+        digest.update(block)
+    return digest.hexdigest()
+
+
+def size_of(location: str) -> int | None:
+    """A file's size in bytes, or None if it is not there."""
+    fs, path = filesystem(location)
+    try:
+        return int(fs.size(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+class Stamp(NamedTuple):
+    """Changes when its file does, and is found without reading the file."""
+
+    size: int
+    version: str
+
+
+def stamp(location: str) -> Stamp:
+    try:
+        if is_remote(location):
+            fs, path = filesystem(location)
+            info = fs.info(path)
+            return Stamp(info["size"], info.get("ETag") or fs.ukey(path))
+        status = os.stat(location)
+    except OSError:
+        return Stamp(0, "unreadable")
+    return Stamp(status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
+
+
+def walk(location: str) -> Iterator[str]:
+    """POSIX paths of the files under a folder, without hidden files and archivers' litter."""
+    if is_remote(location):
+        fs, top = filesystem(location)
+        for path in fs.find(top):
+            relative = path.removeprefix(top).lstrip("/")
+            if not any(map(_is_litter, relative.split("/"))):
+                yield relative
+    else:
+        yield from _walk_local(location, "", frozenset())
+
+
+def _walk_local(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if real in ancestors:  # a link back up
+        return
+    for entry in list(os.scandir(folder)):
+        if _is_litter(entry.name):
+            continue
+        if entry.is_dir():
+            yield from _walk_local(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
+        else:
+            yield prefix + entry.name
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found")
+
+
+def check_new_folder(name: str, folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{name} must be a new or empty folder, and {folder} is not.")
+
+
+def data_folder() -> Path:
+    """Where kfds keeps downloads and caches."""
+    from platformdirs import user_cache_path
+
+    return Path(resolve(os.environ.get("KFDS_DATA") or user_cache_path("kfds")))

@@ -1,0 +1,1 @@
+"""The format, as bytes: shards, manifest, card, verification."""

@@ -1,0 +1,127 @@
+"""The dataset card: README.md, with the front matter that `datasets.load_dataset` needs."""
+
+import hashlib
+import re
+from typing import Any
+
+import yaml
+
+from kfds.store.header import Header
+
+LOAD_WITH_KFDS = """\
+import kfds
+
+sample = kfds.Dataset(PATH, split={split!r}, frames=16)[0]
+print(sample["frames"].shape, sample["label"])"""
+
+LOAD_WITH_DATASETS = """\
+from datasets import load_dataset  # pip install datasets msgpack pillow
+
+sample = load_dataset(PATH, "fold1", split={split!r})[0]
+print(len(sample[{member!r}]), sample["cls"])"""
+
+LOAD_WITH_WEBDATASET = """\
+from glob import escape, glob
+
+import webdataset  # pip install webdataset msgpack
+
+shards = sorted(glob(escape(PATH) + "/shards/*.tar"))  # every split: see this card's front matter
+sample = next(iter(webdataset.WebDataset(shards, shardshuffle=False).decode(only=["cls", "mp"])))
+print(len(sample[{member!r}]), sample["cls"])"""
+
+
+def unfinished_card() -> bytes:
+    """Without a card, `load_dataset` would take the shards written so far for the dataset."""
+    front = {"configs": [{"config_name": "default", "data_files": "this-build-is-unfinished"}]}
+    return _page(front, ["# Unfinished", "Run the same `kfds build` command again to complete it."])
+
+
+def card(header: Header) -> bytes:
+    origin = header.origin
+    title = f"{origin.title or origin.recipe} keyframes"
+    front: dict[str, Any] = {"pretty_name": title, "tags": ["kfds", "keyframes", "video"]}
+    body = [
+        f"# {_escaped(title)}",
+        "\n".join(f"- **{name}**: {_escaped(value)}" for name, value in header.facts()),
+        f"Built with kfds {_escaped(header.versions.get('kfds', ''))}:",
+        _fenced(header.command(), "sh"),
+        "Whoever has the videos can rebuild it from the manifest alone:",
+        _fenced("kfds build --from-manifest manifest.arrow --root VIDEOS --out DATASET", "sh"),
+    ]
+    if header.shards:
+        front |= _loader_front_matter(header)
+        first = header.totals.splits[0]
+        split = next((name for name in ("train", "val", "test") if name in first), "unused")
+        member = "frames.mp" if header.settings.format == "jpeg" else "mp4"
+        body += ["## Loading", "`PATH` is this folder."] + [
+            _fenced(snippet.format(split=split, member=member), "python")
+            for snippet in (LOAD_WITH_KFDS, LOAD_WITH_DATASETS, LOAD_WITH_WEBDATASET)
+        ]
+    if header.class_names:
+        names = (f"- {label}: {_escaped(name)}" for label, name in enumerate(header.class_names))
+        body += ["## Classes", "\n".join(names)]
+    body += ["## Terms", _escaped(origin.terms or "The terms of the source videos apply.")]
+    if origin.citation:
+        body += ["## Citation", _escaped(origin.citation)]
+    return _page(front, body)
+
+
+def _loader_front_matter(header: Header) -> dict[str, Any]:
+    # load_dataset caches by folder name and front matter, so a rebuild must change the latter.
+    digest = hashlib.sha256("".join(shard.sha256 for shard in header.shards).encode()).hexdigest()
+    configs: list[dict[str, Any]] = []
+    for fold in range(header.folds):
+        files = {
+            split: [shard.path for shard in header.shards if shard.splits[fold] == split]
+            for split in ("train", "val", "test")
+        }
+        if any(files.values()):
+            configs.append(
+                {
+                    "config_name": f"fold{fold + 1}",
+                    "description": f"shards {digest}",
+                    **({} if configs else {"default": True}),
+                    "data_files": [
+                        {"split": s, "path": paths} for s, paths in files.items() if paths
+                    ],
+                }
+            )
+    features = _features(header)
+    infos = [{"config_name": config["config_name"], "features": features} for config in configs]
+    return {"configs": configs, "dataset_info": infos}
+
+
+def _features(header: Header) -> list[dict[str, Any]]:
+    names = {str(label): name for label, name in enumerate(header.class_names)}
+    fields = [
+        *({"name": name, "dtype": "string"} for name in ("source", "class_name", "group")),
+        {"name": "frame_indices", "list": "int32"},
+        {"name": "timestamps", "list": "float64"},
+        {"name": "fps", "dtype": "float64"},
+        {"name": "metadata", "dtype": "json"},
+    ]
+    jpeg = header.settings.format == "jpeg"
+    return [
+        {"name": "cls", "dtype": {"class_label": {"names": names}} if names else "int64"},
+        {"name": "json", "struct": fields},
+        {"name": "frames.mp", "list": "image"} if jpeg else {"name": "mp4", "dtype": "binary"},
+        {"name": "__key__", "dtype": "string"},
+        {"name": "__url__", "dtype": "string"},
+    ]
+
+
+def _page(front: dict[str, Any], body: list[str]) -> bytes:
+    matter = yaml.safe_dump(front, sort_keys=False)
+    return "\n\n".join([f"---\n{matter}---", *body]).encode() + b"\n"
+
+
+def _escaped(text: str) -> str:
+    """One line of Markdown that shows `text` as it is."""
+    line = " ".join(text.split())
+    line = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+    return line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _fenced(code: str, language: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
+    return f"{fence}{language}\n{code}\n{fence}"

@@ -1,0 +1,86 @@
+"""What must hold of a manifest's rows. A manifest may come from a stranger."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kfds.arrays import Array
+from kfds.store.header import SPLITS, Header
+
+STORAGE = ("shard", "offset", "size")
+MAX_SIDE = 65500
+OUTSIDE = r"^$|^[/\\]|^[A-Za-z]:[/\\]|://|^pipe:|(^|[/\\])\.\.([/\\]|$)|\x00"
+
+
+def check_rows(table: pa.Table, header: Header) -> None:
+    """Raise ValueError, naming the first rule that a row breaks."""
+    _require(len(table) == header.totals.clips > 0, "the number of rows is wrong")
+    _require(len(header.totals.splits) == header.folds, "the number of folds is wrong")
+    _require(pc.count_distinct(table["key"]).as_py() == len(table), "a key is repeated")
+    optional = {"threshold"}
+    if header.settings.format != "jpeg":
+        optional |= {"frame_sizes"}
+    if header.settings.format == "none":
+        optional |= set(STORAGE)
+    shard_paths = pa.array([shard.path for shard in header.shards], pa.string())
+    shard_sizes = np.array([shard.size for shard in header.shards], np.float64)
+    for batch in table.to_batches():
+        for name in set(batch.schema.names) - optional:
+            column = batch[name]
+            inner_nulls = pa.types.is_list(column.type) and column.flatten().null_count
+            _require(not column.null_count and not inner_nulls, f"a {name} is missing")
+        _check_names(batch, header)
+        _check_frames(batch, header)
+        if header.settings.format != "none":
+            shards = pc.index_in(batch["shard"], shard_paths)
+            _require(not shards.null_count, "a row's shard is not one of the dataset's")
+            offset, size = (np.asarray(batch[name], np.float64) for name in ("offset", "size"))
+            inside = (offset >= 0) & (size > 0) & (offset + size <= shard_sizes[np.asarray(shards)])
+            _require(inside, "a sample lies outside its shard")
+
+
+def _check_names(batch: pa.RecordBatch, header: Header) -> None:
+    _require(
+        pc.match_substring_regex(batch["key"], r"^[A-Za-z0-9_-]{1,80}$"), "a key is not a slug"
+    )
+    outside = pc.match_substring_regex(batch["source"], OUTSIDE)
+    _require(pc.invert(outside), "a source is not a path inside its folder")
+    labels = np.asarray(batch["label"])
+    _require((labels >= -1) & (labels < len(header.class_names)), "a label has no class")
+    _require(_lengths(batch["splits"]) == header.folds, "a row lacks a split for each fold")
+    _require(pc.is_in(batch["splits"].flatten(), pa.array(SPLITS)), "a split is unknown")
+
+
+def _check_frames(batch: pa.RecordBatch, header: Header) -> None:
+    for side in (np.asarray(batch["width"]), np.asarray(batch["height"])):
+        _require((side > 0) & (side <= MAX_SIDE), "a frame size is impossible")
+    counts = _lengths(batch["frame_indices"])
+    _require(counts > 0, "a row has no keyframes")
+    ends = np.cumsum(counts)
+    for name in ("frame_indices", "timestamps"):
+        _require(_lengths(batch[name]) == counts, f"a row has the wrong number of {name}")
+        values = np.asarray(batch[name].flatten())
+        rising = values[1:] > values[:-1]
+        rising[ends[:-1] - 1] = True  # from one row to the next
+        _require(rising, f"a row's {name} do not increase")
+    indices = np.asarray(batch["frame_indices"].flatten())
+    start = np.asarray(batch["start_frame"], np.int64)
+    inside = (indices[ends - counts] >= start) & (indices[ends - 1] < start + batch["num_frames"])
+    _require(inside & (start >= 0), "a keyframe lies outside its clip")
+    if header.settings.format == "jpeg":
+        _require(_lengths(batch["frame_sizes"]) == counts, "a row lacks a size for each frame")
+        sizes = np.asarray(batch["frame_sizes"].flatten(), np.int64)
+        _require(sizes > 0, "a frame has no bytes")
+        fits = np.add.reduceat(sizes, ends - counts) < np.asarray(batch["size"])
+        _require(fits, "a row's frames are larger than its sample")
+
+
+def _lengths(lists: pa.ListArray) -> Array:
+    return np.asarray(lists.value_lengths())
+
+
+def _require(holds: Any, problem: str) -> None:
+    if not np.all(np.asarray(holds)):
+        raise ValueError(problem)

@@ -1,0 +1,170 @@
+"""What a manifest says of its dataset as a whole, stored as JSON in the schema's metadata."""
+
+import json
+import shlex
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from kfds.errors import InputError
+from kfds.text import plural, size_text
+
+FORMAT_VERSION = 1
+SPLITS = ("train", "val", "test", "unused")
+
+MANIFEST = "manifest.arrow"
+CARD = "README.md"
+FAILURES = "failures.csv"
+WORK_FOLDER = ".kfds"  # exists only while a build is unfinished
+
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """Every option that shapes a dataset's bytes. None of them is a path."""
+
+    method: str
+    budget: dict[str, int | float]
+    params: dict[str, Any] = {}
+    method_digest: str | None = None
+    size: Positive | None = 256
+    format: Literal["jpeg", "mp4", "none"] = "jpeg"
+    quality: Annotated[int, Meta(ge=1, le=100)] = 85
+    shard_size: Positive = 128
+    seed: int = 0
+    classes: list[str] | None = None
+    limit: int | None = None
+    clip_seconds: float | None = None
+    holdout: float | None = None
+    keep_damaged: bool = False
+    decoder: Literal["pyav", "decord"] = "pyav"
+
+
+class Origin(Struct, frozen=True, kw_only=True):
+    """The video dataset that the clips come from."""
+
+    recipe: str
+    title: str = ""
+    terms: str = ""
+    citation: str = ""
+    official_folds: bool = False
+    absent_clips: Count = 0
+
+
+class Shard(Struct, frozen=True):
+    # The pattern keeps a stranger's manifest from naming a file outside its folder, or a URL.
+    path: Annotated[str, Meta(pattern=r"\Ashards/[A-Za-z0-9_-]+\.tar\Z")]
+    size: Count
+    sha256: str
+    splits: tuple[str, ...]
+
+
+class Failure(Struct, frozen=True):
+    source: str
+    clip: str  # its key
+    reason: str
+
+
+class Totals(Struct, kw_only=True):
+    clips: Count = 0
+    keyframes: Count = 0
+    frames: Count = 0
+    source_bytes: Count = 0
+    splits: list[dict[str, int]] = []  # clips per split, for each fold
+
+
+class Header(Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    versions: dict[str, str]
+    origin: Origin
+    settings: Settings
+    class_names: list[str]
+    folds: Positive
+    plan: str  # a hash of the clip list
+    fitted_threshold: float | None = None
+    notes: list[str] = []
+    totals: Totals = msgspec.field(default_factory=Totals)
+    shards: list[Shard] = []
+    failures: list[Failure] = []
+    sha256: str = ""  # of the rest of the header and the rows: see manifest.content_digest
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Header":
+        fields = json.loads(data)
+        version = fields.get("format_version") if isinstance(fields, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise InputError(
+                f"This dataset has format version {version}, and this kfds reads up to "
+                f"{FORMAT_VERSION}: upgrade kfds."
+            )
+        return msgspec.json.decode(data, type=cls)
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(shard.size for shard in self.shards)
+
+    def command(self) -> str:
+        """The command that builds this dataset, less its paths."""
+        settings = self.settings
+        options: list[tuple[str, object]] = [("method", settings.method), *settings.budget.items()]
+        options += [("param", f"{k}={json.dumps(v)}") for k, v in settings.params.items()]
+        for field in msgspec.structs.fields(Settings):
+            value = getattr(settings, field.name)
+            if field.default not in (msgspec.NODEFAULT, value) and field.name != "method_digest":
+                options.append((field.name, "native" if value is None else value))
+        if self.origin.absent_clips:
+            options.append(("partial", True))
+        words = ["kfds", "build", self.origin.recipe]
+        for name, value in options:
+            words.append("--" + name.replace("_", "-"))
+            if value is not True:
+                words += value if isinstance(value, list) else [str(value)]
+        return shlex.join(words)
+
+    def facts(self) -> list[tuple[str, str]]:
+        """The summary that the command line, the card and the report share."""
+        totals, origin = self.totals, self.origin
+        budget = ", ".join(f"{name} {value:g}" for name, value in self.settings.budget.items())
+        if self.fitted_threshold is not None:
+            budget += f", fitted threshold {self.fitted_threshold:.6g}"
+        clips = f"{totals.clips:,} in {plural(len(self.class_names), 'class')}"
+        if origin.absent_clips:
+            clips += f" (partial: {plural(origin.absent_clips, 'clip')} absent)"
+        share = totals.keyframes / max(totals.frames, 1)
+        size = "manifest only"
+        if self.shards:
+            size = (
+                f"{size_text(self.stored_bytes)} of {self.settings.format} in "
+                f"{plural(len(self.shards), 'shard')}, "
+                f"{self.stored_bytes / max(totals.source_bytes, 1):.2f} times the source's "
+                f"{size_text(totals.source_bytes)}"
+            )
+        return [
+            ("dataset", origin.title or origin.recipe),
+            ("method", f"{self.settings.method} ({budget})" if budget else self.settings.method),
+            ("clips", clips),
+            ("frames kept", f"{totals.keyframes:,} of {totals.frames:,} ({share:.1%})"),
+            ("size", size),
+            *fold_facts(totals.splits, origin.official_folds),
+            ("failures", f"{len(self.failures):,}" + (f" (see {FAILURES})" * bool(self.failures))),
+            *(("note", note) for note in self.notes),
+        ]
+
+
+def fold_facts(folds: list[dict[str, int]], official: bool) -> list[tuple[str, str]]:
+    shown = folds if len(folds) <= 5 else folds[:3]
+    facts = [("folds", f"{len(folds)}, the official ones")] if official else []
+    for number, counts in enumerate(shown, 1):
+        listed = ", ".join(f"{counts[split]:,} {split}" for split in SPLITS if counts.get(split))
+        facts.append((f"fold {number}", listed))
+    return facts
+
+
+def count_splits(folds: int, clips_by_splits: dict[tuple[str, ...], int]) -> list[dict[str, int]]:
+    counts: list[dict[str, int]] = [{} for _ in range(folds)]
+    for splits, clips in sorted(clips_by_splits.items()):
+        for fold, split in zip(counts, splits, strict=True):
+            fold[split] = fold.get(split, 0) + clips
+    return counts

@@ -1,0 +1,170 @@
+"""The manifest: an Arrow IPC file with a row per built clip."""
+
+import hashlib
+import json
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
+from typing import IO, Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from kfds import locations
+from kfds.arrays import Array
+from kfds.errors import InputError, check_choice, check_whole
+from kfds.store.header import MANIFEST, SPLITS, WORK_FOLDER, Header
+from kfds.store.row import Row
+
+BATCH_ROWS = 1024
+BATCH_KEYFRAMES = 1 << 20
+
+SCHEMA = pa.schema(
+    {
+        "key": pa.string(),
+        "label": pa.int32(),
+        "class_name": pa.string(),
+        "group": pa.string(),
+        "source": pa.string(),
+        "source_sha256": pa.string(),
+        "splits": pa.list_(pa.string()),
+        "start_frame": pa.int32(),
+        "num_frames": pa.int32(),
+        "start_seconds": pa.float64(),
+        "duration_seconds": pa.float64(),
+        "fps": pa.float64(),
+        "frame_indices": pa.list_(pa.int32()),
+        "timestamps": pa.list_(pa.float64()),
+        "threshold": pa.float64(),
+        "note": pa.string(),
+        "width": pa.int32(),
+        "height": pa.int32(),
+        "metadata": pa.string(),
+        "shard": pa.string(),
+        "offset": pa.int64(),
+        "size": pa.int64(),
+        "frame_sizes": pa.list_(pa.int32()),
+    }
+)
+
+
+def content_digest(header_json: bytes, rows: Iterable[Row]) -> str:
+    """A hash of what a manifest says, whatever its Arrow layout, so that damage to it shows."""
+    fields = {**json.loads(header_json), "sha256": ""}
+    digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode())
+    for row in rows:
+        digest.update(msgspec.msgpack.encode([getattr(row, name) for name in SCHEMA.names]))
+    return digest.hexdigest()
+
+
+def write_manifest(file: IO[bytes], header: Header, rows: Callable[[], Iterable[Row]]) -> None:
+    """`rows` is called twice, so that they need not all be in memory."""
+    header.sha256 = content_digest(msgspec.json.encode(header), rows())
+    schema = SCHEMA.with_metadata({"kfds": msgspec.json.encode(header)})
+    # Beside shards it is mapped into memory and shared by loader processes; alone, it travels.
+    compression = "zstd" if header.settings.format == "none" else None
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with pa.ipc.new_file(file, schema, options=options) as writer:
+        for batch in _batched(rows()):
+            writer.write_table(_table(batch).replace_schema_metadata(schema.metadata))
+
+
+def _table(rows: list[Row]) -> pa.Table:
+    """By way of JSON, which is exact: Arrow converts Python lists slowly, and imports pandas to."""
+    lines = msgspec.json.Encoder().encode_lines(rows)
+    return pyarrow.json.read_json(
+        pa.BufferReader(lines),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
+        pyarrow.json.ParseOptions(explicit_schema=SCHEMA),
+    )
+
+
+def _batched(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    batch, keyframes = [], 0
+    for row in rows:
+        batch.append(row)
+        keyframes += len(row.frame_indices)
+        if len(batch) == BATCH_ROWS or keyframes >= BATCH_KEYFRAMES:
+            yield batch
+            batch, keyframes = [], 0
+    if batch:
+        yield batch
+
+
+class Manifest:
+    """A checked manifest, opened by its dataset's folder or by its own `.arrow` path."""
+
+    def __init__(self, place: locations.Place) -> None:
+        from kfds.store.checks import check_rows  # builds write manifests without its imports
+
+        location = locations.resolve(place)
+        named = location.endswith(".arrow")
+        self.location = location if named else locations.join(location, MANIFEST)
+        self.folder = self.location.rpartition("/")[0] if named else location
+        try:
+            reader = pa.ipc.open_file(self._source())
+            self._header_json = (reader.schema.metadata or {})[b"kfds"]
+            self.header = Header.parse(self._header_json)
+            self.table = reader.read_all().select(SCHEMA.names)
+            self.table.validate(full=True)
+            if self.table.schema.types != SCHEMA.types:
+                raise ValueError("a column has the wrong type")
+            check_rows(self.table, self.header)
+        except InputError:
+            raise
+        except (pa.ArrowException, OSError, ValueError, KeyError, RecursionError) as error:
+            raise InputError(
+                f"{self.location} is damaged, or is not a kfds manifest: {error}."
+            ) from error
+        self._batches = self.table.to_batches()
+        self._starts = list(accumulate((len(batch) for batch in self._batches), initial=0))
+
+    def _source(self) -> Any:
+        try:
+            if locations.is_remote(self.location):
+                return pa.BufferReader(locations.read_bytes(self.location))
+            return pa.memory_map(self.location)
+        except (FileNotFoundError, NotADirectoryError) as error:
+            fs, work = locations.filesystem(locations.join(self.folder, WORK_FOLDER))
+            if fs.exists(work):
+                advice = "is unfinished: run its build command again to complete it"
+            else:
+                advice = f"is not a kfds dataset, or is unfinished: {self.location} is missing"
+            raise InputError(f"{self.folder} {advice}.") from error
+        except InputError:
+            raise
+        except Exception as error:  # each file system has errors of its own
+            raise InputError(f"Cannot read {self.location}: {error}.") from error
+
+    def __reduce__(self) -> tuple[type["Manifest"], tuple[str]]:
+        return Manifest, (self.location,)
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> Row:
+        number = bisect_right(self._starts, index) - 1
+        batch = self._batches[number].slice(index - self._starts[number], 1)
+        return msgspec.convert(batch.to_pylist()[0], Row)
+
+    def __iter__(self) -> Iterator[Row]:
+        for batch in self._batches:
+            yield from msgspec.convert(batch.to_pylist(), list[Row])
+
+    def content_digest(self) -> str:
+        return content_digest(self._header_json, self)
+
+    def column(self, name: str) -> list[Any]:
+        return list(self.table[name].to_pylist())
+
+    def indices(self, split: str | None, fold: int = 1) -> Array:
+        """The numbers of the rows in a split; of all rows for None."""
+        import pyarrow.compute as pc
+
+        check_whole("fold", fold, 1, self.header.folds)
+        if split is None:
+            return np.arange(len(self))
+        check_choice("split", split, SPLITS)
+        return np.flatnonzero(pc.equal(pc.list_element(self.table["splits"], fold - 1), split))

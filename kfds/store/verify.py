@@ -1,0 +1,87 @@
+"""Checking a dataset's shards against its manifest."""
+
+import json
+import tarfile
+from collections.abc import Iterator
+from itertools import groupby
+
+import msgpack
+import simplejpeg
+
+from kfds import locations
+from kfds.store.header import Shard
+from kfds.store.manifest import Manifest
+from kfds.store.row import Row
+from kfds.store.shard import FRAMES_MEMBER
+
+
+def verify(manifest: Manifest) -> Iterator[str]:
+    """Yield a line for each damaged part."""
+    header = manifest.header
+    if header.sha256 != manifest.content_digest():
+        yield "manifest.arrow: its contents do not match their SHA-256"
+    shards = {shard.path: shard for shard in header.shards}
+    unvisited = dict(shards)
+    for path, rows in groupby(manifest, key=lambda row: row.shard):
+        if path is not None:
+            unvisited.pop(path, None)
+            problems = _check_shard(manifest, shards[path], list(rows))
+            yield from (f"{path}: {problem}" for problem in problems)
+    yield from (f"{path}: no row of the manifest is in it" for path in unvisited)
+    fs, folder = locations.filesystem(locations.join(manifest.folder, "shards"))
+    if shards and fs.isdir(folder):
+        for found in sorted(fs.ls(folder, detail=False)):
+            name = "shards/" + found.rpartition("/")[2]
+            if name.endswith(".tar") and name not in shards:
+                yield f"{name}: not in the manifest"
+
+
+def _check_shard(manifest: Manifest, shard: Shard, rows: list[Row]) -> Iterator[str]:
+    location = locations.join(manifest.folder, shard.path)
+    size = locations.size_of(location)
+    if size is None:
+        yield "missing"
+        return
+    if size != shard.size:
+        yield f"{size:,} bytes, where the manifest says {shard.size:,}"
+    elif locations.sha256(location) != shard.sha256:
+        yield "its SHA-256 is not the manifest's"
+    try:
+        with locations.open_file(location) as file, tarfile.open(fileobj=file, mode="r:") as tar:
+            members = {member.name: member for member in tar}
+            for row in rows:
+                if problem := _check_sample(tar, members, row, manifest.header.settings.format):
+                    yield f"{row.key}: {problem}"
+            keys = {name.partition(".")[0] for name in members} - {row.key for row in rows}
+            yield from (f"{key}: not in the manifest" for key in sorted(keys))
+    except tarfile.TarError as error:
+        yield f"not a whole tar file ({error})"
+
+
+def _check_sample(
+    tar: tarfile.TarFile, members: dict[str, tarfile.TarInfo], row: Row, format: str
+) -> str | None:
+    def read(extension: str) -> bytes:
+        member = members[f"{row.key}.{extension}"]
+        file = tar.extractfile(member) if member.isfile() else None
+        if file is None:
+            raise KeyError(member.name)
+        return file.read()
+
+    try:
+        stored = json.loads(read("json"))
+        if int(read("cls")) != row.label or any(
+            stored[k] != v for k, v in row.sample_json().items()
+        ):
+            return "its label or JSON differs from the manifest"
+        frames = members[f"{row.key}.{FRAMES_MEMBER[format]}"]
+        if (frames.offset_data, frames.size) != (row.offset, row.size):
+            return "its frames are not where the manifest says"
+        if format == "jpeg":
+            jpegs = msgpack.unpackb(read("frames.mp"))
+            shapes = {simplejpeg.decode_jpeg_header(jpeg)[:2] for jpeg in jpegs}
+            if list(map(len, jpegs)) != row.frame_sizes or shapes != {(row.height, row.width)}:
+                return "its frames differ from the manifest in number or size"
+    except (KeyError, TypeError, ValueError) as error:
+        return f"a member is missing or unreadable ({error})"
+    return None

@@ -1,0 +1,59 @@
+"""Text for people, and users' text kept as text."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+NOT_SLUG = re.compile(r"[^A-Za-z0-9_]+")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def some(items: Sequence[str], most: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} TB"
+
+
+def slug(text: str, most: int = 48) -> str:
+    """ASCII letters, digits, `_` and `-` only."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return NOT_SLUG.sub("-", text)[:most].strip("-_")
+
+
+def printable(text: str) -> str:
+    """`text` with file-name bytes that are not UTF-8 written as escapes."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def columns(rows: Iterable[Sequence[object]]) -> str:
+    """Rows as aligned plain text."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+    """A CSV file in which a spreadsheet takes no text for a formula."""
+    out = io.StringIO()
+    csv.writer(out).writerows(
+        [
+            f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
+            for cell in row
+        ]
+        for row in rows
+    )
+    return out.getvalue().encode()
