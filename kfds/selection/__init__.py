@@ -1,0 +1,1 @@
+"""Frames to indices: pure functions on arrays, one file per method."""

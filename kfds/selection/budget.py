@@ -1,0 +1,57 @@
+"""How many frames a clip may keep."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from numbers import Real
+
+from kfds.errors import InputError, check_positive, check_whole
+
+COUNTED = ("ratio", "frames")
+
+
+def option_name(kind: str) -> str:
+    return "--" + kind.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`kind` is ratio, frames, threshold, dataset_ratio, fps, or none for `all`."""
+
+    kind: str
+    value: float = 0
+    min_frames: int | None = None
+    max_frames: int | None = None
+
+    def __post_init__(self) -> None:
+        name = option_name(self.kind)
+        if self.kind == "frames":
+            check_whole(name, self.value)
+        elif self.kind == "threshold":
+            if not (isinstance(self.value, Real) and 0 <= self.value < math.inf):
+                raise InputError(f"{name} must be a number of at least 0, not {self.value!r}.")
+        elif self.kind != "none":
+            check_positive(name, self.value, math.inf if self.kind == "fps" else 1)
+        if self.min_frames is not None:
+            check_whole("--min-frames", self.min_frames)
+        if self.max_frames is not None:
+            check_whole("--max-frames", self.max_frames, low=self.min_frames or 1)
+
+    def count(self, num_frames: int) -> int:
+        """K for a clip of `num_frames`, under a ratio or frames budget."""
+        if self.kind == "frames":
+            return self.bound(int(self.value), num_frames)
+        # In floats, 0.35 × 90 falls just short of 31.5.
+        return self.bound(int(Fraction(str(self.value)) * num_frames + Fraction(1, 2)), num_frames)
+
+    def bound(self, count: int, num_frames: int) -> int:
+        return min(max(count, self.min_frames or 1), self.max_frames or num_frames, num_frames)
+
+    def options(self) -> dict[str, float]:
+        """The keyword arguments that ask for this budget."""
+        given = {
+            self.kind: int(self.value) if self.kind == "frames" else float(self.value),
+            "min_frames": self.min_frames and int(self.min_frames),
+            "max_frames": self.max_frames and int(self.max_frames),
+        }
+        return {name: v for name, v in given.items() if v is not None and name != "none"}

@@ -1,0 +1,67 @@
+"""Keyframes at the pauses of motion: the action template paper's optical flow baseline."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.signal import find_peaks
+
+from kfds.arrays import Array, Pixels
+from kfds.errors import check_whole
+from kfds.selection.method import Describer, Footage, Method, Selection, View, filled
+
+MIN_SIDE = 64  # DIS refuses, or crashes on, frames too small for its pyramid
+MAX_REPEATS = 3  # a longer run of equal frames is a real pause, not frame-rate conversion
+REPEAT_SHARE = 0.2  # compression leaves a repeat a little motion
+
+
+@dataclass(frozen=True)
+class OpticalFlow(Method):
+    summary = "the most prominent local minima of dense optical flow"
+
+    size: int = 120
+
+    def __post_init__(self) -> None:
+        check_whole("--param size", self.size, MIN_SIDE, 2160)
+
+    def view(self) -> View:
+        return View(self.size, square=False)
+
+    def describer(self) -> Describer:
+        return FlowMeter()
+
+    def choose(self, clip: Footage, count: int) -> Selection:
+        moving = _without_repeats(clip.rows[1:]) + 1
+        minima, found = find_peaks(-clip.rows[moving], prominence=0)
+        best = minima[np.argsort(-found["prominences"], kind="stable")[:count]]
+        return filled(moving[best].tolist(), count, len(clip))
+
+    def scores(self, clip: Footage, indices: list[int]) -> Array:
+        return clip.rows
+
+
+class FlowMeter:
+    """Frame -> the sum of |u| + |v| over the flow from the frame before."""
+
+    def __init__(self) -> None:
+        # One per clip: it keeps settings from earlier frame sizes.
+        self.flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+        self.previous: Array | None = None
+
+    def __call__(self, frame: Pixels) -> Array:
+        height, width = frame.shape
+        current = cv2.resize(frame, (max(width, MIN_SIDE), max(height, MIN_SIDE)))
+        previous, self.previous = self.previous, current
+        if previous is None:
+            return np.array(np.nan)
+        field = self.flow.calc(previous, current, None)  # type: ignore[call-overload]
+        return np.array(cv2.norm(field, cv2.NORM_L1))
+
+
+def _without_repeats(motion: Array) -> Array:
+    """Indices of the frames that do not just repeat the one before, amid motion on both sides."""
+    padded = np.pad(motion, MAX_REPEATS)
+    peaks = sliding_window_view(padded, MAX_REPEATS).max(axis=1)
+    around = np.minimum(peaks[: len(motion)], peaks[MAX_REPEATS + 1 :])
+    return np.flatnonzero(motion >= REPEAT_SHARE * around)

@@ -1,0 +1,84 @@
+"""Keep the first frame, then each frame farther than a threshold from the last one kept.
+
+The rule is Algorithm 1 of the Norm of Rows paper.
+"""
+
+import dataclasses
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+
+from kfds.arrays import Array
+from kfds.selection.budget import COUNTED, Budget
+from kfds.selection.method import Footage, Selection, ThumbnailMethod, filled
+from kfds.selection.threshold_search import BLOCK, MAX_PASSES, Walk, Walker, search
+
+
+@dataclass(frozen=True)
+class ThresholdMethod(ThumbnailMethod):
+    budgets = (*COUNTED, "threshold", "dataset_ratio")
+    default_budget = Budget("ratio", 0.5)
+    # How many distances to compute at once, in the hope of needing them.
+    lookahead: ClassVar[int] = 4
+    # The search runs on the roots of squared distances, so that a square changes no pick.
+    squared: ClassVar[bool] = False
+
+    @staticmethod
+    @abstractmethod
+    def magnitude(differences: Array) -> Array:
+        """float32 [N, H, W] differences of frames -> [N] distances."""
+
+    def distance(self, first: Array, second: Array) -> Array:
+        """Distances between uint8 frames, [N, H, W] against [N, H, W] or [H, W]."""
+        return self.magnitude(np.subtract(first, second, dtype=np.int16).astype(np.float32))
+
+    def _walker(self, clip: Footage) -> Walker:
+        if self.squared:
+            return Walker(clip, lambda a, b: np.sqrt(self.distance(a, b)), self.lookahead)
+        return Walker(clip, self.distance, self.lookahead)
+
+    def _threshold(self, walk: Walk) -> float:
+        """The middle of the walk's range, which survives being printed and typed again."""
+        middle = walk.floor * 1.001 if walk.ceiling == math.inf else (walk.floor + walk.ceiling) / 2
+        return middle**2 if self.squared else middle
+
+    def choose_freely(self, clip: Footage, value: float) -> Selection:
+        walk = self._walker(clip).walk(math.sqrt(value) if self.squared else value)
+        return Selection(walk.kept, float(value))
+
+    def choose(self, clip: Footage, count: int) -> Selection:
+        if count == 1:
+            return Selection([0])
+        walker = self._walker(clip)
+        walk = search(walker.walk, count, walker.guess(len(clip) / count))
+        threshold, surplus = self._threshold(walk), len(walk.kept) - count
+        if surplus > 0:
+            return Selection(walker.trim(walk.kept, count), threshold, f"trimmed {surplus}")
+        return dataclasses.replace(filled(walk.kept, count, len(clip)), threshold=threshold)
+
+    def fit(self, clips: Sequence[Footage], ratio: float) -> float:
+        """One threshold that keeps about `ratio` of all the frames of `clips`."""
+        walkers = [self._walker(clip) for clip in clips]
+
+        def walk_all(threshold: float) -> Walk:
+            walks = [walker.walk(threshold) for walker in walkers]
+            kept = [index for walk in walks for index in walk.kept]
+            return Walk(kept, max(w.floor for w in walks), min(w.ceiling for w in walks))
+
+        guess = float(np.mean([walker.guess(1 / ratio) for walker in walkers]))
+        count = round(ratio * sum(map(len, clips)))
+        return self._threshold(search(walk_all, count, guess, 2 * MAX_PASSES))
+
+    def scores(self, clip: Footage, indices: list[int]) -> Array:
+        """Each frame's distance from the last keyframe before it."""
+        scores = np.full(len(clip), np.nan)
+        for kept, following in pairwise([*indices, len(clip) - 1]):
+            for start in range(kept + 1, following + 1, BLOCK):
+                stop = min(start + BLOCK, following + 1)
+                scores[start:stop] = self.distance(clip.rows[start:stop], clip.rows[kept])
+        return scores

@@ -1,0 +1,122 @@
+"""Finding the threshold at which the rule keeps a given number of frames."""
+
+import heapq
+import math
+from bisect import bisect_right
+from collections.abc import Callable
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from kfds.arrays import Array
+from kfds.selection.method import Footage
+
+MAX_PASSES = 12
+BLOCK = 32  # pairs of frames per call: enough to hide NumPy's overhead, and still in the cache
+
+
+class Walk(NamedTuple):
+    """One pass of the rule. Every threshold in [floor, ceiling) keeps the same frames."""
+
+    kept: list[int]
+    floor: float
+    ceiling: float
+
+
+def search(
+    walk: Callable[[float], Walk], count: int, guess: float, passes: int = MAX_PASSES
+) -> Walk:
+    """The walk closest to `count` frames from above, or the walk at 0 if that has fewer.
+
+    The count is not monotonic in the threshold and skips values, so an exact hit may not exist.
+    """
+    best = walk(0.0)
+    low, high = best.ceiling, math.inf
+    for _ in range(passes - 1):
+        if len(best.kept) <= count or low >= high:
+            break
+        tried = walk(max(guess, low) if high == math.inf else (low + high) / 2)
+        if len(tried.kept) < count:
+            high = tried.floor
+        else:
+            low, guess = tried.ceiling, 2 * tried.ceiling
+            best = min(best, tried, key=lambda candidate: len(candidate.kept))
+    return best
+
+
+class Walker:
+    """Runs the rule on one clip at any threshold, remembering distances between passes."""
+
+    def __init__(
+        self, clip: Footage, distance: Callable[[Array, Array], Array], lookahead: int
+    ) -> None:
+        self.clip, self.distance, self.lookahead = clip, distance, lookahead
+        frames = clip.rows
+        near = np.zeros((len(clip), lookahead))
+        for start in range(0, len(clip), BLOCK):
+            for lag in range(1, min(lookahead + 1, len(clip) - start)):
+                later = frames[start + lag : start + lag + BLOCK]
+                stop = start + len(later)
+                near[start:stop, lag - 1] = distance(later, frames[start:stop])
+            clip.tick()
+        self.steps = near[:-1, 0]
+        # reach[i][j]: the greatest distance from frame i to frames i+1 .. i+1+j. It is sorted,
+        # so the next keyframe is a bisection away.
+        self.reach: list[list[float]] = np.maximum.accumulate(near, axis=1).tolist()
+
+    def guess(self, gap: float) -> float:
+        """A threshold that might keep one frame in `gap`."""
+        moving = np.sort(self.steps[self.steps > 0])
+        return float(moving[len(moving) // 2]) * math.sqrt(gap) if len(moving) else 0.0
+
+    def walk(self, threshold: float) -> Walk:
+        kept, floor, ceiling = [0], 0.0, math.inf
+        anchor, last = 0, len(self.clip) - 1
+        while True:
+            reach = self.reach[anchor]
+            while reach[-1] <= threshold and anchor + len(reach) < last:
+                self._extend(anchor, reach)
+            skipped = bisect_right(reach, threshold)
+            if skipped and reach[skipped - 1] > floor:
+                floor = reach[skipped - 1]
+            if skipped == len(reach):
+                return Walk(kept, floor, ceiling)
+            if reach[skipped] < ceiling:
+                ceiling = reach[skipped]
+            anchor += skipped + 1
+            kept.append(anchor)
+
+    def _extend(self, anchor: int, reach: list[float]) -> None:
+        start = anchor + len(reach) + 1
+        length = min(BLOCK, max(self.lookahead, len(reach) // 2))
+        frames = self.clip.rows
+        distances = self.distance(frames[start : start + length], frames[anchor])
+        reach.extend(accumulate(distances.tolist(), max, initial=reach.pop()))
+        self.clip.tick()
+
+    def trim(self, kept: list[int], count: int) -> list[int]:
+        """Drop frames down to `count`: nearest to its predecessor first, then the smallest gap."""
+        end, frames = len(self.clip), self.clip.rows
+        after = dict(pairwise([*kept, end]))
+        before = {right: left for left, right in after.items()}
+
+        def entry(index: int) -> tuple[float, int, int]:
+            distance = self.distance(frames[index : index + 1], frames[before[index]])
+            self.clip.tick()
+            return float(distance[0]), after[index] - before[index], index
+
+        current = {index: entry(index) for index in kept[1:]}
+        heap = sorted(current.values())
+        while len(current) >= count:
+            popped = heapq.heappop(heap)
+            index = popped[2]
+            if current.get(index) != popped:  # superseded when a neighbour was dropped
+                continue
+            del current[index]
+            left, right = before[index], after[index]
+            after[left], before[right] = right, left
+            for neighbour in {left, right} - {0, end}:
+                current[neighbour] = entry(neighbour)
+                heapq.heappush(heap, current[neighbour])
+        return [0, *current]
