@@ -1,0 +1,1 @@
+"""Recipes to lists of clips."""

@@ -1,0 +1,81 @@
+"""Unpacking zip and RAR archives. Only plain files come out, and only inside the target."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PureWindowsPath
+from typing import IO
+
+from kfds import locations
+from kfds.errors import InputError
+
+SUFFIXES = (".zip", ".rar")
+MAX_DEPTH = 2  # HMDB51 is RARs in a RAR
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+
+Members = Iterator[tuple[str, Iterable[bytes]]]
+
+
+def unpack(location: str, target: Path, depth: int = 1) -> None:
+    inner = []
+    with locations.open_file(location) as archive:
+        members = _zip_members if location.lower().endswith(".zip") else _rar_members
+        for name, blocks in members(archive, location):
+            member = PureWindowsPath(name)  # splits at both kinds of slash, and knows drives
+            if member.anchor or ".." in member.parts or not member.parts:
+                raise InputError(f"{location} holds {name!r}, which would land outside its folder.")
+            path = target.joinpath(*member.parts)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                file.writelines(blocks)
+            if path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
+                inner.append(path)
+    for path in inner if depth < MAX_DEPTH else []:
+        unpack(str(path), path.parent, depth + 1)
+        path.unlink()
+
+
+def _zip_members(archive: IO[bytes], location: str) -> Members:
+    def blocks(opened: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
+        with _reading(location, ZIP_ERRORS), opened.open(member) as file:
+            yield from iter(lambda: file.read(1 << 20), b"")
+
+    with _reading(location, ZIP_ERRORS), zipfile.ZipFile(archive) as opened:
+        for member in opened.infolist():
+            if not member.is_dir():
+                yield member.filename, blocks(opened, member)
+
+
+def _rar_members(archive: IO[bytes], location: str) -> Members:
+    try:
+        import libarchive
+    except (OSError, AttributeError, TypeError) as error:  # how ctypes reports a missing library
+        raise InputError(
+            f"Unpacking {location} needs the system library libarchive (apt install libarchive13, "
+            "brew install libarchive, or conda install libarchive); or unpack it and pass --root."
+        ) from error
+
+    def blocks(entry: libarchive.ArchiveEntry) -> Iterator[bytes]:
+        with _reading(location, (libarchive.ArchiveError,)):
+            yield from entry.get_blocks(1 << 20)
+
+    with (
+        _reading(location, (libarchive.ArchiveError,)),
+        libarchive.stream_reader(archive) as opened,
+    ):
+        for entry in opened:
+            if entry.isreg:
+                yield os.fsdecode(entry.pathname), blocks(entry)
+
+
+@contextmanager
+def _reading(location: str, errors: tuple[type[Exception], ...]) -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        reason = getattr(error, "msg", error)
+        raise InputError(
+            f"{location} cannot be unpacked ({reason}): delete it and fetch it again."
+        ) from error

@@ -1,0 +1,77 @@
+"""Clips before they are decoded."""
+
+import hashlib
+import unicodedata
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from kfds.text import printable, slug
+
+
+class Span(Struct, frozen=True, gc=False):
+    """A range of a source, end exclusive, in seconds or in frames from 0."""
+
+    start: float = 0
+    end: float | None = None
+    in_frames: bool = False
+
+    def __str__(self) -> str:
+        if not self.start and self.end is None:
+            return ""
+        end = "" if self.end is None else f"{self.end:.6f}"
+        return f"{self.start:.6f}-{end}{'f' if self.in_frames else 's'}"
+
+
+WHOLE = Span()
+
+
+class Clip(Struct, kw_only=True, gc=False):
+    name: str  # the official name, else the relative path
+    key: str
+    source: str = ""
+    location: str = ""  # where the file is on this machine; empty if it is absent
+    label: int = -1
+    class_name: str = ""
+    group: str
+    splits: tuple[str, ...] = ("train",)
+    span: Span = WHOLE
+    metadata: str = "{}"
+    known_damaged: bool = False
+    replay: bytes | None = None  # the packed manifest row that fixes its keyframes
+
+
+@dataclass
+class Listing:
+    clips: list[Clip]
+    class_names: list[str]
+    folds: int = 1
+    has_splits: bool = True
+    notes: list[str] = field(default_factory=list)
+
+
+def make_key(identity: str, span: Span = WHOLE) -> str:
+    identity = normal(identity)
+    digest = hashlib.sha256(f"{identity}\0{span}".encode()).hexdigest()[:16]
+    file_name = identity.rpartition("/")[2]
+    return f"{slug(file_name.rpartition('.')[0] or file_name) or 'clip'}-{digest}"
+
+
+def part_key(key: str, seconds: float, number: int) -> str:
+    """The key of one of the pieces that --clip-seconds cuts from a clip."""
+    digest = hashlib.sha256(f"{key}\0{seconds:.6f}\0{number}".encode()).hexdigest()[:16]
+    return f"{key[:-16]}{digest}"
+
+
+def normal(text: str) -> str:
+    """One spelling of a name, whichever system wrote it."""
+    return text if text.isascii() else unicodedata.normalize("NFC", printable(text))
+
+
+def folded(text: str) -> str:
+    return normal(text).casefold()
+
+
+def draw(seed: int, name: str) -> float:
+    """A number in [0, 1) that depends on nothing but its arguments."""
+    return int.from_bytes(hashlib.sha256(f"{seed} {name}".encode()).digest()[:6]) / 2**48

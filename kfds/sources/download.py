@@ -1,0 +1,84 @@
+"""Fetching a dataset's archives."""
+
+import shutil
+from pathlib import Path
+
+import requests
+from tqdm import tqdm
+
+from kfds import locations
+from kfds.errors import BuildError
+from kfds.sources.recipe import Download
+from kfds.text import size_text
+
+ATTEMPTS = 5  # in a row without a new byte
+TIMEOUT_SECONDS = 60
+INTERRUPTIONS = (
+    requests.ConnectionError,
+    requests.Timeout,
+    requests.exceptions.ChunkedEncodingError,
+)
+
+
+def fetch(download: Download, folder: Path, progress: bool) -> None:
+    """Put the file in `folder`, whole and checked, continuing an earlier attempt.
+
+    Raises OSError, of which requests' errors are a kind, with the reason.
+    """
+    part = folder / f".{download.name}.part"
+    part.touch()
+    if download.size and shutil.disk_usage(folder).free < 2 * download.size - part.stat().st_size:
+        raise BuildError(
+            f"{download.name} and its contents need {size_text(2 * download.size)} in {folder}: "
+            "free some space, or set KFDS_DATA to a folder on another disk."
+        )
+    furthest, stalls = part.stat().st_size, 0
+    while True:
+        try:
+            _continue(download, part, progress)
+            break
+        except INTERRUPTIONS:
+            stalls = 0 if part.stat().st_size > furthest else stalls + 1
+            furthest = max(furthest, part.stat().st_size)
+            if stalls == ATTEMPTS:
+                raise
+    if problem := _problem(download, part):
+        part.unlink()
+        raise OSError(problem)
+    part.replace(folder / download.name)
+
+
+def _continue(download: Download, part: Path, progress: bool) -> None:
+    have = part.stat().st_size
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+    with requests.get(download.url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as reply:
+        if have and reply.status_code == requests.codes.range_not_satisfiable:
+            return  # it was complete
+        reply.raise_for_status()
+        if "html" in reply.headers.get("Content-Type", ""):
+            raise OSError("the host sent a web page in place of the file")
+        if reply.status_code != requests.codes.partial_content:
+            have = 0
+        total = download.size or have + int(reply.headers.get("Content-Length", 0))
+        bar = tqdm(
+            desc=download.name,
+            initial=have,
+            total=total,
+            unit="B",
+            unit_scale=True,
+            disable=not progress,
+        )
+        with bar, part.open("ab" if have else "wb") as file:
+            for chunk in reply.iter_content(1 << 16):
+                bar.update(file.write(chunk))
+
+
+def _problem(download: Download, part: Path) -> str | None:
+    with part.open("rb") as file:
+        if file.read(512).lstrip().lower().startswith((b"<!doctype", b"<html")):
+            return "the host sent a web page in place of the file"
+    if download.size and part.stat().st_size != download.size:
+        return f"it has {part.stat().st_size:,} bytes, not {download.size:,}"
+    if download.sha256 and locations.sha256(str(part)) != download.sha256.lower():
+        return "its SHA-256 hash is not the recipe's"
+    return None

@@ -1,0 +1,142 @@
+"""Getting a dataset's files at hand: as they lie, unpacked, downloaded or generated."""
+
+import hashlib
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock
+
+from kfds import locations
+from kfds.errors import BuildError, InputError
+from kfds.sources import archives
+from kfds.sources.files import File, Files
+from kfds.sources.layouts import demo
+from kfds.sources.recipe import Recipe, short_name
+from kfds.text import size_text, slug
+
+
+@dataclass(frozen=True)
+class Access:
+    """Where a dataset's files are, and what may be done about missing ones."""
+
+    root: str | None = None  # None: the data folder
+    partial: bool = False
+    download: bool = True
+    progress: bool = True
+
+
+def gather(recipe: Recipe, access: Access, enough: Callable[[Files], bool]) -> Files:
+    """The dataset's files, for no more trouble than is `enough`."""
+    root, progress = access.root, access.progress
+    say = partial(print, file=sys.stderr) if progress else lambda text: None
+    if root is not None:
+        files = _scan(root)
+        for archive in _archives(recipe, files):
+            if enough(files):
+                break
+            identity = hashlib.sha256(repr((archive, locations.stamp(archive))).encode())
+            name = f"{slug(os.path.basename(archive))}-{identity.hexdigest()[:12]}"
+            target = locations.data_folder() / "unpacked" / name
+            _unpack(archive, target, say)
+            files.add_folder(str(target))
+        return files
+    if recipe.layout != "demo" and not recipe.downloads:
+        raise InputError(f"{recipe.name} needs --root, the folder that holds the videos.")
+    home = locations.data_folder() / short_name(recipe.name)
+    if recipe.layout == "demo":
+        _make_once(home, demo.generate)
+    files = _scan(str(home)) if home.is_dir() else Files(str(home))
+    if enough(files):
+        return files
+    if not access.download:
+        raise InputError(f"{recipe.name} is not in {home} yet. {_notice(recipe, home)}")
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home / ".lock"):
+        _download(recipe, home, say, progress)
+    for archive in _archives(recipe, _scan(str(home))):
+        _unpack(archive, Path(archive).with_suffix(""), say)
+    return _scan(str(home))
+
+
+def _scan(root: str) -> Files:
+    files = Files(root)
+    fs, path = locations.filesystem(root)
+    if fs.isdir(path):
+        files.add_folder(root)
+    elif fs.isfile(path) and root.lower().endswith(archives.SUFFIXES):
+        files.add(File(os.path.basename(root), root))
+    else:
+        raise InputError(f"--root must be an existing folder or archive, and {root} is not.")
+    return files
+
+
+def _archives(recipe: Recipe, files: Files) -> list[str]:
+    """The dataset's own archives among the files, smallest first: lists before videos."""
+    patterns = {download.name for download in recipe.downloads} | {
+        pattern.replace("{class}", name)
+        for pattern in recipe.archives
+        for name in recipe.classes or ["*"]
+    }
+    found = [
+        copies[0].location
+        for name, copies in files.others.items()
+        if name.endswith(archives.SUFFIXES)
+        and (copies[0].location == files.root or any(fnmatch(name, p.lower()) for p in patterns))
+    ]
+    return sorted(found, key=lambda location: (locations.stamp(location).size, location))
+
+
+def _notice(recipe: Recipe, home: Path) -> str:
+    size = recipe.download_size or size_text(sum(d.size or 0 for d in recipe.downloads))
+    return f"A build downloads {size} into {home}. Terms: {recipe.terms or 'not stated.'}"
+
+
+def _download(recipe: Recipe, home: Path, say: Callable[[str], None], progress: bool) -> None:
+    from kfds.sources.download import fetch
+
+    missing = [
+        download
+        for download in recipe.downloads
+        if not (home / download.name).exists()
+        and not (home / download.name).with_suffix("").is_dir()
+    ]
+    if missing:
+        say(_notice(recipe, home))
+    for number, download in enumerate(missing):
+        try:
+            fetch(download, home, progress)
+        except OSError as error:
+            wanted = "".join(f"\n  {d.name} (from {d.url})" for d in missing[number:])
+            raise BuildError(
+                f"Could not download {download.url}: {error}.\nRun the command again to continue, "
+                f"pass --root with your own copy, or put these files in {home}:{wanted}"
+            ) from error
+
+
+def _unpack(archive: str, target: Path, say: Callable[[str], None]) -> None:
+    if not target.exists():
+        say(f"Unpacking {archive} into {target}")
+    _make_once(target, partial(archives.unpack, archive))
+
+
+def _make_once(target: Path, make: Callable[[Path], None]) -> None:
+    """Create a folder whole or not at all, however many processes try."""
+    if target.exists():
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.part")
+    with FileLock(target.with_name(f".{target.name}.lock")):
+        if not target.exists():
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            try:
+                make(draft)
+                draft.rename(target)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""One file per way in which a dataset lies on disk."""
