@@ -1,0 +1,106 @@
+"""What kfds is measured against: `python peers.py NAME VIDEOS OUT WORKERS`.
+
+Each keeps half of the frames as JPEG of quality 85, with the shorter side capped at 256.
+"""
+
+import subprocess
+import sys
+from functools import partial
+from multiprocessing import Pool
+from pathlib import Path
+
+SUFFIXES = {".avi", ".mkv", ".mov", ".mp4", ".mpg", ".webm"}
+
+
+def videos_in(folder):
+    return sorted(path for path in Path(folder).rglob("*") if path.suffix.lower() in SUFFIXES)
+
+
+def capped(width, height):
+    scale = min(1, 256 / min(width, height))
+    return round(width * scale), round(height * scale)
+
+
+def decoded(path):
+    import av
+
+    with av.open(str(path), metadata_errors="ignore") as container:
+        stream = container.streams.video[0]
+        stream.codec_context.thread_count = 1
+        yield from container.decode(stream)
+
+
+def decode(path, out):
+    """Decoding alone."""
+    for _ in decoded(path):
+        pass
+
+
+def floor(path, out):
+    """The blind floor: decode, keep every second frame, encode, write. No selection."""
+    import simplejpeg
+    from av.video.reformatter import VideoReformatter
+
+    scaler = VideoReformatter()
+    with open(out, "wb") as file:
+        for index, frame in enumerate(decoded(path)):
+            if index % 2 == 0:
+                width, height = capped(frame.width, frame.height)
+                rgb = scaler.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
+                file.write(simplejpeg.encode_jpeg(rgb, 85, colorsubsampling="420"))
+
+
+def script(path, out):
+    """norm_rows at ratio 0.5, as one would write it with OpenCV and NumPy."""
+    import cv2
+    import numpy as np
+
+    cv2.setNumThreads(1)
+    capture = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    frames, small = [], []
+    while (frame := capture.read()[1]) is not None:
+        frames.append(frame)
+        grey = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
+        small.append(cv2.resize(grey, (64, 64), interpolation=cv2.INTER_AREA).astype(np.float32))
+
+    def keyframes(threshold):
+        kept = [0]
+        for index in range(1, len(small)):
+            if np.linalg.norm(small[index] - small[kept[-1]], axis=1).max() > threshold:
+                kept.append(index)
+        return kept
+
+    wanted, low, high = (len(frames) + 1) // 2, 0.0, 255.0 * 8
+    for _ in range(20):
+        kept = keyframes(middle := (low + high) / 2)
+        if len(kept) == wanted:
+            break
+        low, high = (middle, high) if len(kept) > wanted else (low, middle)
+    with open(out, "wb") as file:
+        for index in kept:
+            frame = frames[index]
+            frame = cv2.resize(frame, capped(*frame.shape[1::-1]), interpolation=cv2.INTER_AREA)
+            file.write(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 85])[1])
+
+
+def ffmpeg(path, out):
+    """The ffmpeg command, every second frame. -q:v 2 gives about the bytes of quality 85."""
+    scale = "scale='iw*min(1,256/min(iw,ih))':-2"
+    command = ["ffmpeg", "-v", "error", "-nostdin", "-threads", "1", "-i", path, "-an"]
+    command += ["-filter_threads", "1", "-vf", f"select='not(mod(n,2))',{scale}", "-vsync", "0"]
+    subprocess.run([*command, "-threads", "1", "-q:v", "2", "-f", "mjpeg", out], check=True)
+
+
+PEERS = {"decode": decode, "floor": floor, "script": script, "ffmpeg": ffmpeg}
+
+
+def run_one(peer, out, numbered):
+    number, path = numbered
+    PEERS[peer](path, Path(out) / f"{number}.mjpeg")
+
+
+if __name__ == "__main__":
+    name, folder, out, workers = sys.argv[1:]
+    Path(out).mkdir(parents=True)
+    with Pool(int(workers)) as pool:
+        list(pool.imap_unordered(partial(run_one, name, out), enumerate(videos_in(folder))))

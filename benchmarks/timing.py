@@ -1,0 +1,60 @@
+"""Timing whole commands against each other, on a machine whose speed drifts."""
+
+import compileall
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+import kfds
+
+KFDS = [sys.executable, "-m", "kfds"]
+PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]
+
+# An installed package has its bytecode; a checkout may not.
+compileall.compile_dir(Path(kfds.__file__).parent, quiet=1)
+
+
+class Measured(NamedTuple):
+    seconds: float
+    peak_bytes: int  # of the largest process
+
+
+def measure(command, watch_memory=False):
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # for the peers too
+    started, peak = time.perf_counter(), 0
+    with psutil.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=environment
+    ) as process:
+        while watch_memory and process.poll() is None:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, *(member.memory_info().rss for member in family))
+            time.sleep(0.05)
+        errors = process.communicate()[1]
+    if process.returncode:
+        sys.exit(f"{command} failed:\n{errors.decode()}")
+    return Measured(time.perf_counter() - started, peak)
+
+
+def race(commands, out, rounds):
+    """Seconds per round for each named command. They take turns, and all write to `out`."""
+    seconds = {name: [] for name in commands}
+    for number in range(rounds):
+        for name in list(commands)[:: -1 if number % 2 else 1]:
+            shutil.rmtree(out, ignore_errors=True)
+            seconds[name].append(measure(commands[name]).seconds)
+    return seconds
+
+
+def ratio(mine, theirs):
+    """The median of the rounds' ratios, with their range."""
+    ratios = [a / b for a, b in zip(mine, theirs, strict=True)]
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"

@@ -1,0 +1,62 @@
+"""The command line. Each command's module imports the heavy parts only when it runs."""
+
+import os
+import sys
+from argparse import SUPPRESS
+from collections.abc import Sequence
+from importlib import import_module
+
+from kfds import __version__
+from kfds.cli.parser import Parser
+from kfds.errors import KfdsError
+
+COMMANDS = (
+    "build",
+    "select",
+    "list",
+    "info",
+    "verify",
+    "report",
+    "export",
+    "train",
+    "evaluate",
+    "predict",
+    "compare",
+)
+INTERRUPTED = 130
+
+
+def make_parser() -> Parser:
+    parser = Parser(prog="kfds", description="Turn video datasets into keyframe datasets.")
+    parser.add_argument("--version", action="version", version=f"kfds {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", title="commands")
+    for name in COMMANDS:
+        module = import_module(f"kfds.cli.{name}")
+        # Options that are not given stay out of the way of the Python functions' own defaults.
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, argument_default=SUPPRESS
+        )
+        module.configure(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = make_parser()
+    try:
+        options = vars(parser.parse_args(arguments))
+        if "run" not in options:
+            parser.print_help()
+            return 2
+        status: int = options.pop("run")(**options) or 0
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as in `kfds select ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (KfdsError, OSError) as error:
+        print(f"kfds: {error}", file=sys.stderr)
+        return error.exit_status if isinstance(error, KfdsError) else 1
+    except KeyboardInterrupt:
+        print("\nkfds: interrupted; the same command continues from here.", file=sys.stderr)
+        return INTERRUPTED

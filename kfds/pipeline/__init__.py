@@ -1,0 +1,1 @@
+"""Plan a build, run one source, run many, resume."""

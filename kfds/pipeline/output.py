@@ -1,0 +1,115 @@
+"""The output folder: what kfds may touch in it, and how files appear there whole."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
+from typing import IO
+
+from kfds import locations
+from kfds.errors import InputError
+from kfds.store.header import CARD, FAILURES, MANIFEST, WORK_FOLDER
+from kfds.store.manifest import Manifest
+
+OWN_SHARD = re.compile(r"(train|val|test|unused|set\d+)-\d{5,}\.tar")
+LITTER = (".DS_Store", "Thumbs.db", "lost+found")
+LOCK = "lock"
+
+
+class Output:
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self.remote = locations.is_remote(location)
+        self.fs, self.top = locations.filesystem(location)
+
+    def __reduce__(self) -> tuple[type["Output"], tuple[str]]:
+        return Output, (self.location,)
+
+    def path(self, name: str) -> str:
+        return f"{self.top}/{name}"
+
+    def names(self, folder: str = "") -> list[str]:
+        try:
+            entries = self.fs.ls(self.path(folder).rstrip("/"), detail=False)
+        except FileNotFoundError:
+            return []
+        return [entry.rpartition("/")[2] for entry in entries if not entry.endswith("/")]
+
+    def size(self, name: str) -> int | None:
+        return locations.size_of(locations.join(self.location, name))
+
+    def read(self, name: str) -> bytes:
+        return bytes(self.fs.cat_file(self.path(name)))
+
+    def check_ours(self) -> None:
+        """Refuse a folder that holds anything, unless kfds made it."""
+        if self.fs.isfile(self.top):
+            raise InputError(f"--out must be a folder, and {self.location} is a file.")
+        names = set(self.names()) - set(LITTER)
+        if names and WORK_FOLDER not in names and not (MANIFEST in names and self._made_here()):
+            raise InputError(
+                f"--out must be a new or empty folder, or one that kfds made; {self.location} "
+                "holds other files."
+            )
+
+    def _made_here(self) -> bool:
+        """A manifest that someone only put in a folder does not make the folder kfds's."""
+        if self.size(CARD) is not None and b"- kfds" in self.read(CARD):  # the card's tag
+            return True
+        try:
+            shards = Manifest(self.location).header.shards
+        except InputError:
+            return False
+        return any(self.size(shard.path) is not None for shard in shards)
+
+    @contextmanager
+    def scratch(self) -> Iterator[str]:
+        """A local folder for temporary files: on the output's own disk, where it has one."""
+        parent = None if self.remote else self.path(WORK_FOLDER)
+        with tempfile.TemporaryDirectory("", "tmp-", parent, ignore_cleanup_errors=True) as folder:
+            yield folder
+
+    @contextmanager
+    def create(self, name: str, scratch: str) -> Iterator[IO[bytes]]:
+        """A file that appears under `name` only when it is complete, and not if left empty."""
+        draft = os.path.join(scratch, name.replace("/", "-"))
+        with open(draft, "wb") as file:
+            yield file
+            empty = not file.tell()
+        if empty:
+            self.remove(name)
+        elif self.remote:
+            self.fs.put_file(draft, self.path(name))
+        else:
+            os.makedirs(os.path.dirname(self.path(name)), exist_ok=True)
+            os.replace(draft, self.path(name))
+        with suppress(FileNotFoundError):
+            os.remove(draft)
+
+    def write(self, name: str, data: bytes, scratch: str) -> None:
+        with self.create(name, scratch) as file:
+            file.write(data)
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self.fs.rm_file(self.path(name))
+
+    def clear(self) -> None:
+        """Remove kfds's own files and no others: the manifest first, so no reader is misled."""
+        self.remove(MANIFEST)
+        self.clear_work()
+        self.remove(FAILURES)
+        for name in filter(OWN_SHARD.fullmatch, self.names("shards")):
+            self.remove(f"shards/{name}")
+
+    def clear_work(self, pattern: str = "*") -> None:
+        for name in self.names(WORK_FOLDER):
+            if name != LOCK and fnmatch(name, pattern):
+                path = self.path(f"{WORK_FOLDER}/{name}")
+                if not self.remote and os.path.isdir(path):
+                    shutil.rmtree(path, ignore_errors=True)
+                else:
+                    self.remove(f"{WORK_FOLDER}/{name}")

@@ -1,0 +1,31 @@
+"""A finished shard's results, kept in the work folder until the manifest is written."""
+
+import msgspec
+from msgspec import Struct
+
+from kfds.locations import Stamp
+from kfds.pipeline.output import Output
+from kfds.pipeline.plan import ShardPlan
+from kfds.store.header import WORK_FOLDER, Failure, Shard
+from kfds.store.row import Row
+
+SUFFIX = ".done"
+
+
+class Record(Struct):
+    shard: Shard | None = None  # None if no frames are stored
+    rows: list[Row] = []
+    failures: list[Failure] = []
+    stamps: dict[str, Stamp] = {}  # by source, as it was when it was read
+
+
+def record_name(shard: ShardPlan) -> str:
+    return f"{WORK_FOLDER}/{shard.name}{SUFFIX}"
+
+
+def save_record(output: Output, shard: ShardPlan, record: Record, scratch: str) -> None:
+    output.write(record_name(shard), msgspec.msgpack.encode(record), scratch)
+
+
+def load_record(output: Output, shard: ShardPlan) -> Record:
+    return msgspec.msgpack.decode(output.read(record_name(shard)), type=Record)

@@ -1,0 +1,172 @@
+"""What an output folder already holds of a plan, and what is left to do."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+
+import msgspec
+
+from kfds import locations
+from kfds.errors import InputError
+from kfds.locations import Stamp
+from kfds.pipeline.output import Output
+from kfds.pipeline.plan import Plan, ShardPlan
+from kfds.pipeline.records import SUFFIX, Record, load_record, record_name, save_record
+from kfds.sources.clip import Clip
+from kfds.store.card import unfinished_card
+from kfds.store.header import CARD, MANIFEST, WORK_FOLDER, Failure, Header
+from kfds.store.manifest import Manifest
+from kfds.text import plural, some
+
+INTENT = f"{WORK_FOLDER}/build.json"
+
+# Tries sources again, and gives the keys of the clips that still fail.
+Retry = Callable[[list[list[Clip]]], set[str]]
+
+
+def start(output: Output, plan: Plan) -> None:
+    """Mark the folder as an unfinished build of this plan."""
+    with output.scratch() as scratch:
+        output.write(INTENT, msgspec.json.encode(plan.header), scratch)
+        output.remove(MANIFEST)
+        output.write(CARD, unfinished_card(), scratch)
+
+
+def continue_unfinished(output: Output, plan: Plan, retry: Retry) -> list[ShardPlan]:
+    """The shards still to write."""
+    done = {name for name in output.names(WORK_FOLDER) if name.endswith(SUFFIX)}
+    if not done or output.size(INTENT) is None:  # nothing to lose, whatever the settings were
+        output.clear()
+        start(output, plan)
+        return plan.shards
+    begun = Header.parse(output.read(INTENT))
+    _check_same(output, begun, plan.header, "an unfinished build")
+    if (begun.versions, begun.fitted_threshold) != (
+        plan.header.versions,
+        plan.header.fitted_threshold,
+    ):
+        raise _refusal(output, "an unfinished build by other versions, or of other sources")
+    stale, failures = set(), []
+    for shard in plan.shards:
+        record = None
+        if shard.name + SUFFIX in done:
+            with suppress(msgspec.DecodeError):  # cut short by a power loss
+                record = load_record(output, shard)
+        if record is None or not _is_intact(output, record) or record.stamps != _stamps([shard]):
+            stale.add(shard.name)
+        else:
+            failures += record.failures
+    stale |= _mended(plan, failures, retry)
+    return _forget(output, plan, stale)
+
+
+def continue_finished(
+    output: Output, plan: Plan, manifest: Manifest, retry: Retry
+) -> list[ShardPlan]:
+    """The shards to write again, if any: the missing ones, and those whose failures now build."""
+    header = manifest.header
+    _check_same(output, header, plan.header, "a dataset")
+    stamps = _stamps(plan.shards)
+    if not _receipt(header, stamps).exists():
+        _check_sources(output, plan, manifest)
+        leave_receipt(header, stamps)
+    stored = {shard.path: shard for shard in header.shards}
+    stale = _mended(plan, header.failures, retry)
+    stale |= {s.name for s in plan.shards if not _is_intact(output, Record(stored.get(s.path)))}
+    output.clear_work()
+    if not stale:
+        return []
+    if header.versions != plan.header.versions:
+        raise _refusal(output, "a dataset by other versions, which these must not add to")
+    plan.header.fitted_threshold = header.fitted_threshold
+    _unpack_into_records(output, plan, manifest, stamps)
+    start(output, plan)
+    return _forget(output, plan, stale)
+
+
+def leave_receipt(header: Header, stamps: Mapping[str, Stamp]) -> None:
+    """Note in the cache that these very files made this dataset, to spare a rerun the hashing."""
+    with suppress(OSError):  # without it, a rerun is only slower
+        receipt = _receipt(header, stamps)
+        receipt.parent.mkdir(parents=True, exist_ok=True)
+        receipt.touch()
+
+
+def _receipt(header: Header, stamps: Mapping[str, Stamp]) -> Path:
+    name = hashlib.sha256(msgspec.msgpack.encode((header.sha256, stamps))).hexdigest()
+    return locations.data_folder() / "receipts" / name
+
+
+def _stamps(shards: Iterable[ShardPlan]) -> dict[str, Stamp]:
+    return {own[0].source: locations.stamp(own[0].location) for s in shards for own in s.sources}
+
+
+def _refusal(output: Output, holds: str) -> InputError:
+    return InputError(
+        f"{output.location} holds {holds}: pass --overwrite to replace it, or another --out."
+    )
+
+
+def _check_same(output: Output, found: Header, wanted: Header, what: str) -> None:
+    was, now = (msgspec.json.decode(msgspec.json.encode(h.settings)) for h in (found, wanted))
+    changes = [f"{name} {was[name]}, not {now[name]}" for name in was if was[name] != now[name]]
+    if changes:
+        raise _refusal(output, f"{what} with other settings ({some(changes, 3)})")
+    if found.plan != wanted.plan:
+        raise _refusal(output, f"{what} of other clips, labels or splits")
+
+
+def _check_sources(output: Output, plan: Plan, manifest: Manifest) -> None:
+    hashes = dict(zip(manifest.column("source"), manifest.column("source_sha256"), strict=True))
+    places = {own[0].source: own[0].location for own in plan.sources if own[0].source in hashes}
+    with ThreadPoolExecutor() as threads:
+        found = zip(places, threads.map(locations.sha256, places.values()), strict=True)
+        changed = [source for source, sha256 in found if sha256 != hashes[source]]
+    if changed:
+        count = plural(len(changed), "source")
+        raise _refusal(output, f"a dataset built before {count} changed ({some(changed)})")
+
+
+def _is_intact(output: Output, record: Record) -> bool:
+    return record.shard is None or output.size(record.shard.path) == record.shard.size
+
+
+def _mended(plan: Plan, failures: list[Failure], retry: Retry) -> set[str]:
+    """The shards with a failed clip that builds now. A clip that still fails costs no rewrite."""
+    failed = {failure.clip for failure in failures}
+    if not failed:
+        return set()
+    mended = failed - retry([own for own in plan.sources if any(c.key in failed for c in own)])
+    return {shard.name for shard in plan.shards if any(c.key in mended for c in shard.clips)}
+
+
+def _forget(output: Output, plan: Plan, stale: set[str]) -> list[ShardPlan]:
+    shards = [shard for shard in plan.shards if shard.name in stale]
+    for shard in shards:
+        output.remove(record_name(shard))
+    return shards
+
+
+def _unpack_into_records(
+    output: Output, plan: Plan, manifest: Manifest, stamps: dict[str, Stamp]
+) -> None:
+    stored = {shard.path: shard for shard in manifest.header.shards}
+    owners = {(own[0].source, s.splits): s.name for s in plan.shards for own in s.sources}
+    failures = defaultdict(list)
+    for failure in manifest.header.failures:
+        failures[failure.clip].append(failure)
+    built = groupby(manifest, key=lambda row: owners[row.source, row.splits])
+    owner, rows = next(built)
+    with output.scratch() as scratch:
+        for shard in plan.shards:
+            record = Record(stored.get(shard.path))
+            if owner == shard.name:
+                record.rows = list(rows)
+                owner, rows = next(built, ("", rows))
+            record.failures = [failure for clip in shard.clips for failure in failures[clip.key]]
+            record.stamps = {own[0].source: stamps[own[0].source] for own in shard.sources}
+            save_record(output, shard, record, scratch)

@@ -1,0 +1,92 @@
+"""Decoding a seeded sample before a build: to fit --dataset-ratio, and for --dry-run."""
+
+import dataclasses
+import tempfile
+
+import numpy as np
+
+from kfds import locations
+from kfds.errors import BuildError, InputError
+from kfds.pipeline import spool
+from kfds.pipeline.jobs import Task
+from kfds.pipeline.plan import Plan
+from kfds.pipeline.pool import PackedTask, Pool
+from kfds.pipeline.shards import run_sources
+from kfds.selection.method import Footage
+from kfds.selection.threshold import ThresholdMethod
+from kfds.sources.clip import Clip, draw
+from kfds.store.header import fold_facts
+from kfds.text import plural, size_text
+
+FIT_SOURCES = 128
+FIT_BYTES = 256 << 20
+ESTIMATE_SOURCES = 24
+ESTIMATE_SECONDS = 10
+SAMPLE_OVERHEAD_BYTES = 3000  # three tar headers, and padding
+BYTES_PER_KEYFRAME = 30  # its index and time, in the JSON and in the manifest
+
+
+def _sample(sources: list[list[Clip]], count: int, seed: int) -> list[list[Clip]]:
+    return sorted(sources, key=lambda own: draw(seed, f"trial {own[0].key}"))[:count]
+
+
+def fit_threshold(pool: Pool, task: Task, plan: Plan) -> float:
+    """One threshold that keeps the wanted share of the frames of fold 1's training clips."""
+    assert task.selector and isinstance(task.selector.method, ThresholdMethod)
+    method = task.selector.method
+    training = [own for own in plan.sources if own[0].splits[0] == "train"]
+    if not training:
+        raise InputError("--dataset-ratio is fitted on training clips, and there are none.")
+    sample = _sample(training, FIT_SOURCES, task.settings.seed)
+    frames_each = FIT_BYTES // (len(sample) * method.size**2)
+    looking = PackedTask.of(dataclasses.replace(task, selector=task.selector.at_threshold(0)))
+    with tempfile.TemporaryDirectory() as scratch:
+        outcomes = run_sources(pool, looking, sample, scratch, frames_each)
+        clips = [
+            Footage(rows, np.arange(len(rows)))
+            for _, found in outcomes
+            for rows in found.thumbnails
+        ]
+    if not clips:
+        raise BuildError("No training clip decodes, so --dataset-ratio cannot be fitted.")
+    return method.fit(clips, task.selector.budget.value)
+
+
+def estimate(pool: Pool, task: Task, plan: Plan) -> list[tuple[str, str]]:
+    """The plan's counts, and its size and time scaled up from a sample by source bytes."""
+    sources = list(plan.sources)
+    sample = _sample(sources, ESTIMATE_SOURCES, task.settings.seed)
+    tried = read = stored = 0
+    seconds = 0.0
+    with tempfile.TemporaryDirectory() as scratch:
+        for _, outcome in run_sources(pool, PackedTask.of(task), sample, scratch):
+            tried, read, seconds = tried + 1, read + outcome.stamp.size, seconds + outcome.seconds
+            for row, extents in outcome.samples:
+                stored += BYTES_PER_KEYFRAME * len(row.frame_indices)
+                stored += spool.length(extents) + SAMPLE_OVERHEAD_BYTES * bool(extents)
+            if seconds > ESTIMATE_SECONDS * pool.size:
+                break
+    weighed = _sample(sources, 2000, task.settings.seed)
+    total = sum(locations.stamp(own[0].location).size for own in weighed)
+    scale = total * len(sources) / len(weighed) / max(read, 1)
+    workers = min(pool.size, len(sources))
+    header = plan.header
+    cut = " before --clip-seconds cuts them" if header.settings.clip_seconds else ""
+    return [
+        ("dataset", header.origin.title or header.origin.recipe),
+        ("clips", f"{len(plan):,} in {plural(len(header.class_names), 'class')}{cut}"),
+        *fold_facts(plan.split_counts(), header.origin.official_folds),
+        ("estimated size", f"{size_text(stored * scale)}, from {plural(tried, 'source')}"),
+        (
+            "estimated time",
+            f"{_duration(seconds * scale / workers)} with {plural(workers, 'worker')}",
+        ),
+        *(("note", note) for note in header.notes),
+        ("dry run", "nothing was written"),
+    ]
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{max(1, seconds):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
