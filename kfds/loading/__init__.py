@@ -1,0 +1,1 @@
+"""Reading built datasets: by index, as a stream, or out to plain files."""

@@ -1,0 +1,147 @@
+"""Samples in shard order, divided among ranks and workers by the manifest's rows.
+
+Shards are uneven, so dividing whole shards, as stock WebDataset does, would give ranks different
+numbers of samples and hang distributed training.
+"""
+
+import multiprocessing.context
+import multiprocessing.sharedctypes
+import os
+import sys
+from collections.abc import Iterator
+from importlib.util import find_spec
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from kfds import locations
+from kfds.arrays import Array
+from kfds.errors import check_whole
+from kfds.loading.dataset import Dataset
+from kfds.loading.samples import Sample, Transform
+from kfds.loading.stored import Stored, fetch
+
+MAX_WORKERS = 1024
+BUFFER_SAMPLES = 1000
+BUFFER_BYTES = 256 << 20
+
+
+def stream(
+    path: locations.Place,
+    split: str | None = None,
+    *,
+    fold: int = 1,
+    shuffle: bool = False,
+    seed: int = 0,
+    frames: int | None = None,
+    size: int | None = None,
+    sampling: str = "center",
+    transform: Transform | None = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+) -> "Stream":
+    """The samples of `Dataset`, read sequentially.
+
+    With `shuffle`, every pass has a new order, and every rank gets the same number of samples:
+    fewer than `world_size` clips are repeated to make it so. Without, each clip comes exactly
+    once across the ranks. `rank` and `world_size` default to torch.distributed's, else to the
+    environment's RANK and WORLD_SIZE.
+    """
+    if find_spec("torch"):
+        from torch.utils.data import IterableDataset
+
+        IterableDataset.register(Stream)  # how a DataLoader knows not to index it
+    dataset = Dataset(
+        path, split, fold=fold, frames=frames, size=size, sampling=sampling, transform=transform
+    )
+    return Stream(dataset, shuffle, seed, rank, world_size)
+
+
+class Stream:
+    def __init__(
+        self, dataset: Dataset, shuffle: bool, seed: int, rank: int | None, world_size: int | None
+    ) -> None:
+        check_whole("seed", seed, 0)
+        self.dataset, self.shuffle, self.seed = dataset, shuffle, seed
+        self.class_names = dataset.class_names
+        self.rank, self.world_size = rank, world_size
+        self._place()
+        # Each worker's next epoch, in shared memory: workers are copies that may not last.
+        self.epochs: Any = multiprocessing.sharedctypes.RawArray("q", MAX_WORKERS)
+        shard_numbers = dataset.manifest.table["shard"].combine_chunks().dictionary_encode().indices
+        self.shard_starts = np.flatnonzero(np.diff(np.asarray(shard_numbers)[dataset.rows])) + 1
+
+    def set_epoch(self, epoch: int) -> None:
+        """Fix the next pass's order, as when resuming. Otherwise passes count up from 0."""
+        self.epochs[:] = [epoch] * MAX_WORKERS
+
+    def __len__(self) -> int:
+        """This rank's samples in one pass."""
+        rank, world_size = self._place()
+        return len(np.array_split(self._order(0, world_size), world_size)[rank])
+
+    def __iter__(self) -> Iterator[Sample]:
+        rank, world_size = self._place()
+        torch_data = sys.modules.get("torch.utils.data")
+        info = torch_data and torch_data.get_worker_info()
+        worker, workers = (info.id, info.num_workers) if info else (0, 1)
+        epoch = self.epochs[worker]
+        # Together the workers advance every slot, so the next pass may have any number of them.
+        self.epochs[worker::workers] = [epoch + 1] * len(range(worker, MAX_WORKERS, workers))
+        own = np.array_split(self._order(epoch, world_size), world_size)[rank]
+        stored = self._read(np.array_split(own, workers)[worker])
+        if self.shuffle:
+            stored = _shuffled(stored, np.random.default_rng([self.seed, epoch, rank, worker]))
+        return map(self.dataset.sampler.sample, stored)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker has no process group to ask, and only it can share the epochs."""
+        rank, world_size = self._place()
+        spawning = multiprocessing.context.get_spawning_popen() is not None
+        epochs = self.epochs if spawning else list(self.epochs)
+        return vars(self) | {"rank": rank, "world_size": world_size, "epochs": epochs}
+
+    def _place(self) -> tuple[int, int]:
+        found = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        group = sys.modules.get("torch.distributed")
+        if group and group.is_available() and group.is_initialized():
+            found = group.get_rank(), group.get_world_size()
+        world_size = found[1] if self.world_size is None else self.world_size
+        rank = self.rank if self.rank is not None else found[0] if world_size != 1 else 0
+        check_whole("world_size", world_size)
+        check_whole("rank", rank, 0, world_size - 1)
+        return rank, world_size
+
+    def _order(self, epoch: int, world_size: int) -> Array:
+        """Row numbers for all ranks together; every rank computes the same."""
+        rows = self.dataset.rows
+        if not self.shuffle or not len(rows):
+            return rows
+        rng = np.random.default_rng([self.seed, epoch])
+        shards = np.split(rows, self.shard_starts)
+        order = np.concatenate([shards[number] for number in rng.permutation(len(shards))])
+        # Rolled, so that even within one shard a rank's share changes from epoch to epoch.
+        order = np.roll(order, rng.integers(len(order)))
+        return np.resize(order, -(-len(order) // world_size) * world_size)
+
+    def _read(self, numbers: Array) -> Iterator[Stored]:
+        manifest, sampler = self.dataset.manifest, self.dataset.sampler
+        rows = (manifest[int(number)] for number in numbers)
+        for shard, own in groupby(rows, key=lambda row: row.shard or ""):
+            with locations.open_file(locations.join(manifest.folder, shard)) as file:
+                for row in own:
+                    yield fetch(manifest, row, sampler.positions(row), file)
+
+
+def _shuffled(items: Iterator[Stored], rng: np.random.Generator) -> Iterator[Stored]:
+    buffer: list[Stored] = []
+    held = 0
+    for item in items:
+        buffer.append(item)
+        held += sum(map(len, item.blobs))
+        while len(buffer) > BUFFER_SAMPLES or held > BUFFER_BYTES:
+            taken = buffer.pop(rng.integers(len(buffer)))
+            held -= sum(map(len, taken.blobs))
+            yield taken
+    yield from (buffer[number] for number in rng.permutation(len(buffer)))

@@ -1,0 +1,1 @@
+"""Frozen backbones, small heads, and the loop. Needs the extra `train`."""

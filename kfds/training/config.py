@@ -1,0 +1,123 @@
+"""A run's settings: the defaults, each model's, and each paper's."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from kfds import locations
+from kfds.errors import InputError, check_choice, check_positive, check_whole
+
+
+class Backbone(Struct, frozen=True, kw_only=True):
+    """Everything that a frame's features depend on."""
+
+    name: str
+    weights_sha256: str | None = None  # of a local file
+    image_size: int = 224
+    grey: bool = False
+    local: bool = False  # a map of features, not one vector
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    model: str
+    backbone: Backbone
+    preset: str | None = None
+    label: str | None = None
+    fold: int = 1
+    seed: int = 0
+    steps: int = 16
+    pooling: Literal["mean", "max"] = "mean"
+    hidden: int = 0
+    dense: int = 0  # the width of a layer between the recurrent one and the classes
+    readout: Literal["mean", "last"] = "mean"
+    standardize: bool = True
+    input_dropout: float = 0.5
+    dropout: float = 0.5
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    learning_rate: float = 1e-3
+    momentum: float = 0.0
+    weight_decay: float = 0.05
+    label_smoothing: float = 0.1
+    cosine: bool = True
+    batch_size: int = 32
+    epochs: int = 30
+    patience: int | None = None
+    val_share: float = 0.15
+
+
+RESNET, VGG = "resnet50.tv_in1k", "vgg16.tv_in1k"
+MODELS: dict[str, dict[str, Any]] = {
+    "resnet-lstm": {"name": RESNET, "steps": 4, "pooling": "max", "hidden": 256},
+    "vgg-lstm": {"name": VGG, "local": True, "hidden": 1024, "learning_rate": 1e-4, "epochs": 15},
+    "vgg-convlstm": {"name": VGG, "local": True, "hidden": 64, "learning_rate": 2e-4, "epochs": 15},
+    "linear": {"name": RESNET, "steps": 1},
+}
+
+# What the papers state, without the defaults' additions.
+_PLAIN = {
+    "optimizer": "sgd",
+    "learning_rate": 0.01,
+    "readout": "last",
+    "standardize": False,
+    "input_dropout": 0.0,
+    "weight_decay": 0.0,
+    "label_smoothing": 0.0,
+    "cosine": False,
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "norm-of-rows": {
+        **_PLAIN,
+        "model": "resnet-lstm",
+        "image_size": 64,
+        "grey": True,
+        "momentum": 0.5,
+        "batch_size": 32,
+        "epochs": 5,
+        "dropout": 0.2,
+    },
+    "action-template": {
+        **_PLAIN,
+        "model": "vgg-convlstm",
+        "batch_size": 128,
+        "dropout": 0.5,
+        "val_share": 0.3,
+        "epochs": 100,
+        "patience": 5,
+    },
+}
+PAPER_HEAD = {"hidden": 40, "dense": 256}  # of Rahnama and Mansouri, whom the first paper follows
+
+
+def make_config(
+    *,
+    model: str | None = None,
+    backbone: str | None = None,
+    weights: locations.Place | None = None,
+    preset: str | None = None,
+    **options: Any,
+) -> Config:
+    """Defaults, then the model's settings, then the preset's, then the options given."""
+    if preset is not None:
+        check_choice("--preset", preset, PRESETS)
+    stated = PRESETS.get(preset or "", {})
+    model = model or stated.get("model", "resnet-lstm")
+    check_choice("--model", model, MODELS)
+    values = MODELS[model] | stated | options | {"model": model, "preset": preset}
+    if (preset, model) == ("norm-of-rows", "resnet-lstm"):
+        values = values | PAPER_HEAD | options
+    if backbone:
+        values["name"] = backbone
+    if weights is not None:
+        try:
+            values["weights_sha256"] = locations.sha256(locations.resolve(weights))
+        except OSError as error:
+            raise InputError(f"--weights must be a readable file: {error}.") from error
+    own = {name: values.pop(name) for name in Backbone.__struct_fields__ if name in values}
+    config = Config(backbone=Backbone(**own), **values)
+    check_whole("--image-size", config.backbone.image_size, 32, 2048)
+    check_whole("--seed", config.seed, 0, 2**31)
+    check_positive("--learning-rate", config.learning_rate)
+    for name in ("steps", "epochs", "batch_size"):
+        check_whole("--" + name.replace("_", "-"), getattr(config, name))
+    return msgspec.structs.replace(config, steps=1) if model == "linear" else config

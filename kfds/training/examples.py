@@ -1,0 +1,106 @@
+"""Which clips of a dataset train, validate and test, and what each is labelled."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from kfds.errors import InputError
+from kfds.sources.clip import draw
+from kfds.store.manifest import Manifest
+from kfds.training.config import Config
+
+
+class Example(NamedTuple):
+    number: int  # of its row
+    key: str
+    truth: str  # empty if it has no label
+    group: str
+    source_sha256: str
+    start_frame: int
+    stop_frame: int
+    keyframes: int
+
+
+def read_examples(manifest: Manifest, numbers: Iterable[int], label: str | None) -> list[Example]:
+    """The labelled clips among these rows."""
+    wanted, examples = set(map(int, numbers)), []
+    for number, row in enumerate(manifest):
+        if number in wanted:
+            truth = row.class_name if label is None else row.parsed_metadata().get(label, "")
+            # A group that is just a file's path means nothing in another dataset; its hash does.
+            group = row.source_sha256 if row.group == row.source else row.group
+            span = row.start_frame, row.start_frame + row.num_frames
+            found = number, row.key, str(truth).strip(), group, row.source_sha256, *span
+            examples.append(Example(*found, len(row.frame_indices)))
+    return [example for example in examples if example.truth]
+
+
+def related(examples: Iterable[Example], others: Iterable[Example]) -> list[Example]:
+    """Those of `examples` that share a group, or frames of the same file, with any of `others`."""
+    groups, spans = set(), defaultdict(list)
+    for other in others:
+        groups.add(other.group)
+        spans[other.source_sha256].append((other.start_frame, other.stop_frame))
+    return [
+        example
+        for example in examples
+        if example.group in groups
+        or any(
+            start < example.stop_frame and example.start_frame < stop
+            for start, stop in spans.get(example.source_sha256, ())
+        )
+    ]
+
+
+class Division(NamedTuple):
+    train: list[Example]
+    val: list[Example]
+    test: list[Example]
+    official_val: bool
+    left_out: int  # training and validation clips that are related to test clips
+
+
+def divide(manifest: Manifest, config: Config, keys: Collection[str] | None = None) -> Division:
+    everything = read_examples(manifest, range(len(manifest)), config.label)
+    splits = {}
+    for split in ("train", "val", "test"):
+        numbers = set(manifest.indices(split, config.fold).tolist())
+        splits[split] = [
+            e for e in everything if e.number in numbers and (keys is None or e.key in keys)
+        ]
+    test = splits["test"]
+    leaking = set(related(splits["train"] + splits["val"], test))
+    train, val = ([e for e in splits[name] if e not in leaking] for name in ("train", "val"))
+    if len({example.truth for example in train}) < 2:
+        what = "classes" if config.label is None else f"values of the field {config.label!r}"
+        why = f", once the {len(leaking)} that share a group with test clips are left out"
+        raise InputError(
+            f"Training needs clips of at least two {what}, and fold {config.fold} of "
+            f"{manifest.folder} lacks them{why if leaking else ''}."
+        )
+    official_val = bool(val)
+    if not official_val:
+        held = _held_out_groups(train, config)
+        val = [example for example in train if example.group in held]
+        train = [example for example in train if example.group not in held]
+    return Division(train, val, test, official_val, len(leaking))
+
+
+def _held_out_groups(examples: list[Example], config: Config) -> set[str]:
+    """Whole groups, about `val_share` of each class; never a class's last training clips."""
+    members: dict[str, Counter[str]] = defaultdict(Counter)
+    for example in examples:
+        members[example.group][example.truth] += 1
+    totals = Counter(example.truth for example in examples)
+    taken: Counter[str] = Counter()
+    held = set()
+    order = sorted(members, key=lambda group: draw(config.seed, f"validation {group}"))
+    spare = [g for g in order if all(count < totals[c] for c, count in members[g].items())]
+    for group in spare:
+        counts = members[group]
+        # Does taking it bring its classes nearer to their share?
+        gain = sum(config.val_share * totals[c] - taken[c] - n / 2 for c, n in counts.items())
+        if gain > 0 and all(taken[c] + n < totals[c] for c, n in counts.items()):
+            held.add(group)
+            taken += counts
+    return held or set(spare[:1])

@@ -1,0 +1,85 @@
+"""`kfds predict`: a video goes the way that the run's training clips went."""
+
+import io
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgpack
+import torch
+
+from kfds.arrays import Array
+from kfds.errors import InputError
+from kfds.loading.stored import Stored
+from kfds.locations import Place
+from kfds.pipeline.encoding import Encoder
+from kfds.pipeline.single import Source
+from kfds.selection.registry import METHODS, MethodSpec, make_selector
+from kfds.training.run import Run
+from kfds.training.sequences import pooled
+from kfds.training.train import open_features
+
+
+@dataclass(frozen=True)
+class Prediction:
+    probabilities: dict[str, float]
+    frame_indices: list[int]
+    seconds: float  # decoding, selection and the model; not loading the model
+
+
+class Classifier:
+    """A run's backbone and head, loaded once."""
+
+    def __init__(self, run_folder: Place, device: str | None = None) -> None:
+        run = Run(run_folder)
+        self.settings = run.settings()
+        self.features = open_features(self.settings.config, run.backbone_file(), device)
+        self.head = run.head(self.features.device)
+
+    @torch.inference_mode()
+    def classify(self, stored: Stored) -> dict[str, float]:
+        config = self.settings.config
+
+        def load(numbers: Sequence[int]) -> Array:
+            return self.features.extract(stored.only(numbers).decode(config.backbone.image_size))
+
+        sequence = torch.from_numpy(pooled(range(len(stored.positions)), load, config))
+        scores = self.head(sequence[None].to(self.features.device).float())[0]
+        return dict(zip(self.settings.classes, scores.softmax(0).tolist(), strict=True))
+
+
+class Predictor(Classifier):
+    def __init__(
+        self, run_folder: Place, *, method: MethodSpec | None = None, device: str | None = None
+    ) -> None:
+        super().__init__(run_folder, device)
+        built = self.settings.dataset
+        # A run may come from a stranger, so the function that it names is never imported unasked.
+        if built.method not in METHODS and method is None:
+            raise InputError(
+                f"This run's keyframes were chosen by your own function: pass --method {built.method}"
+            )
+        if built.method in METHODS and method not in (None, built.method):
+            raise InputError(f"--method must be the run's own, {built.method}, not {method!r}.")
+        budget: dict[str, Any] = built.budget
+        self.selector = make_selector(method or built.method, built.params, built.seed, **budget)
+        if self.settings.fitted_threshold is not None:
+            self.selector = self.selector.at_threshold(self.settings.fitted_threshold)
+        _ = self.features.extractor  # loaded now, so that it is not timed with the first video
+
+    def __call__(self, video: Place) -> Prediction:
+        started, built = time.perf_counter(), self.settings.dataset
+        source = Source(os.fspath(video), built.decoder, built.keep_damaged)
+        cut = source.cut(self.selector)
+        # Through the same compression, so that the backbone sees what it saw in training.
+        member = io.BytesIO()
+        encoder = Encoder(cut.row(), built, member, None)
+        for painter, frame in source.frames(cut.frame_indices, built.size, built.format == "mp4"):
+            encoder.add(painter, frame)
+        if encoder.problem:
+            raise InputError(f"{video}: {encoder.problem}.")
+        blobs = [member.getvalue()] if built.format == "mp4" else msgpack.unpackb(member.getvalue())
+        probabilities = self.classify(Stored(encoder.row, range(len(cut.frame_indices)), blobs))
+        return Prediction(probabilities, cut.frame_indices, time.perf_counter() - started)

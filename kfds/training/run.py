@@ -1,0 +1,139 @@
+"""A run's folder: what it holds, and reading it back."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+from filelock import FileLock, Timeout
+from msgspec import Struct
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from kfds import __version__
+from kfds.errors import InputError
+from kfds.locations import Place, check_new_folder, sha256
+from kfds.store.header import Settings
+from kfds.training.config import Config
+from kfds.training.examples import Example
+from kfds.training.heads import Head
+
+RUN_VERSION = 1
+SETTINGS = "settings.json"
+TRAINED_ON = "trained_on.json"
+WEIGHTS = "weights.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+CONFUSION = "confusion.png"
+METRICS = "metrics.json"  # written last: without it a run is unfinished
+BACKBONE_FILES = ("backbone.safetensors", "backbone.pth")
+LOCK = ".lock"
+
+
+class RunSettings(Struct, kw_only=True):
+    run_version: int = RUN_VERSION
+    kfds: str = __version__
+    config: Config
+    classes: list[str]
+    dataset: Settings  # how its keyframes were chosen and stored
+    fitted_threshold: float | None
+    data_sha256: str  # of the manifest, and of the clips taken from it
+
+
+class Run:
+    def __init__(self, folder: Place) -> None:
+        self.folder = Path(folder)
+
+    def settings(self) -> RunSettings:
+        with self._reading():
+            data = (self.folder / SETTINGS).read_bytes()
+            if json.loads(data)["run_version"] > RUN_VERSION:
+                raise InputError(f"{self.folder} was written by a later kfds: upgrade kfds.")
+            return msgspec.json.decode(data, type=RunSettings)
+
+    def trained_on(self) -> list[Example]:
+        with self._reading():
+            return msgspec.json.decode((self.folder / TRAINED_ON).read_bytes(), type=list[Example])
+
+    def metrics(self) -> dict[str, Any] | None:
+        with self._reading(), suppress(FileNotFoundError):
+            return dict(json.loads((self.folder / METRICS).read_bytes()))
+        return None
+
+    def backbone_file(self) -> str | None:
+        """The run's copy of the local weights that it was trained with, if it was."""
+        wanted = self.settings().config.backbone.weights_sha256
+        if wanted is None:
+            return None
+        for path in (self.folder / name for name in BACKBONE_FILES):
+            if path.exists() and sha256(str(path)) == wanted:
+                return str(path)
+        raise InputError(f"{self.folder} lacks the backbone weights that it was trained with.")
+
+    def head(self, device: torch.device) -> Head:
+        settings, metrics = self.settings(), self.metrics()
+        if metrics is None:
+            raise InputError(f"{self.folder} is unfinished: run its train command again.")
+        with self._reading():
+            head = Head(settings.config, metrics["feature_shape"], len(settings.classes))
+            head.load_state_dict(load_file(self.folder / WEIGHTS))
+        return head.to(device).eval()
+
+    def check_ours(self) -> None:
+        if not (self.folder / TRAINED_ON).exists():
+            check_new_folder("--out, unless it is a run that kfds made,", self.folder)
+
+    @contextmanager
+    def claim(self, settings: RunSettings, overwrite: bool) -> Iterator[None]:
+        """Hold the folder for a run with these settings: new, unfinished or finished."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / TRAINED_ON).touch()  # marks the folder as a run's
+        try:
+            with FileLock(self.folder / LOCK, timeout=0):
+                begun = any((self.folder / name).exists() for name in (CHECKPOINT, METRICS))
+                if overwrite or not begun:
+                    self._clear()
+                    self.write_json(SETTINGS, settings)
+                elif msgspec.structs.replace(self.settings(), kfds=settings.kfds) != settings:
+                    raise InputError(
+                        f"{self.folder} holds a run with other settings or data: pass "
+                        "--overwrite to replace it, or another --out."
+                    )
+                yield
+        except Timeout:
+            raise InputError(f"Another run is training in {self.folder}.") from None
+
+    def keep_backbone(self, weights: str) -> None:
+        """A copy makes the run complete wherever it goes."""
+        name = BACKBONE_FILES[0 if weights.endswith(".safetensors") else 1]
+        with suppress(shutil.SameFileError):
+            shutil.copyfile(weights, self.folder / name)
+
+    def write_json(self, name: str, value: object) -> None:
+        draft = self.folder / f".{name}.part"
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
+        draft.replace(self.folder / name)
+
+    def _clear(self) -> None:
+        for name in (METRICS, CHECKPOINT, WEIGHTS, CONFUSION):
+            (self.folder / name).unlink(missing_ok=True)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+            raise InputError(f"{self.folder} is not a whole kfds run: {error}.") from error
+
+
+def save_tensors(
+    path: Path, tensors: Mapping[str, torch.Tensor], metadata: dict[str, str] | None = None
+) -> None:
+    draft = path.with_name(f".{path.name}.part")
+    save_file({k: v.cpu().contiguous() for k, v in tensors.items()}, draft, metadata)
+    draft.replace(path)

@@ -1,0 +1,164 @@
+"""`kfds train`: from a dataset to a finished run."""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import torch
+
+from kfds import locations
+from kfds.loading.stored import open_stored
+from kfds.store.manifest import Manifest
+from kfds.text import columns, plural, slug
+from kfds.training import run as files
+from kfds.training.backbone import pick_device
+from kfds.training.config import Config, make_config
+from kfds.training.examples import Division, divide
+from kfds.training.features import Features
+from kfds.training.heads import Head
+from kfds.training.loop import Fit, scores_of
+from kfds.training.metrics import draw_confusion, headline, score
+from kfds.training.run import Run, RunSettings
+from kfds.training.sequences import Sequences
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    path: Path
+    metrics: dict[str, Any]
+    summary: str
+
+
+def train(
+    dataset: locations.Place,
+    out: locations.Place | None = None,
+    *,
+    weights: locations.Place | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> TrainResult:
+    """Train, or continue an interrupted run. `options` are those of `kfds train`."""
+    config = make_config(weights=weights, **options)
+    manifest = open_stored(dataset)
+    if out is None:
+        name = slug(Path(manifest.folder).name, 80)
+        out = Path("runs") / f"{name}-{config.model}-fold{config.fold}-seed{config.seed}"
+    features = open_features(config, weights, device)
+    metrics = train_run(
+        Run(out), manifest, config, features, overwrite=overwrite, progress=progress
+    )
+    counts = metrics["clips"]
+    held = "the dataset's" if metrics["official_val"] else "held out from training by group"
+    facts = [
+        ("model", f"{config.model} on {config.backbone.name}"),
+        (
+            "clips",
+            f"{counts['train']:,} train, {counts['val']:,} val ({held}), {counts['test']:,} test",
+        ),
+        ("features", f"{plural(features.computed, 'frame')} computed, any others cached"),
+        ("best epoch", f"{metrics['best_epoch']} of {len(metrics['history'])}"),
+        *((split, headline(metrics[split])) for split in ("val", "test") if metrics[split]),
+    ]
+    if counts["left_out"]:
+        left_out = plural(counts["left_out"], "clip")
+        facts.append(("left out", f"{left_out} with the group or frames of a test clip"))
+    if not counts["test"]:
+        facts.append(("test", "none: this fold has no test clips (see kfds build --holdout)"))
+    return TrainResult(Path(out), metrics, columns([*facts, ("written to", out)]))
+
+
+def open_features(config: Config, weights: locations.Place | None, device: str | None) -> Features:
+    path = None if weights is None else locations.resolve(weights)
+    return Features(config.backbone, path, pick_device(device))
+
+
+def train_run(
+    run: Run,
+    manifest: Manifest,
+    config: Config,
+    features: Features,
+    *,
+    keys: Collection[str] | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Bring `run` to its end, on the clips with these keys or on all; return its metrics."""
+    division = divide(manifest, config, keys)
+    # No more steps than the longest clip has keyframes: the rest would be repeats.
+    longest = max(example.keyframes for example in division.train)
+    config = msgspec.structs.replace(config, steps=min(config.steps, longest))
+    header = manifest.header
+    settings = RunSettings(
+        config=config,
+        classes=sorted({example.truth for example in division.train}),
+        dataset=header.settings,
+        fitted_threshold=header.fitted_threshold,
+        data_sha256=hashlib.sha256(msgspec.json.encode((header.sha256, division))).hexdigest(),
+    )
+    run.check_ours()
+    numbers = [example.number for example in division.train + division.val + division.test]
+    # One clip before the folder is touched, so that a wrong backbone costs no earlier run.
+    list(features.of_rows(manifest, numbers[:1], progress=False))
+    with run.claim(settings, overwrite):
+        metrics = run.metrics()
+        if metrics is None:
+            clips = (keys for _, keys in features.of_rows(manifest, numbers, progress))
+            with Sequences(features, clips, config) as sequences:
+                metrics = _fit_and_score(run, settings, division, sequences, features, progress)
+    return metrics
+
+
+def _fit_and_score(
+    run: Run,
+    settings: RunSettings,
+    division: Division,
+    sequences: Sequences,
+    features: Features,
+    progress: bool,
+) -> dict[str, Any]:
+    config, classes = settings.config, settings.classes
+    run.write_json(
+        files.TRAINED_ON, division.train + ([] if division.official_val else division.val)
+    )
+    if features.weights:
+        run.keep_backbone(features.weights)
+    ends = np.cumsum([len(division.train), len(division.val), len(division.test)])
+    train, val, test = np.split(np.arange(ends[-1]), ends[:2])
+    label_of = {name: label for label, name in enumerate(classes)}
+    labels = np.array([label_of.get(e.truth, -1) for e in division.train + division.val])
+    torch.manual_seed(config.seed)
+    head = Head(config, sequences.shape[1:], len(classes)).to(features.device)
+    checkpoint = run.folder / files.CHECKPOINT
+    known = val[labels[val] >= 0]
+    history = Fit(head, config, sequences, torch.tensor(labels), train, known, checkpoint).run(
+        progress
+    )
+    metrics: dict[str, Any] = {"val": None, "test": None}
+    for split, numbers, examples in (("val", val, division.val), ("test", test, division.test)):
+        if examples:
+            probabilities = scores_of(head, sequences, numbers, config.batch_size).softmax(1)
+            metrics[split] = score(examples, probabilities.numpy(), classes)
+    metrics |= {
+        "clips": {
+            "train": len(train),
+            "val": len(val),
+            "test": len(test),
+            "left_out": division.left_out,
+        },
+        "official_val": division.official_val,
+        "feature_shape": sequences.shape[1:],
+        "best_epoch": history.best_epoch,
+        "history": history.epochs,
+    }
+    files.save_tensors(run.folder / files.WEIGHTS, head.state_dict())
+    if shown := next((split for split in ("test", "val") if metrics[split]), None):
+        draw_confusion(metrics[shown], f"{shown} clips", run.folder / files.CONFUSION)
+    run.write_json(files.METRICS, metrics)
+    checkpoint.unlink(missing_ok=True)
+    return metrics
