@@ -1,6 +1,6 @@
 import sys
 
-from kfds.cli import main
+from kfds.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(program())

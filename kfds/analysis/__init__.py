@@ -1,0 +1,1 @@
+"""Summary quality, comparisons between methods, and the HTML report."""

@@ -1,5 +1,6 @@
 """The command line. Each command's module imports the heavy parts only when it runs."""
 
+import gc
 import os
 import sys
 from argparse import SUPPRESS
@@ -60,3 +61,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nkfds: interrupted; the same command continues from here.", file=sys.stderr)
         return INTERRUPTED
+
+
+def program() -> int:
+    status = main()
+    gc.freeze()  # spares the exit a collection over every imported module
+    return status

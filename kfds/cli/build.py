@@ -1,6 +1,5 @@
 """Build a keyframe dataset from a recipe, or rebuild one from its manifest."""
 
-import gc
 import os
 import sys
 from typing import Any
@@ -44,5 +43,4 @@ def run(params: Any = (), **options: Any) -> int:
     for failure in result.failures[:FAILURES_SHOWN]:
         print(f"failed: {failure.source}: {failure.reason}", file=sys.stderr)
     print(result.summary)
-    gc.freeze()  # spares the exit a collection over every module
     return SOME_CLIPS_FAILED if result.failures else 0

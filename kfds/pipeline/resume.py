@@ -107,7 +107,7 @@ def _stamps(shards: Iterable[ShardPlan]) -> dict[str, Stamp]:
 
 def _refusal(output: Output, holds: str) -> InputError:
     return InputError(
-        f"{output.location} holds {holds}: pass --overwrite to replace it, or another --out."
+        f"{output.location} holds {holds}: give another --out, or build with --overwrite."
     )
 
 

@@ -18,6 +18,7 @@ WINDOW = 7
 @dataclass(frozen=True)
 class ActionTemplate(Method):
     summary = "frames where a tracked action region changes moderately (SSIM bands)"
+    score_name = "the action region's SSIM with the frame before"
 
     size: int = 240
     low: float = 0.65

@@ -18,6 +18,7 @@ MAX_SWEEPS = 4
 @dataclass(frozen=True)
 class Medoids(ThumbnailMethod):
     summary = "the frames that leave the others closest to a keyframe"
+    score_name = "distance from the nearest keyframe"
 
     def choose(self, clip: Footage, count: int) -> Selection:
         blocks = math.ceil(count / MAX_PICKS)

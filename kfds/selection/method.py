@@ -52,6 +52,7 @@ class Method(ABC):
     """A way to pick keyframes. The fields of a subclass are its `--param` parameters."""
 
     summary: ClassVar[str]
+    score_name: ClassVar[str] = ""
     budgets: ClassVar[tuple[str, ...]] = COUNTED
     default_budget: ClassVar[Budget] = Budget("frames", 16)
 

@@ -13,6 +13,7 @@ BLOCK = 64  # frames at a time, so that a long clip is never copied whole
 @dataclass(frozen=True)
 class Motion(ThumbnailMethod):
     summary = "equal steps of accumulated frame-to-frame change"
+    score_name = "change from the frame before"
 
     def choose(self, clip: Footage, count: int) -> Selection:
         total = np.cumsum(self.scores(clip, []))

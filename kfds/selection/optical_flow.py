@@ -19,6 +19,7 @@ REPEAT_SHARE = 0.2  # compression leaves a repeat a little motion
 @dataclass(frozen=True)
 class OpticalFlow(Method):
     summary = "the most prominent local minima of dense optical flow"
+    score_name = "optical flow from the frame before"
 
     size: int = 120
 

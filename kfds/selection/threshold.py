@@ -21,6 +21,7 @@ from kfds.selection.threshold_search import BLOCK, MAX_PASSES, Walk, Walker, sea
 
 @dataclass(frozen=True)
 class ThresholdMethod(ThumbnailMethod):
+    score_name = "distance from the last keyframe"
     budgets = (*COUNTED, "threshold", "dataset_ratio")
     default_budget = Budget("ratio", 0.5)
     # How many distances to compute at once, in the hope of needing them.

@@ -31,26 +31,29 @@ class Config(Struct, frozen=True, kw_only=True):
     hidden: int = 0
     dense: int = 0  # the width of a layer between the recurrent one and the classes
     readout: Literal["mean", "last"] = "mean"
+    shortcut: bool = False  # add a linear classifier on the mean feature to the head's scores
     standardize: bool = True
-    input_dropout: float = 0.5
+    input_dropout: float = 0.2
     dropout: float = 0.5
     optimizer: Literal["adamw", "sgd"] = "adamw"
-    learning_rate: float = 1e-3
+    learning_rate: float = 3e-3
     momentum: float = 0.0
     weight_decay: float = 0.05
     label_smoothing: float = 0.1
     cosine: bool = True
     batch_size: int = 32
-    epochs: int = 30
+    epochs: int = 12
     patience: int | None = None
     val_share: float = 0.15
+    # Once held-out clips have chosen the number of epochs, train again with them included.
+    refit: bool = True
 
 
 RESNET, VGG = "resnet50.tv_in1k", "vgg16.tv_in1k"
 MODELS: dict[str, dict[str, Any]] = {
-    "resnet-lstm": {"name": RESNET, "steps": 4, "pooling": "max", "hidden": 256},
-    "vgg-lstm": {"name": VGG, "local": True, "hidden": 1024, "learning_rate": 1e-4, "epochs": 15},
-    "vgg-convlstm": {"name": VGG, "local": True, "hidden": 64, "learning_rate": 2e-4, "epochs": 15},
+    "resnet-lstm": {"name": RESNET, "steps": 4, "pooling": "max", "hidden": 128, "shortcut": True},
+    "vgg-lstm": {"name": VGG, "local": True, "hidden": 1024, "learning_rate": 1e-3},
+    "vgg-convlstm": {"name": VGG, "local": True, "hidden": 64, "learning_rate": 1e-3},
     "linear": {"name": RESNET, "steps": 1},
 }
 
@@ -59,11 +62,13 @@ _PLAIN = {
     "optimizer": "sgd",
     "learning_rate": 0.01,
     "readout": "last",
+    "shortcut": False,
     "standardize": False,
     "input_dropout": 0.0,
     "weight_decay": 0.0,
     "label_smoothing": 0.0,
     "cosine": False,
+    "refit": False,
 }
 PRESETS: dict[str, dict[str, Any]] = {
     "norm-of-rows": {

@@ -41,9 +41,9 @@ def evaluate(
         )
     if seen := related(examples, run.trained_on()):
         raise InputError(
-            f"{len(seen):,} of these {plural(len(examples), 'clip')} are clips that the run trained "
-            f"on, or of their groups ({some([example.key for example in seen], 3)}): evaluate on "
-            f"the test split of fold {config.fold}, or on other data."
+            f"The run trained on {len(seen):,} of these {plural(len(examples), 'clip')}, or on "
+            f"their groups ({some([example.key for example in seen], 3)}): evaluate on the test "
+            f"split of fold {config.fold}, or on other data."
         )
     if not any(example.truth in settings.classes for example in examples):
         raise InputError(f"No clip here is of one of the run's classes ({some(settings.classes)}).")

@@ -9,6 +9,9 @@ from torch import Tensor, nn
 from kfds.training.config import Config
 
 CONV_KERNEL = 7
+# Standardized features are scaled to about this length, whatever their number, so that one
+# learning rate suits every backbone and an LSTM's gates do not saturate at the first step.
+FEATURE_NORM = 9
 
 
 class Head(nn.Module):
@@ -28,9 +31,11 @@ class Head(nn.Module):
         if config.dense:
             layers += [nn.Linear(width, config.dense), nn.ReLU(), nn.Dropout(config.dropout)]
         self.classifier = nn.Sequential(*layers, nn.Linear(config.dense or width, num_classes))
+        self.shortcut = nn.Linear(shape[0], num_classes) if config.shortcut else None
+        self.gain = FEATURE_NORM / math.sqrt(math.prod(shape))
 
     def standardize_on(self, batches: Iterable[Tensor]) -> None:
-        """Give each channel of these (training) features zero mean and about unit variance."""
+        """Give each channel of these (training) features zero mean and about equal variance."""
         count, sums = 0, torch.zeros(2, len(self.mean), dtype=torch.float64)
         for batch in batches:
             values = batch.movedim(2, -1).flatten(0, -2).cpu().double()
@@ -40,13 +45,15 @@ class Head(nn.Module):
         spread = (mean_square - mean.square()).clamp(min=0).sqrt()
         self.mean.copy_(mean.float().view_as(self.mean))
         # The floor keeps channels that hardly vary in training from exploding on other clips.
-        self.scale.copy_((spread + 0.1 * spread.mean() + 1e-6).float().view_as(self.scale))
+        spread += 0.1 * spread.mean() + 1e-6
+        self.scale.copy_((spread / self.gain).float().view_as(self.scale))
 
     def forward(self, features: Tensor) -> Tensor:
-        states = self.recurrent(self.input_dropout((features - self.mean) / self.scale))
+        features = self.input_dropout((features - self.mean) / self.scale)
+        states = self.recurrent(features)
         summary = states.mean(1) if self.readout == "mean" else states[:, -1]
         scores: Tensor = self.classifier(summary.flatten(1))
-        return scores
+        return scores + self.shortcut(features.mean(1)) if self.shortcut else scores
 
 
 class Lstm(nn.Module):

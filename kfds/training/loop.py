@@ -49,8 +49,8 @@ class Fit:
     val: Array
     checkpoint: Path
 
-    def run(self, progress: bool) -> History:
-        """Train, and leave the head with the weights of the epoch of least validation loss."""
+    def run(self, epochs: int, progress: bool) -> History:
+        """Train for up to `epochs`, and leave the head as it was at its least validation loss."""
         config, head = self.config, self.head
         self.optimizer = _optimizer(head, config)
         self.history = History()
@@ -62,8 +62,8 @@ class Fit:
             head.standardize_on(features for _, features in batches)
         history = self.history
         next_save = time.monotonic() + MIN_SECONDS_BETWEEN_CHECKPOINTS
-        with bar(config.epochs, "training", "epoch", progress, len(history.epochs)) as shown:
-            while len(history.epochs) < config.epochs:
+        with bar(epochs, "training", "epoch", progress, len(history.epochs)) as shown:
+            while len(history.epochs) < epochs:
                 if config.patience and len(history.epochs) - history.best_epoch >= config.patience:
                     break
                 self._validate({"train_loss": self._train_epoch(len(history.epochs))})

@@ -17,6 +17,7 @@ from kfds.locations import Place
 from kfds.pipeline.encoding import Encoder
 from kfds.pipeline.single import Source
 from kfds.selection.registry import METHODS, MethodSpec, make_selector
+from kfds.training.features import Features
 from kfds.training.run import Run
 from kfds.training.sequences import pooled
 from kfds.training.train import open_features
@@ -32,11 +33,9 @@ class Prediction:
 class Classifier:
     """A run's backbone and head, loaded once."""
 
-    def __init__(self, run_folder: Place, device: str | None = None) -> None:
-        run = Run(run_folder)
-        self.settings = run.settings()
-        self.features = open_features(self.settings.config, run.backbone_file(), device)
-        self.head = run.head(self.features.device)
+    def __init__(self, run: Run, features: Features) -> None:
+        self.settings, self.features = run.settings(), features
+        self.head = run.head(features.device)
 
     @torch.inference_mode()
     def classify(self, stored: Stored) -> dict[str, float]:
@@ -54,12 +53,13 @@ class Predictor(Classifier):
     def __init__(
         self, run_folder: Place, *, method: MethodSpec | None = None, device: str | None = None
     ) -> None:
-        super().__init__(run_folder, device)
+        run = Run(run_folder)
+        super().__init__(run, open_features(run.settings().config, run.backbone_file(), device))
         built = self.settings.dataset
         # A run may come from a stranger, so the function that it names is never imported unasked.
         if built.method not in METHODS and method is None:
             raise InputError(
-                f"This run's keyframes were chosen by your own function: pass --method {built.method}"
+                f"A user's function chose this run's keyframes: pass --method {built.method}."
             )
         if built.method in METHODS and method not in (None, built.method):
             raise InputError(f"--method must be the run's own, {built.method}, not {method!r}.")

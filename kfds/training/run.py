@@ -26,7 +26,7 @@ RUN_VERSION = 1
 SETTINGS = "settings.json"
 TRAINED_ON = "trained_on.json"
 WEIGHTS = "weights.safetensors"
-CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINTS = ("checkpoint.safetensors", "checkpoint-refit.safetensors")
 CONFUSION = "confusion.png"
 METRICS = "metrics.json"  # written last: without it a run is unfinished
 BACKBONE_FILES = ("backbone.safetensors", "backbone.pth")
@@ -93,14 +93,14 @@ class Run:
         (self.folder / TRAINED_ON).touch()  # marks the folder as a run's
         try:
             with FileLock(self.folder / LOCK, timeout=0):
-                begun = any((self.folder / name).exists() for name in (CHECKPOINT, METRICS))
+                begun = any((self.folder / name).exists() for name in (*CHECKPOINTS, METRICS))
                 if overwrite or not begun:
-                    self._clear()
+                    self.remove(METRICS, *CHECKPOINTS, WEIGHTS, CONFUSION)
                     self.write_json(SETTINGS, settings)
                 elif msgspec.structs.replace(self.settings(), kfds=settings.kfds) != settings:
                     raise InputError(
-                        f"{self.folder} holds a run with other settings or data: pass "
-                        "--overwrite to replace it, or another --out."
+                        f"{self.folder} holds a run with other settings or data: give "
+                        "another --out, or train with --overwrite."
                     )
                 yield
         except Timeout:
@@ -117,8 +117,8 @@ class Run:
         draft.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
         draft.replace(self.folder / name)
 
-    def _clear(self) -> None:
-        for name in (METRICS, CHECKPOINT, WEIGHTS, CONFUSION):
+    def remove(self, *names: str) -> None:
+        for name in names:
             (self.folder / name).unlink(missing_ok=True)
 
     @contextmanager

@@ -11,17 +11,18 @@ import numpy as np
 import torch
 
 from kfds import locations
+from kfds.arrays import Array
 from kfds.loading.stored import open_stored
 from kfds.store.manifest import Manifest
 from kfds.text import columns, plural, slug
 from kfds.training import run as files
 from kfds.training.backbone import pick_device
 from kfds.training.config import Config, make_config
-from kfds.training.examples import Division, divide
+from kfds.training.examples import Division, Example, divide
 from kfds.training.features import Features
 from kfds.training.heads import Head
-from kfds.training.loop import Fit, scores_of
-from kfds.training.metrics import draw_confusion, headline, score
+from kfds.training.loop import Fit, History, scores_of
+from kfds.training.metrics import Scores, draw_confusion, headline, score
 from kfds.training.run import Run, RunSettings
 from kfds.training.sequences import Sequences
 
@@ -55,6 +56,7 @@ def train(
     )
     counts = metrics["clips"]
     held = "the dataset's" if metrics["official_val"] else "held out from training by group"
+    again = "; then trained again for as many, with the val clips" if metrics["refit"] else ""
     facts = [
         ("model", f"{config.model} on {config.backbone.name}"),
         (
@@ -62,7 +64,7 @@ def train(
             f"{counts['train']:,} train, {counts['val']:,} val ({held}), {counts['test']:,} test",
         ),
         ("features", f"{plural(features.computed, 'frame')} computed, any others cached"),
-        ("best epoch", f"{metrics['best_epoch']} of {len(metrics['history'])}"),
+        ("best epoch", f"{metrics['best_epoch']} of {len(metrics['history'])}{again}"),
         *((split, headline(metrics[split])) for split in ("val", "test") if metrics[split]),
     ]
     if counts["left_out"]:
@@ -132,18 +134,28 @@ def _fit_and_score(
     train, val, test = np.split(np.arange(ends[-1]), ends[:2])
     label_of = {name: label for label, name in enumerate(classes)}
     labels = np.array([label_of.get(e.truth, -1) for e in division.train + division.val])
-    torch.manual_seed(config.seed)
-    head = Head(config, sequences.shape[1:], len(classes)).to(features.device)
-    checkpoint = run.folder / files.CHECKPOINT
-    known = val[labels[val] >= 0]
-    history = Fit(head, config, sequences, torch.tensor(labels), train, known, checkpoint).run(
-        progress
-    )
-    metrics: dict[str, Any] = {"val": None, "test": None}
-    for split, numbers, examples in (("val", val, division.val), ("test", test, division.test)):
-        if examples:
-            probabilities = scores_of(head, sequences, numbers, config.batch_size).softmax(1)
-            metrics[split] = score(examples, probabilities.numpy(), classes)
+
+    def fit(clips: Array, checks: Array, epochs: int, checkpoint: str) -> tuple[Head, History]:
+        torch.manual_seed(config.seed)
+        head = Head(config, sequences.shape[1:], len(classes)).to(features.device)
+        path = run.folder / checkpoint
+        fitting = Fit(head, config, sequences, torch.tensor(labels), clips, checks, path)
+        return head, fitting.run(epochs, progress)
+
+    def scored(head: Head, numbers: Array, examples: list[Example]) -> Scores | None:
+        if not examples:
+            return None
+        probabilities = scores_of(head, sequences, numbers, config.batch_size).softmax(1)
+        return score(examples, probabilities.numpy(), classes)
+
+    head, history = fit(train, val[labels[val] >= 0], config.epochs, files.CHECKPOINTS[0])
+    metrics: dict[str, Any] = {"val": scored(head, val, division.val)}
+    refit = config.refit and not division.official_val and len(val) > 0
+    if refit:
+        head, _ = fit(
+            np.concatenate([train, val]), val[:0], history.best_epoch, files.CHECKPOINTS[1]
+        )
+    metrics["test"] = scored(head, test, division.test)
     metrics |= {
         "clips": {
             "train": len(train),
@@ -152,6 +164,7 @@ def _fit_and_score(
             "left_out": division.left_out,
         },
         "official_val": division.official_val,
+        "refit": refit,
         "feature_shape": sequences.shape[1:],
         "best_epoch": history.best_epoch,
         "history": history.epochs,
@@ -160,5 +173,5 @@ def _fit_and_score(
     if shown := next((split for split in ("test", "val") if metrics[split]), None):
         draw_confusion(metrics[shown], f"{shown} clips", run.folder / files.CONFUSION)
     run.write_json(files.METRICS, metrics)
-    checkpoint.unlink(missing_ok=True)
+    run.remove(*files.CHECKPOINTS)
     return metrics

@@ -1,0 +1,169 @@
+"""`kfds compare`: build, train and score a grid. Every step is kept, so a rerun continues."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from kfds import locations
+from kfds.analysis.grid import ALL, Cell, make_grid
+from kfds.analysis.quality import Quality, summary_quality
+from kfds.analysis.results import Result, write_results
+from kfds.errors import InputError, check_choice, check_whole
+from kfds.loading.stored import fetch, open_stored
+from kfds.pipeline.build import build
+from kfds.sources.clip import draw
+from kfds.sources.recipe import load_recipe, short_name
+from kfds.store.manifest import Manifest
+from kfds.training.config import Config, make_config
+from kfds.training.features import Features
+from kfds.training.predict import Classifier
+from kfds.training.run import Run
+from kfds.training.train import open_features, train_run
+
+BUILD_OPTIONS = (
+    *("root", "partial", "classes", "limit", "clip_seconds", "holdout", "workers"),
+    *("size", "format", "quality", "decoder", "keep_damaged"),
+)
+TIMED_CLIPS = 5
+
+
+def compare(
+    recipe: locations.Place,
+    *,
+    out: locations.Place | None = None,
+    methods: Sequence[str] = ("norm_rows",),
+    ratios: Sequence[float] = (),
+    frames: Sequence[int] = (),
+    folds: Sequence[int] = (),
+    seeds: Sequence[int] = (0, 1, 2),
+    quality_clips: int = 32,
+    weights: locations.Place | None = None,
+    device: str | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> str:
+    """Write the results under `out`, and return the table and the verdict as text.
+
+    `options` are those of `kfds build` that choose and store clips, and those of `kfds train`.
+    """
+    building = {name: options.pop(name) for name in BUILD_OPTIONS if name in options}
+    if building.get("format") == "none":
+        raise InputError("--format must be jpeg or mp4: a comparison trains on the frames.")
+    check_whole("--quality-clips", quality_clips)
+    cells = make_grid(methods, ratios, frames)
+    configs = [make_config(weights=weights, seed=seed, **options) for seed in dict.fromkeys(seeds)]
+    folder = Path(out or f"{short_name(load_recipe(recipe).name)}-compare")
+    if not (folder / "datasets").is_dir():
+        locations.check_new_folder("--out, unless it is a comparison that kfds made,", folder)
+    study = Study(recipe, folder, building, open_features(configs[0], weights, device), progress)
+    first = study.build(cells[0])
+    folds = _folds(first, folds)
+    manifests = {cells[0]: first} | {cell: study.build(cell) for cell in cells[1:]}
+    common = set.intersection(*(set(manifest.column("key")) for manifest in manifests.values()))
+    # Coverage needs features of every frame, so it is measured on a sample of the clips.
+    limit = min(quality_clips, building.get("limit", quality_clips))
+    qualities = study.qualities(manifests.get(ALL) or study.build(ALL, limit), manifests, common)
+    grid = [msgspec.structs.replace(config, fold=fold) for fold, config in product(folds, configs)]
+    results = [
+        study.result(cell, manifest, grid, common, qualities[cell])
+        for cell, manifest in manifests.items()
+    ]
+    return write_results(folder, results)
+
+
+def _folds(manifest: Manifest, asked: Sequence[int]) -> list[int]:
+    counts = manifest.header.totals.splits
+    usable = [fold for fold, clips in enumerate(counts, 1) if {"train", "test"} <= clips.keys()]
+    if not usable:
+        raise InputError("A comparison needs training and test clips: see --holdout.")
+    for fold in asked:
+        check_choice("Each of --folds", fold, usable)
+    return list(dict.fromkeys(asked)) or usable
+
+
+@dataclass
+class Study:
+    recipe: locations.Place
+    folder: Path
+    building: dict[str, Any]
+    features: Features
+    progress: bool
+
+    def build(self, cell: Cell, limit: int | None = None) -> Manifest:
+        name, options = cell.name, self.building | cell.build_options()
+        if limit:
+            name, options = f"{name}-{limit}-clips", options | {"limit": limit}
+        self._say(f"building {name}")
+        out = self.folder / "datasets" / name
+        built = build(self.recipe, out=out, progress=self.progress, **options)
+        if built.failures:
+            self._say(f"{len(built.failures):,} clips failed, and are left out of every cell")
+        return open_stored(built.path)
+
+    def qualities(
+        self, whole: Manifest, manifests: dict[Cell, Manifest], common: set[str]
+    ) -> dict[Cell, list[Quality]]:
+        self._say("features of every frame, for coverage")
+        numbers = [number for number, key in enumerate(whole.column("key")) if key in common]
+        places = {cell: _places(manifest) for cell, manifest in manifests.items()}
+        found: dict[Cell, list[Quality]] = {cell: [] for cell in manifests}
+        for row, keys in self.features.of_rows(whole, numbers, self.progress):
+            # A frame at a time, because local features are large until they are averaged.
+            maps = (self.features.load([key])[0].astype(np.float32) for key in keys)
+            vectors = np.stack([one.reshape(len(one), -1).mean(axis=1) for one in maps])
+            for cell, manifest in manifests.items():
+                kept = manifest[places[cell][row.key]].frame_indices
+                found[cell].append(summary_quality(vectors, [i - row.start_frame for i in kept]))
+        return found
+
+    def result(
+        self,
+        cell: Cell,
+        manifest: Manifest,
+        grid: Iterable[Config],
+        common: set[str],
+        qualities: list[Quality],
+    ) -> Result:
+        tests = []
+        for config in grid:
+            self._say(f"training {cell.name}, fold {config.fold}, seed {config.seed}")
+            run = Run(self.folder / "runs" / cell.name / f"fold{config.fold}-seed{config.seed}")
+            shown = self.progress and not tests  # later runs find their features cached
+            metrics = train_run(run, manifest, config, self.features, keys=common, progress=shown)
+            if metrics["test"] is None:
+                raise InputError(f"Fold {config.fold} has no labelled test clips: see --folds.")
+            tests.append(metrics["test"])
+        sizes = [(len(row.frame_indices), row.size or 0) for row in manifest if row.key in common]
+        keyframes, stored_bytes = np.mean(sizes, axis=0).tolist()
+        seconds = self._inference_seconds(run, manifest, common)
+        return Result(cell, tests, qualities, keyframes, stored_bytes, seconds)
+
+    def _inference_seconds(self, run: Run, manifest: Manifest, common: set[str]) -> float:
+        """From stored frames to class scores, without the cache: the mean over a few clips."""
+        kept = run.folder / "inference.json"
+        if not kept.exists():
+            classifier, places = Classifier(run, self.features), _places(manifest)
+            keys = sorted(common, key=lambda key: draw(0, key))[:TIMED_CLIPS]
+            clips = [fetch(manifest, manifest[places[key]]) for key in keys]
+            classifier.classify(clips[0].only([0]))  # loads the backbone
+            started = time.perf_counter()
+            for clip in clips:
+                classifier.classify(clip)
+            run.write_json(kept.name, {"seconds": (time.perf_counter() - started) / len(clips)})
+        return float(json.loads(kept.read_text())["seconds"])
+
+    def _say(self, text: str) -> None:
+        if self.progress:
+            print(text, file=sys.stderr)
+
+
+def _places(manifest: Manifest) -> dict[str, int]:
+    return {key: number for number, key in enumerate(manifest.column("key"))}

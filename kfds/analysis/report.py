@@ -1,0 +1,154 @@
+"""`kfds report`: one self-contained page that shows what a dataset kept."""
+
+import base64
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import simplejpeg
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from kfds import locations
+from kfds.analysis.curves import trace
+from kfds.arrays import Array, Pixels, centres
+from kfds.errors import InputError, check_whole
+from kfds.loading.stored import fetch
+from kfds.pipeline.single import Source
+from kfds.sources.clip import draw
+from kfds.sources.gather import Access
+from kfds.sources.locate import locate
+from kfds.store.header import SPLITS
+from kfds.store.manifest import Manifest
+from kfds.store.row import Row
+from kfds.text import size_text
+
+STRIP_FRAMES = 10
+STRIP_HEIGHT = 120
+MAX_POINTS = 1000  # of a curve, and marks on a timeline
+MAX_TABLE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Shown:
+    """One clip on the page. Positions along its timeline run from 0 to 1000."""
+
+    row: Row
+    marks: list[float]
+    strip: list[tuple[str, int, float]]  # image, frame index, position
+    score_name: str = ""
+    curve: str = ""
+    dots: tuple[tuple[float, float], ...] = ()
+    matrix: str = ""
+
+
+def write_report(
+    dataset: locations.Place,
+    *,
+    out: locations.Place | None = None,
+    root: locations.Place | None = None,
+    clips: int = 12,
+) -> Path:
+    """Write the page and return its path. With `root`, the sampled clips are decoded again."""
+    check_whole("--clips", clips, 0, 1000)
+    manifest = Manifest(dataset)
+    header = manifest.header
+    rows = _sample(manifest, clips)
+    videos = {} if root is None else _videos(manifest, rows, locations.resolve(root))
+    environment = Environment(
+        loader=PackageLoader("kfds.analysis", "."), autoescape=True, undefined=StrictUndefined
+    )
+    page = environment.get_template("report.html").render(
+        header=header,
+        splits=[split for split in SPLITS if any(split in fold for fold in header.totals.splits)],
+        classes=_class_table(manifest),
+        clips=[_shown(manifest, row, videos.get(row.source)) for row in rows],
+        most=MAX_TABLE_ROWS,
+        size_text=size_text,
+    )
+    beside = Path("." if locations.is_remote(manifest.folder) else manifest.folder)
+    path = Path(out or beside / "report.html")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(page, "utf-8")
+    return path
+
+
+def _sample(manifest: Manifest, count: int) -> list[Row]:
+    """A seeded sample that takes from each class in turn."""
+    labels, keys = manifest.column("label"), manifest.column("key")
+    taken: Counter[int] = Counter()
+    turns = []
+    for number in sorted(range(len(keys)), key=lambda number: draw(0, keys[number])):
+        turns.append((taken[labels[number]], len(turns), number))
+        taken[labels[number]] += 1
+    return [manifest[number] for *_, number in sorted(turns)[:count]]
+
+
+def _videos(manifest: Manifest, rows: list[Row], root: str) -> dict[str, Source]:
+    hashes = {row.source: row.source_sha256 for row in rows}
+    located = locate(manifest.header.origin.recipe, hashes, Access(root))
+    if lacking := located.different + located.absent:
+        raise InputError(f"--root must hold the dataset's own videos; {lacking[0]} is not there.")
+    decoder = manifest.header.settings.decoder
+    return {name: Source(path, decoder, keep_damaged=True) for name, path in located.found.items()}
+
+
+def _class_table(manifest: Manifest) -> list[tuple[str, Counter[str]]]:
+    totals: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
+    for row in manifest:
+        totals[row.label, row.class_name].update(
+            {
+                row.splits[0]: 1,
+                "clips": 1,
+                "frames": row.num_frames,
+                "keyframes": len(row.frame_indices),
+                "bytes": row.size or 0,
+            }
+        )
+    return [(name, counts) for (_, name), counts in sorted(totals.items())]
+
+
+def _shown(manifest: Manifest, row: Row, video: Source | None) -> Shown:
+    def along(seconds: Array | list[float]) -> Array:
+        share = (np.asarray(seconds) - row.start_seconds) / max(row.duration_seconds, 1e-9)
+        return np.round(1000 * share, 1)
+
+    marks, count = along(row.timestamps), len(row.timestamps)
+    positions = centres(count, min(count, STRIP_FRAMES))
+    images: Iterable[Pixels] = ()
+    if row.shard:
+        images = fetch(manifest, row, positions).decode()
+    elif video:
+        frames = video.frames([row.frame_indices[p] for p in positions], STRIP_HEIGHT)
+        images = (painter.rgb(frame) for painter, frame in frames)
+    strip = [
+        (_data_url(image, STRIP_HEIGHT), row.frame_indices[position], marks[position])
+        for image, position in zip(images, positions, strict=False)
+    ]
+    marked = centres(count, min(count, MAX_POINTS))
+    shown = Shown(row, marks[marked].tolist(), strip)
+    if video is None:
+        return shown
+    curves = trace(video, row, manifest.header.settings)
+    scores = np.nan_to_num(curves.scores)
+    xs, ys = along(curves.timestamps), np.round(95 - 90 * scores / (scores.max() or 1), 1)
+    drawn = centres(len(xs), min(len(xs), MAX_POINTS))
+    kept = np.array(row.frame_indices)[marked] - row.start_frame
+    shades = np.round(255 * curves.distances / (curves.distances.max() or 1)).astype(np.uint8)
+    heat = cv2.applyColorMap(shades, cv2.COLORMAP_VIRIDIS)[..., ::-1]
+    return dataclasses.replace(
+        shown,
+        score_name=curves.name,
+        curve=" ".join(f"{xs[n]},{ys[n]}" for n in drawn if not np.isnan(curves.scores[n])),
+        dots=tuple(zip(xs[kept], ys[kept], strict=True)),
+        matrix=_data_url(heat, 2 * STRIP_HEIGHT),
+    )
+
+
+def _data_url(image: Array, height: int) -> str:
+    width = min(4 * height, max(1, round(image.shape[1] * height / image.shape[0])))
+    small = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+    return "data:image/jpeg;base64," + base64.b64encode(simplejpeg.encode_jpeg(small, 80)).decode()

@@ -1,0 +1,178 @@
+"""A comparison's table, CSV files, plot and verdict."""
+
+import math
+import warnings
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from kfds.analysis.grid import BASELINE, Cell
+from kfds.analysis.quality import Quality
+from kfds.analysis.statistics import ALPHA, Difference, paired_difference, paper_tests
+from kfds.text import columns, csv_bytes, plural, size_text, some
+from kfds.training.metrics import Scores
+
+Differences = dict[Cell, Difference]
+
+
+@dataclass(frozen=True)
+class Result:
+    cell: Cell
+    tests: list[Scores]  # one for each fold and seed, in the same order in every result
+    qualities: list[Quality]  # one for each sampled clip
+    keyframes: float  # per clip, like the next two
+    stored_bytes: float
+    inference_seconds: float
+
+    def outcomes(self) -> dict[tuple[int, str], tuple[bool, str]]:
+        """(run, key) -> (whether it was right, its group)."""
+        return {
+            (number, p["key"]): (p["truth"] == p["predicted"], p["group"])
+            for number, test in enumerate(self.tests)
+            for p in test["predictions"]
+        }
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.mean([right for right, _ in self.outcomes().values()]))
+
+    @property
+    def macro_f1(self) -> float:
+        return float(np.mean([test["macro_f1"] for test in self.tests]))
+
+    @property
+    def quality(self) -> Quality:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # single keyframes have no redundancy
+            return Quality(*np.nanmean(self.qualities or [[np.nan] * 3], axis=0).tolist())
+
+
+def write_results(folder: Path, results: list[Result]) -> str:
+    by_cell = {result.cell: result for result in results}
+    differences = {
+        result.cell: _difference(result, by_cell[baseline])
+        for result in results
+        if (baseline := result.cell.baseline)
+    }
+    tests = _paper_tests(results)
+    (folder / "results.csv").write_bytes(csv_bytes(_csv_rows(results, differences)))
+    (folder / "tests.csv").write_bytes(
+        csv_bytes([("budget", "test", "methods", "statistic", "p"), *tests])
+    )
+    _plot(results, differences, folder / "accuracy.png")
+    overall = [(b, t, f"{s:.3g}", f"p = {p:.3g}") for b, t, about, s, p in tests if about == "all"]
+    groups = {group for _, group in results[0].outcomes().values()}
+    blocks = [
+        columns(_table_rows(results, differences)),
+        f"Accuracy and F1 are in percent, over {plural(len(results[0].tests), 'run')} a row; the "
+        f"intervals rest on {plural(len(groups), 'test group')}, and the summary scores on "
+        f"{plural(len(results[0].qualities), 'clip')}.",
+        columns(overall),
+        f"In {folder}: results.csv, tests.csv (with Kolmogorov-Smirnov and Tukey), accuracy.png.",
+        verdict(differences),
+    ]
+    text = "\n\n".join(filter(None, blocks))
+    (folder / "results.txt").write_text(text + "\n", "utf-8")
+    return text
+
+
+def verdict(differences: Differences) -> str:
+    """Among many comparisons some 95% intervals miss zero by chance, so the level is divided."""
+    tested = {cell: d for cell, d in differences.items() if not math.isnan(d.p_value)}
+    if not tested:
+        return f"No verdict: that takes a method other than {BASELINE}, and two test groups."
+    level = "at the 95% level"
+    if len(tested) > 1:
+        level += f", allowing for {len(tested)} comparisons"
+    clear = [
+        f"{cell.method} at {cell.budget} is {abs(100 * d.mean):.1f} points "
+        + ("better" if d.mean > 0 else "worse")
+        for cell, d in tested.items()
+        if d.p_value < ALPHA / len(tested)
+    ]
+    if not clear:
+        return f"Verdict: no difference in accuracy from {BASELINE} was found, {level}."
+    rest = "; the others show no difference" if len(clear) < len(tested) else ""
+    return f"Verdict: against {BASELINE}, {some(clear, 8)}, {level}{rest}."
+
+
+def _difference(result: Result, baseline: Result) -> Difference:
+    mine, theirs = result.outcomes(), baseline.outcomes()
+    return paired_difference(
+        [right - theirs[case][0] for case, (right, _) in mine.items()],
+        [group for _, group in mine.values()],
+    )
+
+
+def _paper_tests(results: list[Result]) -> list[tuple[str, str, str, float, float]]:
+    accuracies: dict[str, dict[str, list[float]]] = defaultdict(dict)
+    for result in results:
+        accuracies[result.cell.budget][result.cell.method] = [t["accuracy"] for t in result.tests]
+    return [(budget, *test) for budget, runs in accuracies.items() for test in paper_tests(runs)]
+
+
+def _csv_rows(results: list[Result], differences: Differences) -> list[tuple[object, ...]]:
+    names = "method budget frames_per_clip accuracy macro_f1 difference ci_low ci_high p_value"
+    rows: list[tuple[object, ...]] = [
+        (*names.split(), *Quality._fields, "bytes_per_clip", "inference_seconds_per_clip")
+    ]
+    for r in results:
+        difference = differences.get(r.cell, [math.nan] * 4)
+        numbers = r.keyframes, r.accuracy, r.macro_f1, *difference, *r.quality
+        numbers += r.stored_bytes, r.inference_seconds
+        cells = ("" if math.isnan(number) else round(number, 6) for number in numbers)
+        rows.append((r.cell.method, r.cell.budget, *cells))
+    return rows
+
+
+def _table_rows(results: list[Result], differences: Differences) -> list[tuple[str, ...]]:
+    names = "method", "budget", "frames", "accuracy", "F1", f"vs {BASELINE} (95%)"
+    rows = [(*names, *Quality._fields, "bytes/clip", "ms/clip")]
+    for r in results:
+        d = differences.get(r.cell)
+        rows.append(
+            (
+                r.cell.method,
+                r.cell.budget,
+                *(f"{x:.1f}" for x in (r.keyframes, 100 * r.accuracy, 100 * r.macro_f1)),
+                f"{100 * d.mean:+.1f} ({100 * d.low:+.1f} to {100 * d.high:+.1f})" if d else "",
+                *(f"{score:.4f}" for score in r.quality),
+                size_text(r.stored_bytes),
+                f"{1000 * r.inference_seconds:.0f}",
+            )
+        )
+    return rows
+
+
+def _plot(results: list[Result], differences: Differences, path: Path) -> None:
+    """Accuracy against frames kept, with the paired interval around each point."""
+    from matplotlib import colormaps
+    from matplotlib.figure import Figure
+
+    methods: dict[str, list[Result]] = defaultdict(list)
+    for result in sorted(results, key=lambda result: result.keyframes):
+        methods[result.cell.method].append(result)
+    figure = Figure((9, 5), layout="constrained")
+    axes = figure.subplots()
+    for number, (method, own) in enumerate(methods.items()):
+        found = [differences.get(result.cell) for result in own]
+        axes.errorbar(
+            [result.keyframes * 1.02**number for result in own],  # side by side, not on top
+            [100 * result.accuracy for result in own],
+            [100 * (d.high - d.mean) if d else 0 for d in found],
+            label=method,
+            color="black"
+            if method == BASELINE
+            else colormaps["tab20"]((2 * number + number // 10) % 20),
+            marker="o",
+            linewidth=2 if method == BASELINE else 0.8,
+        )
+    ticks = sorted({round(result.keyframes) for result in results})
+    axes.set(xscale="log", xlabel="frames kept per clip", ylabel="test accuracy (%)")
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.minorticks_off()
+    axes.set_title(f"Bars: 95% interval of the paired difference from {BASELINE}", size=10)
+    figure.legend(loc="outside right upper")
+    figure.savefig(path, dpi=100)

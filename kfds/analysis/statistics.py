@@ -1,0 +1,64 @@
+"""Differences between methods, and whether they are more than chance."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+ALPHA = 0.05
+
+
+class Difference(NamedTuple):
+    mean: float
+    low: float  # the 95% interval; NaN with fewer than two groups
+    high: float
+    p_value: float
+
+
+def paired_difference(differences: Sequence[float], groups: Sequence[str]) -> Difference:
+    """The mean over clips, with a t interval in which groups are the independent unit.
+
+    Clips of a group succeed and fail together, so an interval over clips would be too narrow.
+    """
+    values, members = np.array(differences, float), np.unique(groups, return_inverse=True)[1]
+    mean, sizes = float(values.mean()), np.bincount(members)
+    if len(sizes) < 2:
+        return Difference(mean, np.nan, np.nan, np.nan)
+    # One value per group, whose plain t test is the cluster-robust test of the clips' mean.
+    per_group = mean + np.bincount(members, values - mean) / sizes.mean()
+    if np.ptp(per_group) < 1e-12:
+        # All groups agree. By chance alone they would, in sign, this often.
+        return Difference(mean, mean, mean, 0.5 ** (len(sizes) - 1) if mean else 1.0)
+    test = stats.ttest_1samp(per_group, 0)
+    low, high = test.confidence_interval(1 - ALPHA)
+    return Difference(mean, float(low), float(high), float(test.pvalue))
+
+
+def paper_tests(
+    accuracies: Mapping[str, Sequence[float]],
+) -> Iterator[tuple[str, str, float, float]]:
+    """(test, methods, statistic, p) of the action template paper, on each run's accuracy.
+
+    They take runs to be independent, which runs on the same test clips are not.
+    """
+    names, samples = list(accuracies), list(accuracies.values())
+    if len(samples) < 2 or min(map(len, samples)) < 2:
+        return
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # equal scores give NaN, which is the right answer
+        results = [
+            ("Kolmogorov-Smirnov", name, stats.kstest(stats.zscore(sample, ddof=1), "norm"))
+            for name, sample in accuracies.items()
+        ]
+        results.append(("Levene", "all", stats.levene(*samples, center="mean")))
+        results.append(("ANOVA", "all", stats.f_oneway(*samples)))
+        tukey = stats.tukey_hsd(*samples)
+        p_values = tukey.pvalue
+    for test, about, result in results:
+        yield test, about, float(result.statistic), float(result.pvalue)
+    for a, b in combinations(range(len(names)), 2):
+        pair = f"{names[a]} - {names[b]}"
+        yield "Tukey", pair, float(tukey.statistic[a, b]), float(p_values[a, b])

@@ -1,0 +1,133 @@
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+from videos import busy, write_video
+
+import kfds
+from kfds.cli import main
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=100
+)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_caches(tmp_path_factory):
+    home = tmp_path_factory.mktemp("caches")
+    os.environ.update(
+        KFDS_DATA=str(home / "kfds"),
+        HF_HOME=str(home / "hf"),
+        HF_HUB_OFFLINE="1",
+        OMP_NUM_THREADS="1",
+        RAY_USAGE_STATS_ENABLED="0",
+    )
+
+
+@pytest.fixture
+def real():
+    if not SHARED.is_dir():
+        pytest.skip("the real clips are not here")
+    return SHARED
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs the command line in this process, in a temporary folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+    def run(*arguments):
+        capsys.readouterr()
+        return Ran(main([str(argument) for argument in arguments]), *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def videos(tmp_path_factory):
+    """Twelve short videos: train (9) and test (3) folders of three classes."""
+    root = tmp_path_factory.mktemp("videos")
+    for number in range(12):
+        split = "test" if number >= 9 else "train"
+        path = root / split / "abc"[number % 3] / f"clip{number}.mp4"
+        write_video(path, busy(10 + 3 * number, seed=number))
+    return root
+
+
+@pytest.fixture(scope="session")
+def dataset(videos, tmp_path_factory):
+    out = tmp_path_factory.mktemp("built") / "dataset"
+    return kfds.build("folder", root=videos, out=out, shard_size=4, progress=False).path
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    return kfds.build("demo", out=tmp_path_factory.mktemp("built") / "demo", progress=False).path
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return found
+
+
+def contents(folder):
+    """Every file's bytes, and every empty folder, by relative path."""
+    return {
+        path.relative_to(folder).as_posix(): path.is_file() and path.read_bytes()
+        for path in Path(folder).rglob("*")
+    }
+
+
+@pytest.fixture(scope="session")
+def s3():
+    """An S3 server on loopback with a bucket named `bucket`; gives its file system."""
+    import fsspec
+
+    port = free_port()
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    os.environ.pop("AWS_PROFILE", None)
+    os.environ.update(
+        AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}",
+        AWS_ACCESS_KEY_ID="test",
+        AWS_SECRET_ACCESS_KEY="test",
+        AWS_DEFAULT_REGION="us-east-1",
+        AWS_EC2_METADATA_DISABLED="true",
+    )
+
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_for(listening)
+            fs = fsspec.filesystem("s3", use_listings_cache=False)
+            fs.call_s3("create_bucket", Bucket="bucket")
+            yield fs
+        finally:
+            server.kill()

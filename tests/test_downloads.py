@@ -1,0 +1,162 @@
+"""Downloads from a loopback server, and archives."""
+
+import hashlib
+import io
+import struct
+import subprocess
+import sys
+import threading
+import zipfile
+import zlib
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from conftest import contents
+from videos import busy, write_video
+
+import kfds
+
+
+def zip_of(members):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def rar_of(members):
+    """A RAR 4 archive of stored, uncompressed members."""
+
+    def block(kind, flags, body):
+        header = struct.pack("<BHH", kind, flags, 7 + len(body)) + body
+        return struct.pack("<H", zlib.crc32(header) & 0xFFFF) + header
+
+    data = b"Rar!\x1a\x07\x00" + block(0x73, 0, bytes(6))
+    for name, content in members.items():
+        sizes = len(content), len(content), 3, zlib.crc32(content), 0, 20, 0x30, len(name), 0o100644
+        data += block(0x74, 0x8000, struct.pack("<IIBIIBBHI", *sizes) + name.encode()) + content
+    return data + block(0x7B, 0x4000, b"")
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server = self.server
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if server.ranges else 0
+        server.starts.append(start)
+        body = server.body[start:]
+        self.send_response(server.status or (206 if start else 200))
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body[: server.cuts.pop(0)] if server.cuts else body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def host(tmp_path, monkeypatch):
+    """A server with a zip of videos, and recipe.toml, which downloads it."""
+    monkeypatch.setenv("KFDS_DATA", str(tmp_path / "data"))
+    video = write_video(tmp_path / "v.mp4", busy(4)).read_bytes()
+    padding = np.random.default_rng(0).bytes(400_000)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.body = zip_of({"a/1.mp4": video, "b/2.mp4": video, "padding": padding})
+        server.status, server.cuts, server.starts, server.ranges = None, [], [], True
+        (tmp_path / "recipe.toml").write_text(
+            f'layout = "folder"\nterms = "Research only."\n[[downloads]]\nsize = {len(server.body)}\n'
+            f'url = "http://127.0.0.1:{server.server_port}/videos.zip"\n'
+            f'sha256 = "{hashlib.sha256(server.body).hexdigest()}"\n'
+        )
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_download_cut_off_midway_continues(host, cli, ranges):
+    host.cuts, host.ranges = [200_000], ranges
+    ran = cli("build", "recipe.toml", "--out", "o")
+    assert ran.status == 0 and "Research only." in ran.err and " kB into " in ran.err
+    assert kfds.Dataset("o").class_names == ["a", "b"] and (host.starts[1] > 100_000) == ranges
+    assert cli("build", "recipe.toml", "--out", "again").status == 0 and len(host.starts) == 2
+
+
+def test_a_later_command_continues_a_failed_download(host, cli):
+    host.cuts = [200_000] + [0] * 5
+    assert cli("build", "recipe.toml", "--out", "o").status == 1
+    assert cli("build", "recipe.toml", "--out", "o").status == 0 and host.starts[-1] > 100_000
+
+
+@pytest.mark.parametrize("cause", ["SHA-256", "404", "web page"])
+def test_a_bad_download_says_which_files_to_put_where(host, cli, tmp_path, cause):
+    good = host.body
+    host.body = b"<!DOCTYPE html><p>Sign in" if cause == "web page" else good[:-1] + b"!"
+    host.status = 404 if cause == "404" else None
+    ran = cli("build", "recipe.toml", "--out", "o")
+    home = tmp_path / "data" / "recipe"
+    assert (
+        ran.status == 1
+        and cause in ran.err
+        and f"put these files in {home}:\n  videos.zip" in ran.err
+    )
+    assert not (home / "videos.zip").exists() and not (tmp_path / "o").exists()
+    (home / "videos.zip").write_bytes(good)
+    assert cli("build", "recipe.toml", "--out", "o").status == 0
+
+
+def test_a_dry_run_downloads_nothing(host, cli):
+    ran = cli("build", "recipe.toml", "--dry-run")
+    assert "A build downloads" in ran.err and not host.starts
+
+
+def test_root_may_hold_rars_in_a_rar_and_is_left_alone(tmp_path):
+    from kfds.sources.recipe import load_recipe
+
+    video = write_video(tmp_path / "v.avi", busy(4)).read_bytes()
+    lists = {
+        f"splits/{name}_test_split{fold}.txt": f"#x_{name}_u_0.avi {fold % 3} \n".encode()
+        for name in load_recipe("hmdb51").classes
+        for fold in (1, 2, 3)
+    }
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "test_train_splits.rar").write_bytes(rar_of(lists))
+    inner = rar_of({"wave/#x_wave_u_0.avi": video})
+    (tmp_path / "in" / "hmdb51_org.rar").write_bytes(rar_of({"wave.rar": inner}))
+    before = contents(tmp_path / "in")
+    out = kfds.build("hmdb51", root=tmp_path / "in", out=tmp_path / "o", partial=True).path
+    (row,) = kfds.Dataset(out).manifest
+    assert (row.label, row.splits, row.source) == (
+        50,
+        ("train", "test", "unused"),
+        "wave/#x_wave_u_0.avi",
+    )
+    assert contents(tmp_path / "in") == before
+
+
+@pytest.mark.parametrize("name", ["../../x.mp4", "a/../../x.mp4", "/x.mp4", "..\\x.mp4"])
+@pytest.mark.parametrize(("suffix", "pack"), [("zip", zip_of), ("rar", rar_of)])
+def test_no_member_lands_outside_its_folder(tmp_path, monkeypatch, name, suffix, pack):
+    monkeypatch.setenv("KFDS_DATA", str(tmp_path / "data"))
+    (tmp_path / f"a.{suffix}").write_bytes(
+        pack({name.replace("/x", f"{tmp_path}/x", name[0] == "/"): b"x"})
+    )
+    with pytest.raises(kfds.InputError, match="outside its folder"):
+        kfds.build("folder", root=tmp_path / f"a.{suffix}", out=tmp_path / "o")
+    assert not list(tmp_path.rglob("x.mp4"))
+
+
+@pytest.mark.parametrize(("suffix", "pack"), [("zip", zip_of), ("rar", rar_of)])
+def test_a_cut_archive_is_named(tmp_path, suffix, pack):
+    (tmp_path / f"a.{suffix}").write_bytes(pack({"v.mp4": bytes(5000)})[:3000])
+    with pytest.raises(kfds.InputError, match=f"a.{suffix} cannot be unpacked"):
+        kfds.build("folder", root=tmp_path / f"a.{suffix}", out=tmp_path / "o")
+
+
+def test_a_missing_libarchive_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("LIBARCHIVE", str(tmp_path / "absent.so"))
+    (tmp_path / "a.rar").write_bytes(rar_of({"v.mp4": b"x"}))
+    command = [sys.executable, "-m", "kfds", "build", "folder", "--root", "a.rar", "--out", "o"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert ran.returncode == 2 and "system library libarchive" in ran.stderr

@@ -1,0 +1,253 @@
+"""The five datasets and folders, as people have them."""
+
+import json
+import os
+import shutil
+from collections import Counter
+
+import pytest
+from videos import busy, number_on, numbered, write_video
+
+import kfds
+from kfds.sources.catalog import LAYOUTS, list_clips
+from kfds.sources.files import Files
+from kfds.sources.gather import Access
+from kfds.sources.recipe import load_recipe
+from kfds.store.header import Settings
+
+
+def from_annotations(name, root):
+    files = Files(str(root))
+    files.add_folder(str(root))
+    return LAYOUTS[load_recipe(name).layout](load_recipe(name), files)
+
+
+def counts(listing):
+    return [Counter(clip.splits[fold] for clip in listing.clips) for fold in range(listing.folds)]
+
+
+def listed(recipe, root, partial=True, **settings):
+    access = Access(str(root), partial)
+    return list_clips(load_recipe(recipe), access, Settings(method="all", budget={}, **settings))[0]
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(name)
+
+
+def test_ucf101_has_the_published_counts_without_its_lists(tmp_path):
+    folds = counts(from_annotations("ucf101", tmp_path))
+    assert [(f["train"], f["test"]) for f in folds] == [(9537, 3783), (9586, 3734), (9624, 3696)]
+
+
+def test_ucf101_equals_the_official_lists(real, tmp_path):
+    lists = real / "ucf101" / "ucfTrainTestlist"
+    labels = {
+        name: int(n) - 1
+        for n, name in map(str.split, (lists / "classInd.txt").read_text().splitlines())
+    }
+    clips = from_annotations("ucf101", tmp_path).clips
+    for fold in range(3):
+        for split in ("train", "test"):
+            lines = (lists / f"{split}list0{fold + 1}.txt").read_text().splitlines()
+            official = {(line.split()[0], labels[line.split("/")[0]]) for line in lines}
+            ours = {
+                (f"{c.class_name}/{c.name}.avi", c.label) for c in clips if c.splits[fold] == split
+            }
+            assert ours == official
+
+
+def test_published_counts_from_the_real_annotations(real):
+    hmdb = from_annotations("hmdb51", real / "hmdb51")
+    assert counts(hmdb) == [{"train": 3570, "test": 1530, "unused": 1666}] * 3
+    sizes = Counter(clip.group for clip in hmdb.clips)
+    assert sum(size for size in sizes.values() if size > 1) / 6766 == pytest.approx(0.86, abs=0.01)
+    assert counts(from_annotations("kth", real / "kth")) == [
+        {"train": 760, "val": 768, "test": 863}
+    ]
+    mmac = from_annotations("mmac", real / "mmac")
+    verbs = {json.loads(clip.metadata)["verb"] for clip in mmac.clips}
+    assert (len(mmac.clips), len({c.label for c in mmac.clips}), len(verbs), mmac.folds) == (
+        516,
+        42,
+        13,
+        13,
+    )
+
+
+@pytest.mark.parametrize(
+    ("recipe", "folder", "clips"),
+    [
+        ("ucf11", "ucf11", 90),
+        ("ucf11", "ucf11-mpg", 1),
+        ("hmdb51", "hmdb51", 7),
+        ("kth", "kth", 20),
+    ],
+)
+def test_real_samples_build(real, tmp_path, recipe, folder, clips):
+    result = kfds.build(recipe, root=real / folder, out=tmp_path / "o", partial=True, frames=2)
+    assert not result.failures and len(kfds.Dataset(result.path)) == clips
+
+
+def test_mmac_clips_begin_and_end_on_the_right_frames(real, tmp_path):
+    shutil.copytree(
+        real / "mmac" / "S09_Brownie",
+        tmp_path / "in" / "S09_Brownie",
+        copy_function=shutil.copyfile,
+    )
+    lines = [
+        line.split() for line in (real / "mmac/S09_Brownie/labels.dat").read_text().splitlines()
+    ]
+    expected = [(int(a) + 225, int(b) + 225, name) for a, b, name in lines if name != "none---"]
+    write_video(
+        tmp_path / "in" / "S09_Brownie_7150991-1134.avi", numbered(expected[-1][1] + 20), fps=30
+    )
+    write_video(tmp_path / "in" / "S09_Brownie_6510211-1134.avi", busy(3))  # another camera
+    data = kfds.Dataset(
+        kfds.build(
+            "mmac", root=tmp_path / "in", out=tmp_path / "o", partial=True, method="all"
+        ).path
+    )
+    found = [
+        (number_on(s["frames"][0]), number_on(s["frames"][-1]), data.class_names[s["label"]])
+        for s in data
+    ]
+    assert found == expected
+
+
+def test_kth_ranges_overlap_and_its_damaged_source_builds_cleanly(tmp_path):
+    (tmp_path / "00sequences.txt").write_text(
+        "Some prose.\r\nTraining:   person11, 12\r\n\r\n"
+        "person01_boxing_d4\t\tframes\t1-20, 41-90, 15-30\r\nperson13_handclapping_d3\t*missing*\r\n"
+    )
+    video = write_video(tmp_path / "person01_boxing_d4_uncomp.avi", numbered(90))
+    data = video.read_bytes()
+    video.write_bytes(data[: [n for n in range(len(data)) if data[n : n + 4] == b"00dc"][62] + 12])
+    result = kfds.build("kth", root=tmp_path, out=tmp_path / "o", partial=True, method="all")
+    rows = list(kfds.Dataset(result.path, "val").manifest)
+    assert not result.failures and [(r.start_frame, r.num_frames) for r in rows[::2]] == [
+        (0, 20),
+        (14, 16),
+    ]
+    assert 55 < rows[1].frame_indices[-1] < 65 and "cut short" in rows[1].note
+
+
+def test_circulating_copies_get_the_same_keys_labels_and_folds(tmp_path):
+    touch(
+        tmp_path / "a",
+        "UCF-101/HandstandPushups/v_HandStandPushups_g01_c01.avi",
+        "UCF-101/YoYo/v_YoYo_g25_c02.avi",
+    )
+    touch(tmp_path / "b", "train/x/V_HANDSTANDPUSHUPS_G01_C01.MP4", "test/v_yoyo_g25_c02.avi.mp4")
+    touch(tmp_path / "b", "__MACOSX/v_YoYo_g25_c03.avi", "test/._v_YoYo_g25_c02.avi")
+    first, second = (listed("ucf101", tmp_path / name) for name in "ab")
+    facts = [[(c.key, c.label, c.splits) for c in listing.clips] for listing in (first, second)]
+    assert facts[0] == facts[1]
+    assert [fact[1:] for fact in facts[0]] == [
+        (36, ("test", "train", "train")),
+        (100, ("train",) * 3),
+    ]
+    assert "official folds apply" in second.notes[0]
+
+
+def test_classes_renumber_and_only_they_must_be_present(tmp_path):
+    recipe = load_recipe("ucf101")
+    touch(
+        tmp_path,
+        *(
+            f"v_YoYo_g{g + 1:02}_c{c + 1:02}.avi"
+            for g, n in enumerate(recipe.counts["YoYo"])
+            for c in range(int(n))
+        ),
+    )
+    assert {clip.label for clip in listed("ucf101", tmp_path, False, classes=["yoyo"]).clips} == {0}
+    with pytest.raises(kfds.InputError, match="v_Archery_g01_c01"):
+        listed("ucf101", tmp_path, False, classes=["YoYo", "Archery"])
+
+
+def test_ucf11_leaves_one_group_out(tmp_path):
+    touch(
+        tmp_path,
+        "walking/v_walk_dog_03/v_walk_dog_03_02.mpg",
+        "walking/Annotation/v_walk_dog_03_02.xgtf",
+    )
+    (clip,) = listed("ucf11", tmp_path).clips
+    assert (clip.label, clip.splits.index("test"), clip.splits.count("train")) == (10, 2, 24)
+    with pytest.raises(kfds.InputError, match="1,599 of the 1,600"):
+        listed("ucf11", tmp_path, partial=False)
+
+
+def test_missing_lists_are_named(tmp_path):
+    with pytest.raises(
+        kfds.InputError, match=r"brush_hair_test_split1\.txt.*test_train_splits\.rar"
+    ):
+        listed("hmdb51", tmp_path)
+
+
+def test_a_users_recipe_works_like_a_built_in_one(tmp_path):
+    text = 'layout = "named"\nclasses = ["b", "a"]\ntemplate = "{stem}-{group}-{clip}"\ngroups = 2\nterms = "Ask us."\n'
+    (tmp_path / "mine.toml").write_text(text)
+    for name in ("a-1-1", "a-2-1", "b-1-1", "b-2-1"):
+        write_video(tmp_path / "in" / f"{name}.mp4", busy(3))
+    out = kfds.build(tmp_path / "mine.toml", root=tmp_path / "in", out=tmp_path / "o").path
+    assert {(s["key"][:5], s["label"]) for s in kfds.Dataset(out, "test", fold=2)} == {
+        ("a-2-1", 1),
+        ("b-2-1", 0),
+    }
+    assert "Ask us." in (out / "README.md").read_text()
+    (tmp_path / "mine.toml").write_text(text + "clases = []")
+    with pytest.raises(kfds.InputError, match="clases"):
+        load_recipe(tmp_path / "mine.toml")
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["x.mp4", "y.MOV", "notes.txt"], [(-1, "train"), (-1, "train")]),
+        (["cat/x.mp4", "dog/deep/y.mp4"], [(0, "train"), (1, "train")]),
+        (["wrap/cat/x.mp4", "wrap/dog/y.mp4"], [(0, "train"), (1, "train")]),
+        (["Train/dog/x.mp4", "validation/cat/y.mp4"], [(1, "train"), (0, "val")]),
+        (["cat/test/x.mp4", "dog/train/y.mp4"], [(0, "test"), (1, "train")]),
+        (["test/x.mp4", "train/dog/y.mp4"], [(-1, "test"), (0, "train")]),
+        (["bus/x.mp4", "train/y.mp4"], [(0, "train"), (1, "train")]),
+        (["10/x.mp4", "2/y.mp4"], [(1, "train"), (0, "train")]),
+    ],
+)
+def test_folder_layouts(tmp_path, names, expected):
+    touch(tmp_path, *names)
+    os.symlink(tmp_path, tmp_path / "loop")
+    assert [(clip.label, *clip.splits) for clip in listed("folder", tmp_path).clips] == expected
+
+
+def test_split_folders_beside_other_folders_are_ambiguous(tmp_path):
+    touch(tmp_path, "train/a/x.mp4", "test/a/y.mp4", "extra/z.mp4")
+    with pytest.raises(kfds.InputError, match="extra"):
+        listed("folder", tmp_path)
+
+
+def test_holdout_keeps_groups_whole_and_is_stable(tmp_path):
+    def sides():
+        return {
+            clip.source: clip.splits[0] for clip in listed("folder", tmp_path, holdout=0.3).clips
+        }
+
+    touch(tmp_path, *(f"{c}/person{g}/{n}.mp4" for c in "ab" for g in range(100) for n in range(2)))
+    before = sides()
+    assert all(side == before[source[:-5] + "0.mp4"] for source, side in before.items())
+    assert Counter(before.values())["test"] / 400 == pytest.approx(0.3, abs=0.08)
+    touch(tmp_path, *(f"a/new{g}/0.mp4" for g in range(50)))
+    assert before.items() <= sides().items()
+
+
+def test_holdout_never_parts_copies_or_ucf_style_siblings(tmp_path):
+    touch(tmp_path, *(f"a/v_Run_g{g:02}_c0{n}.avi" for g in range(20) for n in (1, 2)))
+    touch(tmp_path, *(f"b/{n}.mp4" for n in range(20)))
+    for n in range(20):
+        shutil.copy(tmp_path / f"b/{n}.mp4", tmp_path / f"b/{n} (copy).mp4")
+    sides = {clip.source: clip.splits for clip in listed("folder", tmp_path, holdout=0.5).clips}
+    assert len(set(sides.values())) == 2
+    assert all(
+        side == sides[s.replace(" (copy)", "").replace("c02", "c01")] for s, side in sides.items()
+    )

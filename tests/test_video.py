@@ -1,0 +1,247 @@
+"""Messy video: times, geometry, colour and damage."""
+
+import av
+import numpy as np
+import pytest
+from videos import (
+    busy,
+    decode_with_ffmpeg,
+    ffmpeg,
+    needs_ffmpeg,
+    number_on,
+    numbered,
+    psnr,
+    texture,
+    write_video,
+)
+
+import kfds
+from kfds.errors import VideoError
+
+
+def everything(path, **options):
+    return kfds.select(path, method="all", **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("b-frames.avi", "mpeg4", {"bf": "2"}),
+        ("h264.avi", "libx264", {"bf": "3"}),
+        ("raw.h264", "libx264", {}),
+        ("no-count.mpg", "mpeg2video", {"bf": "2"}),
+        ("late-start.ts", "libx264", {}),
+        ("v.mkv", "libx264", {}),
+        ("v.flv", "flv", {}),
+    ],
+)
+def test_frames_come_in_order_with_even_times(tmp_path, name, codec, options):
+    found = everything(write_video(tmp_path / name, numbered(40), codec, options=options))
+    assert [number_on(frame) for frame in found.frames] == list(range(40))
+    assert found.timestamps == pytest.approx(np.arange(40) / 25, abs=1e-6)
+
+
+def test_a_variable_rate_keeps_its_times(tmp_path):
+    times = [500, 540, 545, 900, 2000, 2040]
+    found = everything(write_video(tmp_path / "v.mkv", numbered(6), times_ms=times))
+    assert found.timestamps == pytest.approx((np.array(times) - 500) / 1000)
+
+
+def test_joined_streams_restart_the_clock_and_change_size(tmp_path):
+    parts = [
+        write_video(tmp_path / f"{n}.ts", busy(30, 48 * n, 64 * n)).read_bytes() for n in (1, 2)
+    ]
+    (tmp_path / "joined.ts").write_bytes(b"".join(parts))
+    found = everything(tmp_path / "joined.ts")
+    assert found.frames.shape == (60, 48, 64, 3)
+    assert found.timestamps == pytest.approx(np.arange(60) / 25, abs=1e-6)
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_the_display_matrix_is_applied(tmp_path, degrees, mirrored):
+    image = texture(48, 64)
+    with av.open(tmp_path / "v.mp4", "w") as container:
+        stream = container.add_stream("libx264", 25, width=64, height=48, options={"crf": "5"})
+        stream.set_display_rotation(degrees, hflip=mirrored)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+        container.mux(stream.encode())
+    expected = np.rot90(image, degrees // 90)[:, :: -1 if mirrored else 1]
+    assert psnr(everything(tmp_path / "v.mp4").frames[0], expected) > 25
+    seen = []
+    kfds.select(
+        tmp_path / "v.mp4",
+        method=kfds.needs(color=True, square=False)(lambda f, k: seen.append(f[0]) or [0]),
+    )
+    assert psnr(seen[0], expected) > 25
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize(
+    ("name", "options", "size"),
+    [
+        ("bt709.mp4", "-vf scale=out_color_matrix=bt709 -colorspace bt709", (96, 64)),
+        ("full.mp4", "-pix_fmt yuvj420p", (96, 64)),
+        ("full.webm", "-vf scale=out_range=pc -color_range pc", (96, 64)),
+        ("ten.mp4", "-pix_fmt yuv420p10le", (96, 64)),
+        ("twelve.mkv", "-c:v ffv1 -pix_fmt yuv444p12le", (96, 64)),
+        ("odd.mkv", "-c:v ffv1 -vf scale=95:63", (95, 63)),
+        ("grey.mkv", "-c:v ffv1 -pix_fmt gray", (96, 64)),
+        ("rgb.avi", "-c:v rawvideo -pix_fmt bgr24", (96, 64)),
+        ("wide.mp4", "-vf setsar=2", (192, 64)),
+        ("palette.gif", "-vf split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none", (96, 64)),
+    ],
+)
+def test_pictures_agree_with_the_ffmpeg_command(tmp_path, name, options, size):
+    (tmp_path / "in").mkdir()
+    video = tmp_path / "in" / name
+    ffmpeg("-i", write_video(tmp_path / "v.mp4", busy(4, 64, 96)), *options.split(), video)
+    out = kfds.build(
+        "folder", root=video.parent, out=tmp_path / "o", ratio=1, quality=98, workers=1
+    ).path
+    frames, expected = kfds.Dataset(out)[0]["frames"], decode_with_ffmpeg(video, *size)
+    assert frames.shape == expected.shape
+    assert psnr(frames, expected) > (28 if name.endswith("gif") else 33)  # its bands are sharp
+
+
+@needs_ffmpeg
+def test_cover_art_sound_odd_tags_and_edit_lists(tmp_path):
+    video = write_video(tmp_path / "v.mp4", numbered(50))
+    ffmpeg("-f", "lavfi", "-i", "color=red:size=640x480", "-frames:v", 1, tmp_path / "cover.jpg")
+    cover = (
+        "-i",
+        tmp_path / "cover.jpg",
+        "-map",
+        0,
+        "-map",
+        1,
+        "-c",
+        "copy",
+        "-disposition:v:0",
+        "attached_pic",
+    )
+    ffmpeg(
+        *cover[:2], "-i", video, *cover[2:], "-metadata", "title=caf\udce9", tmp_path / "art.mp4"
+    )
+    assert len(everything(tmp_path / "art.mp4").frame_indices) == 50
+    ffmpeg("-ss", 0.4, "-i", video, "-c", "copy", tmp_path / "edited.mp4")
+    edited = everything(tmp_path / "edited.mp4")
+    assert (number_on(edited.frames[0]), edited.timestamps[0], edited.num_frames) == (10, 0, 40)
+    ffmpeg(
+        "-i",
+        video,
+        "-f",
+        "lavfi",
+        "-i",
+        "sine=duration=5",
+        "-c:v",
+        "copy",
+        tmp_path / "long-sound.mkv",
+    )
+    assert everything(tmp_path / "long-sound.mkv").num_frames == 50
+    ffmpeg("-f", "lavfi", "-i", "sine=duration=1", tmp_path / "sound.mp4")
+    with pytest.raises(VideoError, match="sound only"):
+        everything(tmp_path / "sound.mp4")
+
+
+@needs_ffmpeg
+def test_hdr_is_tone_mapped(tmp_path):
+    sdr = write_video(tmp_path / "v.mp4", busy(2, 64, 96) // 2 + 40)
+    to_pq = "zscale=tin=bt709:pin=bt709:min=470bg:t=smpte2084:p=bt2020:m=2020_ncl:npl=203,format=yuv420p10le"
+    tags = "-color_trc", "smpte2084", "-color_primaries", "bt2020", "-colorspace", "bt2020nc"
+    ffmpeg("-i", sdr, "-vf", to_pq, *tags, "-crf", 5, tmp_path / "hdr.mp4")
+
+    def saturation(frames):
+        return np.mean(np.ptp(frames, axis=-1) / frames.max(axis=-1))
+
+    original, mapped = everything(sdr).frames, everything(tmp_path / "hdr.mp4").frames
+    washed_out = decode_with_ffmpeg(tmp_path / "hdr.mp4", 96, 64)
+    assert saturation(washed_out) < 0.6 * saturation(original)
+    assert saturation(mapped) == pytest.approx(saturation(original), rel=0.25)
+
+
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.9])
+@pytest.mark.parametrize("name", ["v.avi", "v.mkv", "v.mp4", "v.flv", "front.mp4"])
+def test_a_truncated_file_never_passes(tmp_path, name, share):
+    path = write_video(tmp_path / name, busy(100, 96, 128))
+    if name == "front.mp4":  # with its index first, the cut file still opens
+        path = tmp_path / "moved.mp4"
+        with (
+            av.open(tmp_path / name) as old,
+            av.open(path, "w", options={"movflags": "faststart"}) as new,
+        ):
+            stream = new.add_stream_from_template(old.streams.video[0])
+            for packet in (packet for packet in old.demux() if packet.size):
+                packet.stream = stream
+                new.mux(packet)
+    data = path.read_bytes()
+    path.write_bytes(data[: int(share * len(data))])
+    with pytest.raises(VideoError, match=r"truncated|damaged"):
+        everything(path)
+
+
+def test_an_avi_cut_between_packets_is_noticed(tmp_path):
+    path = write_video(tmp_path / "v.avi", busy(50))
+    data = path.read_bytes()
+    path.write_bytes(data[: data.index(b"00dc", len(data) // 2)])
+    with pytest.raises(VideoError, match="promises 50 frames"):
+        everything(path)
+
+
+def test_damage_costs_only_the_clips_that_reach_it(tmp_path):
+    path = write_video(tmp_path / "v.avi", busy(100, 96, 128))
+    data = bytearray(path.read_bytes())
+    start = data.index(b"00dc", len(data) * 6 // 10) + 40
+    data[start : start + 60] = bytes(60)
+    path.write_bytes(data)
+    (tmp_path / "t.csv").write_text("path,start,end\nv.avi,0,1\nv.avi,1,4\n")
+    result = kfds.build(tmp_path / "t.csv", out=tmp_path / "a")
+    assert len(kfds.Dataset(result.path)) == 1 and "damaged" in result.failures[0].reason
+    kept = kfds.build(tmp_path / "t.csv", out=tmp_path / "b", keep_damaged=True)
+    assert not kept.failures and "clips that come from damaged sources: 1" in kept.summary
+
+
+def test_a_frame_over_the_pixel_limit_is_refused(videos, tmp_path):
+    with pytest.raises(kfds.BuildError, match="--max-pixels"):
+        kfds.build("folder", root=videos, out=tmp_path / "o", max_pixels=1000, limit=1)
+
+
+def test_decord_numbers_the_frames_and_is_recorded(videos, tmp_path):
+    decord = pytest.importorskip("decord")
+    data = kfds.Dataset(
+        kfds.build("folder", root=videos, out=tmp_path / "o", decoder="decord", limit=2).path
+    )
+    assert "decord" in data.manifest.header.versions
+    for row, sample in zip(data.manifest, data, strict=True):
+        reader = decord.VideoReader(str(videos / row.source))
+        assert row.num_frames == len(reader)
+        assert psnr(sample["frames"], reader.get_batch(row.frame_indices).asnumpy()) > 27
+
+
+@needs_ffmpeg
+def test_real_odd_files(real, tmp_path):
+    result = kfds.build(
+        "folder", root=real / "odd", out=tmp_path / "o", frames=3, size=128, quality=95
+    )
+    assert [failure.source for failure in result.failures] == ["long_edit_list_audioonly.mp4"]
+    data = kfds.Dataset(result.path)
+    for row, sample in zip(data.manifest, data, strict=True):
+        expected = decode_with_ffmpeg(real / "odd" / row.source, row.width, row.height)
+        assert row.num_frames == len(expected), row.source
+        if "hdr" not in row.source:  # this ffmpeg command does not tone-map
+            assert psnr(sample["frames"], expected[row.frame_indices]) > 24, row.source
+        shown = ffmpeg(
+            "-i",
+            real / "odd" / row.source,
+            "-frames:v",
+            1,
+            "-vf",
+            "scale=iw*sar:ih",
+            "-c:v",
+            "ppm",
+            "-f",
+            "rawvideo",
+            "-",
+        )
+        width, height = map(int, shown.split()[1:3])
+        assert row.width / row.height == pytest.approx(width / height, rel=0.01), row.source

@@ -1,0 +1,85 @@
+"""Generated videos, and independent ways to read them."""
+
+import shutil
+import subprocess
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+import pytest
+
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg command")
+BITS = 16
+
+
+def write_video(path, frames, codec=None, fps=25, pix_fmt="yuv420p", times_ms=None, options=None):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    codec = codec or ("mpeg4" if path.suffix == ".avi" else "libx264")
+    defaults = {"crf": "12", "preset": "veryfast"} if codec == "libx264" else {"qmax": "3"}
+    frames = iter(frames)
+    first = next(frames)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, fps, options=defaults | (options or {}))
+        stream.height, stream.width = first.shape[:2]
+        stream.pix_fmt, stream.codec_context.thread_count = pix_fmt, 1
+        if times_ms is not None:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        for number, image in enumerate(chain([first], frames)):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")
+            frame = frame.reformat(format=pix_fmt, threads=1)
+            if times_ms is not None:
+                frame.pts, frame.time_base = times_ms[number], Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def texture(height, width, seed=0, cells=6):
+    coarse = np.random.default_rng(seed).integers(0, 256, (cells, cells, 3), np.uint8)
+    return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+
+
+def busy(count, height=48, width=64, seed=0):
+    """A colourful pan at a changing speed."""
+    shifts = np.cumsum(np.random.default_rng(seed).integers(1, 6, count))
+    image = texture(height, width, seed)
+    return np.stack([np.roll(image, shift, axis=1) for shift in shifts])
+
+
+def numbered(count):
+    """Frames that show their own number, in binary."""
+    for number in range(count):
+        bits = (number >> np.arange(BITS) & 1).astype(np.uint8).reshape(4, 4) * 255
+        yield np.dstack([np.kron(bits, np.ones((8, 8), np.uint8))] * 3)
+
+
+def number_on(frame):
+    return int((frame[4::8, 4::8, 1].ravel() > 127) @ (1 << np.arange(BITS)))
+
+
+def decode_with_opencv(path):
+    capture, frames = cv2.VideoCapture(str(path)), []
+    while (frame := capture.read()[1]) is not None:
+        frames.append(frame[..., ::-1])
+    return np.stack(frames)
+
+
+def ffmpeg(*arguments):
+    command = ["ffmpeg", "-v", "error", "-nostdin", "-y", *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True).stdout
+
+
+def decode_with_ffmpeg(path, width, height):
+    scale = f"scale={width}:{height}:flags=area+accurate_rnd+full_chroma_int"
+    raw = ffmpeg(
+        "-i", path, "-an", "-vsync", "0", "-vf", scale, "-pix_fmt", "rgb24", "-f", "rawvideo", "-"
+    )
+    return np.frombuffer(raw, np.uint8).reshape(-1, height, width, 3)
+
+
+def psnr(first, second):
+    return 10 * np.log10(255**2 / max(np.mean((first.astype(float) - second) ** 2), 1e-9))
