@@ -9,13 +9,15 @@ from pathlib import Path
 from peers import PEERS as PEER_NAMES
 from timing import KFDS, PEERS, measure, race, ratio
 
+DEFAULT_PEERS = ["decode", "floor", "script", "ffmpeg"]
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos")
     parser.add_argument("--methods", nargs="+", default=["norm_rows"], help="at default budgets")
     parser.add_argument("--frames", help="build with this budget instead")
-    parser.add_argument("--peers", nargs="+", default=list(PEER_NAMES), choices=PEER_NAMES)
+    parser.add_argument("--peers", nargs="+", default=DEFAULT_PEERS, choices=PEER_NAMES)
     parser.add_argument("--workers", default="2")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()

@@ -1,6 +1,7 @@
 """What kfds is measured against: `python peers.py NAME VIDEOS OUT WORKERS`.
 
-Each keeps half of the frames as JPEG of quality 85, with the shorter side capped at 256.
+The floor, the script and ffmpeg keep half of the frames as JPEG of quality 85, with the shorter
+side capped at 256.
 """
 
 import subprocess
@@ -91,7 +92,22 @@ def ffmpeg(path, out):
     subprocess.run([*command, "-threads", "1", "-q:v", "2", "-f", "mjpeg", out], check=True)
 
 
-PEERS = {"decode": decode, "floor": floor, "script": script, "ffmpeg": ffmpeg}
+def plain_template(path, out):
+    """action_template on OpenCV's matching and scikit-image's SSIM; it stores nothing."""
+    import cv2
+    from plain import action_template
+
+    cv2.setNumThreads(1)
+    action_template([frame.to_ndarray(format="rgb24", threads=1) for frame in decoded(path)], 16)
+
+
+PEERS = {
+    "plain_template": plain_template,
+    "decode": decode,
+    "floor": floor,
+    "script": script,
+    "ffmpeg": ffmpeg,
+}
 
 
 def run_one(peer, out, numbered):

@@ -4,8 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from kfds.errors import BuildError, InputError, KfdsError, MethodError
-
-__version__ = "0.1.0"
+from kfds.version import __version__
 
 if TYPE_CHECKING:
     from kfds.loading.dataset import Dataset
@@ -21,6 +20,7 @@ __all__ = [
     "InputError",
     "KfdsError",
     "MethodError",
+    "__version__",
     "build",
     "collate",
     "needs",

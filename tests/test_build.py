@@ -191,7 +191,8 @@ def test_list_shows_every_method_and_recipe(cli):
 
 def test_help_and_build_import_nothing_heavy(videos, tmp_path):
     script = (
-        "import sys, kfds.cli; kfds.cli.make_parser().format_help(); assert 'numpy' not in sys.modules\n"
+        "import sys, kfds.cli\nkfds.cli.make_parser().format_help()\n"
+        "assert 'numpy' not in sys.modules\n"
         f"kfds.build('folder', root={str(videos)!r}, out={str(tmp_path / 'o')!r})\n"
         "assert not {'torch', 'webdataset', 'pandas'} & set(sys.modules)"
     )

@@ -65,7 +65,8 @@ def host(tmp_path, monkeypatch):
         server.body = zip_of({"a/1.mp4": video, "b/2.mp4": video, "padding": padding})
         server.status, server.cuts, server.starts, server.ranges = None, [], [], True
         (tmp_path / "recipe.toml").write_text(
-            f'layout = "folder"\nterms = "Research only."\n[[downloads]]\nsize = {len(server.body)}\n'
+            f'layout = "folder"\nterms = "Research only."\n'
+            f"[[downloads]]\nsize = {len(server.body)}\n"
             f'url = "http://127.0.0.1:{server.server_port}/videos.zip"\n'
             f'sha256 = "{hashlib.sha256(server.body).hexdigest()}"\n'
         )

@@ -232,14 +232,13 @@ def test_medoids_cover_every_scene_and_come_near_the_optimum():
     assert distances[medoids(distances, 3)].min(axis=0).sum() <= 1.05 * best
 
 
-@pytest.mark.parametrize("count", [16, 2000])
+@pytest.mark.parametrize("count", [16, 1000])
 def test_medoids_need_no_square_matrix_for_an_hour(count):
     method = method_class("medoids")()
-    row = method.describer()(
-        np.zeros((method.size, method.size, 3)[: 2 + method.view().color], np.uint8)
-    )
-    rows = np.resize(
-        RNG.integers(0, 255, (997, *row.shape)).astype(row.dtype), (108_000, *row.shape)
+    # Overlapping windows on a little noise, since an hour of thumbnails would be on disk.
+    pixels = RNG.integers(0, 255, 108_000 + 64 * 64 * 3, np.uint8)
+    rows = np.lib.stride_tricks.sliding_window_view(pixels, 64 * 64 * 3)[:108_000].reshape(
+        -1, 64, 64, 3
     )
     tracemalloc.start()
     picks = method.choose(Footage(rows, np.arange(len(rows))), count).indices

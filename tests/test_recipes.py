@@ -120,7 +120,8 @@ def test_mmac_clips_begin_and_end_on_the_right_frames(real, tmp_path):
 def test_kth_ranges_overlap_and_its_damaged_source_builds_cleanly(tmp_path):
     (tmp_path / "00sequences.txt").write_text(
         "Some prose.\r\nTraining:   person11, 12\r\n\r\n"
-        "person01_boxing_d4\t\tframes\t1-20, 41-90, 15-30\r\nperson13_handclapping_d3\t*missing*\r\n"
+        "person01_boxing_d4\t\tframes\t1-20, 41-90, 15-30\r\n"
+        "person13_handclapping_d3\t*missing*\r\n"
     )
     video = write_video(tmp_path / "person01_boxing_d4_uncomp.avi", numbered(90))
     data = video.read_bytes()
@@ -187,7 +188,8 @@ def test_missing_lists_are_named(tmp_path):
 
 
 def test_a_users_recipe_works_like_a_built_in_one(tmp_path):
-    text = 'layout = "named"\nclasses = ["b", "a"]\ntemplate = "{stem}-{group}-{clip}"\ngroups = 2\nterms = "Ask us."\n'
+    text = 'layout = "named"\nclasses = ["b", "a"]\n'
+    text += 'template = "{stem}-{group}-{clip}"\ngroups = 2\nterms = "Ask us."\n'
     (tmp_path / "mine.toml").write_text(text)
     for name in ("a-1-1", "a-2-1", "b-1-1", "b-2-1"):
         write_video(tmp_path / "in" / f"{name}.mp4", busy(3))

@@ -147,7 +147,8 @@ def test_cover_art_sound_odd_tags_and_edit_lists(tmp_path):
 @needs_ffmpeg
 def test_hdr_is_tone_mapped(tmp_path):
     sdr = write_video(tmp_path / "v.mp4", busy(2, 64, 96) // 2 + 40)
-    to_pq = "zscale=tin=bt709:pin=bt709:min=470bg:t=smpte2084:p=bt2020:m=2020_ncl:npl=203,format=yuv420p10le"
+    to_pq = "zscale=tin=bt709:pin=bt709:min=470bg"
+    to_pq += ":t=smpte2084:p=bt2020:m=2020_ncl:npl=203,format=yuv420p10le"
     tags = "-color_trc", "smpte2084", "-color_primaries", "bt2020", "-colorspace", "bt2020nc"
     ffmpeg("-i", sdr, "-vf", to_pq, *tags, "-crf", 5, tmp_path / "hdr.mp4")
 

@@ -132,7 +132,7 @@ class Study:
         common: set[str],
         qualities: list[Quality],
     ) -> Result:
-        tests = []
+        tests: list[dict[str, Any]] = []
         for config in grid:
             self._say(f"training {cell.name}, fold {config.fold}, seed {config.seed}")
             run = Run(self.folder / "runs" / cell.name / f"fold{config.fold}-seed{config.seed}")

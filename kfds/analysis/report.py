@@ -18,9 +18,9 @@ from kfds.arrays import Array, Pixels, centres
 from kfds.errors import InputError, check_whole
 from kfds.loading.stored import fetch
 from kfds.pipeline.single import Source
-from kfds.sources.clip import draw
 from kfds.sources.gather import Access
 from kfds.sources.locate import locate
+from kfds.sources.subsets import in_turns
 from kfds.store.header import SPLITS
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
@@ -77,14 +77,8 @@ def write_report(
 
 
 def _sample(manifest: Manifest, count: int) -> list[Row]:
-    """A seeded sample that takes from each class in turn."""
-    labels, keys = manifest.column("label"), manifest.column("key")
-    taken: Counter[int] = Counter()
-    turns = []
-    for number in sorted(range(len(keys)), key=lambda number: draw(0, keys[number])):
-        turns.append((taken[labels[number]], len(turns), number))
-        taken[labels[number]] += 1
-    return [manifest[number] for *_, number in sorted(turns)[:count]]
+    keys, labels = manifest.column("key"), manifest.column("label")
+    return [manifest[number] for number in in_turns(keys, labels, seed=0)[:count]]
 
 
 def _videos(manifest: Manifest, rows: list[Row], root: str) -> dict[str, Source]:
@@ -114,7 +108,7 @@ def _class_table(manifest: Manifest) -> list[tuple[str, Counter[str]]]:
 def _shown(manifest: Manifest, row: Row, video: Source | None) -> Shown:
     def along(seconds: Array | list[float]) -> Array:
         share = (np.asarray(seconds) - row.start_seconds) / max(row.duration_seconds, 1e-9)
-        return np.round(1000 * share, 1)
+        return np.asarray(np.round(1000 * share, 1))
 
     marks, count = along(row.timestamps), len(row.timestamps)
     positions = centres(count, min(count, STRIP_FRAMES))

@@ -46,7 +46,9 @@ class Result:
     def quality(self) -> Quality:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # single keyframes have no redundancy
-            return Quality(*np.nanmean(self.qualities or [[np.nan] * 3], axis=0).tolist())
+            return Quality(
+                *np.nanmean(self.qualities or [Quality(np.nan, np.nan, np.nan)], axis=0).tolist()
+            )
 
 
 def write_results(folder: Path, results: list[Result]) -> str:
@@ -129,7 +131,7 @@ def _csv_rows(results: list[Result], differences: Differences) -> list[tuple[obj
 
 def _table_rows(results: list[Result], differences: Differences) -> list[tuple[str, ...]]:
     names = "method", "budget", "frames", "accuracy", "F1", f"vs {BASELINE} (95%)"
-    rows = [(*names, *Quality._fields, "bytes/clip", "ms/clip")]
+    rows: list[tuple[str, ...]] = [(*names, *Quality._fields, "bytes/clip", "ms/clip")]
     for r in results:
         d = differences.get(r.cell)
         rows.append(

@@ -7,9 +7,9 @@ from argparse import SUPPRESS
 from collections.abc import Sequence
 from importlib import import_module
 
-from kfds import __version__
 from kfds.cli.parser import Parser
 from kfds.errors import KfdsError
+from kfds.version import __version__
 
 COMMANDS = (
     "build",

@@ -53,8 +53,8 @@ def parameter(text: str) -> tuple[str, Any]:
 class Listed(Action):
     """Takes a list with spaces or commas between its items."""
 
-    def __init__(self, *args: Any, item: Callable[[str], Any] = str, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs | {"nargs": "+"})
+    def __init__(self, item: Callable[[str], Any] = str, **options: Any) -> None:
+        super().__init__(nargs="+", **options)
         self.item = item
 
     def __call__(

@@ -7,12 +7,13 @@ from typing import Any
 
 import msgspec
 
-from kfds import __version__, extras, locations
+from kfds import extras, locations
 from kfds.errors import InputError, check_choice, check_positive, check_whole
 from kfds.selection.budget import option_name
 from kfds.selection.registry import Selector
 from kfds.store.header import Settings
 from kfds.text import slug
+from kfds.version import __version__
 from kfds.video import DECODERS
 
 STORAGE_OPTIONS = ("size", "format", "quality", "shard_size")

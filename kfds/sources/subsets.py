@@ -38,14 +38,20 @@ def keep_classes(listing: Listing, wanted: Sequence[str]) -> None:
 
 def limited(clips: list[Clip], limit: int, seed: int) -> list[Clip]:
     """A seeded sample that takes from each class, and each split of fold 1, in turn."""
-    taken: Counter[tuple[int, str]] = Counter()
-    turns: dict[str, tuple[int, bool, int]] = {}
-    for clip in sorted(clips, key=lambda clip: draw(seed, clip.key)):
-        stratum = clip.label, clip.splits[0]
-        turns[clip.key] = taken[stratum], clip.splits[0] != "train", len(turns)
-        taken[stratum] += 1
-    chosen = set(sorted(turns, key=turns.__getitem__)[:limit])
-    return [clip for clip in clips if clip.key in chosen]
+    strata = [(clip.label, clip.splits[0]) for clip in clips]
+    order = in_turns([clip.key for clip in clips], strata, seed)
+    return [clips[number] for number in sorted(order[:limit])]
+
+
+def in_turns(keys: Sequence[str], strata: Sequence[Hashable], seed: int) -> list[int]:
+    """The items' numbers in a seeded order: one of each stratum, then a second of each, ..."""
+    shuffled = sorted(range(len(keys)), key=lambda number: draw(seed, keys[number]))
+    taken: Counter[Hashable] = Counter()
+    turns = {}
+    for number in shuffled:
+        turns[number] = taken[strata[number]]
+        taken[strata[number]] += 1
+    return sorted(shuffled, key=turns.__getitem__)
 
 
 def hold_out(clips: list[Clip], share: float, seed: int) -> None:

@@ -14,8 +14,8 @@ LUMA_WEIGHTS = (0.299, 0.587, 0.114)
 
 
 def pick_device(name: str | None) -> torch.device:
-    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
-    name = name or next((kind for kind, is_there in present.items() if is_there()), "cpu")
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    name = name or next((kind for kind, is_there in present.items() if is_there), "cpu")
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:
@@ -34,13 +34,14 @@ class Extractor:
             known = timm.get_pretrained_cfg(backbone.name)
             if known and known.fixed_input_size:
                 options["img_size"] = backbone.image_size
-            model = timm.create_model(backbone.name, pretrained=True, num_classes=0, **options)
+            model: Any = timm.create_model(backbone.name, pretrained=True, num_classes=0, **options)
         except Exception as error:  # an unknown name, no network, the wrong file, ...
             raise InputError(
                 f"Cannot load the backbone {backbone.name} ({' '.join(str(error).split())[:300]}): "
                 "--backbone takes a timm model name, and --weights a local file of its weights."
             ) from error
-        self.model: Any = model.eval().to(device)
+        self.model: Any = model
+        self.model.eval().to(device)
         if device.type != "mps":
             self.model.to(memory_format=torch.channels_last)
         self.mean, self.std = (

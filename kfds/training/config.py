@@ -108,7 +108,8 @@ def make_config(
     stated = PRESETS.get(preset or "", {})
     model = model or stated.get("model", "resnet-lstm")
     check_choice("--model", model, MODELS)
-    values = MODELS[model] | stated | options | {"model": model, "preset": preset}
+    values: dict[str, Any] = {"model": model, "preset": preset}
+    values = MODELS[model] | stated | options | values
     if (preset, model) == ("norm-of-rows", "resnet-lstm"):
         values = values | PAPER_HEAD | options
     if backbone:

@@ -61,7 +61,7 @@ class Fit:
             batches = self.sequences.batches(self.train, config.batch_size, torch.device("cpu"))
             head.standardize_on(features for _, features in batches)
         history = self.history
-        next_save = time.monotonic() + MIN_SECONDS_BETWEEN_CHECKPOINTS
+        self.saved_at, self.saving_seconds = time.monotonic(), 0.0
         with bar(epochs, "training", "epoch", progress, len(history.epochs)) as shown:
             while len(history.epochs) < epochs:
                 if config.patience and len(history.epochs) - history.best_epoch >= config.patience:
@@ -69,11 +69,8 @@ class Fit:
                 self._validate({"train_loss": self._train_epoch(len(history.epochs))})
                 shown.set_postfix(history.epochs[-1], refresh=False)
                 shown.update()
-                if (now := time.monotonic()) >= next_save:
+                if self._checkpoint_is_due():
                     self._save()
-                    # A head of a hundred million weights must not spend its time being saved.
-                    pause = max(MIN_SECONDS_BETWEEN_CHECKPOINTS, 10 * (time.monotonic() - now))
-                    next_save = now + pause
         if self.best:
             head.load_state_dict(self.best)
         return history
@@ -114,7 +111,13 @@ class Fit:
             history.best_loss, history.best_epoch = entry["val_loss"], len(history.epochs)
             self.best = {name: value.clone() for name, value in self.head.state_dict().items()}
 
+    def _checkpoint_is_due(self) -> bool:
+        """A head of a hundred million weights must not spend its time being saved."""
+        pause = max(MIN_SECONDS_BETWEEN_CHECKPOINTS, 10 * self.saving_seconds)
+        return time.monotonic() - self.saved_at >= pause
+
     def _save(self) -> None:
+        started = time.monotonic()
         parts = {"head": self.head.state_dict(), "best": self.best}
         parts |= {str(n): state for n, state in self.optimizer.state_dict()["state"].items()}
         tensors = {
@@ -124,6 +127,8 @@ class Fit:
             if value is not None
         }
         save_tensors(self.checkpoint, tensors, {"history": json.dumps(asdict(self.history))})
+        self.saved_at = time.monotonic()
+        self.saving_seconds = self.saved_at - started
 
     def _restore(self) -> None:
         parts: dict[str, dict[str, Tensor]] = defaultdict(dict)

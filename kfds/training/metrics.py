@@ -19,7 +19,7 @@ def score(examples: Sequence[Example], probabilities: Array, classes: list[str])
     ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, :5]
     tops = [[classes[number] for number in row] for row in ranked]
     pairs = [(example.truth, top[0]) for example, top in zip(examples, tops, strict=True)]
-    actual, predicted = (Counter(names) for names in zip(*pairs, strict=True))
+    actual, predicted = Counter(truth for truth, _ in pairs), Counter(top[0] for top in tops)
     hits = Counter(truth for truth, guess in pairs if truth == guess)
     per_class = {
         name: {

@@ -14,13 +14,13 @@ from msgspec import Struct
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from kfds import __version__
 from kfds.errors import InputError
 from kfds.locations import Place, check_new_folder, sha256
 from kfds.store.header import Settings
 from kfds.training.config import Config
 from kfds.training.examples import Example
 from kfds.training.heads import Head
+from kfds.version import __version__
 
 RUN_VERSION = 1
 SETTINGS = "settings.json"

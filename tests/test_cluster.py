@@ -1,0 +1,100 @@
+"""Ray, and S3 as root and output."""
+
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+from conftest import contents, wait_for
+
+import kfds
+
+
+@pytest.fixture(autouse=True)
+def ray_on_loopback_only(monkeypatch, tmp_path_factory):
+    """Without this file in the home folder, Ray's head asks cloud metadata hosts where it runs."""
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # 127.0.0.1 as the node's address
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+
+
+def downloaded(s3, folder):
+    return {path.removeprefix(f"{folder}/"): s3.cat_file(path) for path in s3.find(folder)}
+
+
+def files(folder):
+    return {name: data for name, data in contents(folder).items() if data}
+
+
+def test_s3_as_root_and_output_gives_the_local_bytes_with_either_engine(s3, videos, dataset, cli):
+    s3.put(f"{videos}/", "bucket/videos", recursive=True)
+    build = "build", "folder", "--root", "s3://bucket/videos", "--shard-size", "4", "--out"
+    for _ in range(2):
+        assert cli(*build, "s3://bucket/local").status == 0
+        assert downloaded(s3, "bucket/local") == files(dataset)
+    assert cli("verify", "s3://bucket/local").status == 0
+    on_ray = [sys.executable, "-m", "kfds", *build, "s3://bucket/ray", "--engine", "ray"]
+    subprocess.run(on_ray, check=True, timeout=200)
+    assert downloaded(s3, "bucket/ray") == files(dataset)
+
+
+def test_a_foreign_or_leased_prefix_is_refused(s3, videos):
+    s3.pipe_file("bucket/theirs/data.bin", b"x")
+    with pytest.raises(kfds.InputError, match="holds other files"):
+        kfds.build("folder", root=videos, out="s3://bucket/theirs", overwrite=True)
+    s3.pipe_file("bucket/leased/.kfds/lock", f"{time.time()} another-machine".encode())
+    with pytest.raises(kfds.InputError, match="Another build"):
+        kfds.build("folder", root=videos, out="s3://bucket/leased")
+    s3.pipe_file("bucket/leased/.kfds/lock", f"{time.time() - 100} another-machine".encode())
+    assert len(kfds.Dataset(kfds.build("folder", root=videos, out="s3://bucket/leased").path)) == 12
+
+
+def test_ray_survives_the_loss_of_one_of_two_nodes(videos, tmp_path, monkeypatch):
+    from ray.cluster_utils import Cluster
+
+    (tmp_path / "stalling.py").write_text(
+        "import os, time\n"
+        "def first(frames, k):\n"
+        "    if 'DOOMED' in os.environ:\n"
+        "        open(os.environ['DOOMED'], 'w').close()\n"
+        "        time.sleep(100)\n"
+        "    return range(k)\n"
+    )
+    node = {"num_cpus": 1, "object_store_memory": 100_000_000, "node_ip_address": "127.0.0.1"}
+    quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
+    cluster = Cluster(
+        True, head_node_args=node | {"include_dashboard": False, "_system_config": quick}
+    )
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("DOOMED", str(tmp_path / "busy"))
+            doomed = cluster.add_node(**node)
+        build = [
+            sys.executable,
+            "-m",
+            "kfds",
+            "build",
+            "folder",
+            "--root",
+            videos,
+            "--shard-size",
+            "3",
+        ]
+        build += ["--method", "stalling:first", "--out"]
+        environment = os.environ | {"RAY_ADDRESS": cluster.address}
+        with subprocess.Popen(
+            [*build, "ray", "--engine", "ray"], cwd=tmp_path, env=environment
+        ) as process:
+            try:
+                wait_for((tmp_path / "busy").exists, 100)
+                cluster.remove_node(doomed, allow_graceful=False)
+                assert process.wait(150) == 0
+            finally:
+                process.kill()
+    finally:
+        cluster.shutdown()
+    subprocess.run([*build, "local"], cwd=tmp_path, check=True)
+    assert contents(tmp_path / "ray") == contents(tmp_path / "local")

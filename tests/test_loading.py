@@ -1,0 +1,262 @@
+"""Both loaders, and export."""
+
+import json
+import os
+import pickle
+import random
+import subprocess
+import sys
+from collections import Counter
+from types import SimpleNamespace
+
+import cv2
+import msgpack
+import numpy as np
+import pytest
+import simplejpeg
+from conftest import free_port
+from hypothesis import given
+from hypothesis import strategies as st
+from videos import busy, number_on, numbered, psnr, write_video
+
+import kfds
+from kfds.arrays import parts
+from kfds.store.shard import jpeg_ranges, list_item, list_prefix
+
+
+def same(first, second):
+    return first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)
+
+
+def keys(samples):
+    return [sample["key"] for sample in samples]
+
+
+@pytest.fixture(scope="module", params=["jpeg", "mp4"])
+def counting(request, tmp_path_factory):
+    """One clip that keeps frames 1, 3, ... 39."""
+    folder = tmp_path_factory.mktemp("counting")
+    write_video(folder / "in" / "v.mp4", numbered(40))
+    return kfds.build(
+        "folder", root=folder / "in", out=folder / "o", method="uniform", format=request.param
+    ).path
+
+
+def test_frames_come_one_from_each_equal_part(counting):
+    def shown(**options):
+        sample = kfds.Dataset(counting, **options)[0]
+        assert [number_on(frame) for frame in sample["frames"]] == sample["frame_indices"].tolist()
+        assert sample["timestamps"] == pytest.approx(sample["frame_indices"] / 25)
+        return sample["frame_indices"].tolist()
+
+    assert shown() == list(range(1, 40, 2))
+    assert shown(frames=4) == [5, 15, 25, 35]
+    assert shown(frames=40) == sorted(shown() * 2)
+    random.seed(0)
+    draws = np.array([shown(frames=4, sampling="random") for _ in range(40)])
+    assert (draws // 10 == range(4)).all() and len(np.unique(draws)) == 20
+    assert same(next(iter(kfds.stream(counting, frames=3))), kfds.Dataset(counting, frames=3)[0])
+
+
+@given(st.integers(1, 60), st.integers(1, 60))
+def test_parts_are_ordered_and_cover_the_clip(length, count):
+    flat = [index for part in parts(length, count) for index in part]
+    assert all(parts(length, count)) and flat == sorted(flat) and set(flat) == set(range(length))
+
+
+@given(st.lists(st.sampled_from([1, 255, 256, 65535, 65536]), min_size=1, max_size=20))
+def test_byte_ranges_follow_msgpack(sizes):
+    blobs = [bytes([number]) * size for number, size in enumerate(sizes)]
+    member = list_prefix(len(blobs)) + b"".join(map(list_item, blobs))
+    row = SimpleNamespace(offset=0, frame_sizes=sizes)
+    assert [member[a:b] for a, b in jpeg_ranges(row)] == blobs == msgpack.unpackb(member)
+
+
+@pytest.mark.parametrize("size", [16, 100, 300])
+def test_size_scales_and_centre_crops(tmp_path, size):
+    frames = busy(2, 120, 200)
+    write_video(tmp_path / "in" / "v.mp4", frames)
+    out = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o").path
+    sample = kfds.Dataset(out, size=size, transform=lambda frames: frames[0])[0]
+    expected = cv2.resize(frames[0, :, 40:160], (size, size), interpolation=cv2.INTER_AREA)
+    assert psnr(sample["frames"], expected) > 22
+
+
+def test_only_the_returned_frames_are_decoded(dataset, monkeypatch):
+    calls, decode = [], simplejpeg.decode_jpeg
+    monkeypatch.setattr(
+        simplejpeg, "decode_jpeg", lambda *a, **k: calls.append(1) or decode(*a, **k)
+    )
+    assert len(kfds.Dataset(dataset, frames=3)[-1]["frames"]) == len(calls) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "allowed"),
+    [
+        ({"split": "tset"}, "train, val"),
+        ({"fold": 2}, "1 to 1"),
+        ({"frames": 0}, "at least 1"),
+        ({"sampling": "x"}, "random"),
+    ],
+)
+def test_wrong_arguments_say_what_is_allowed(dataset, options, allowed):
+    with pytest.raises(kfds.InputError, match=allowed):
+        kfds.Dataset(dataset, **options)
+
+
+def test_collate_pads_in_time(dataset):
+    samples = list(kfds.Dataset(dataset, "test"))
+    batch = kfds.collate(samples)
+    assert batch["key"] == keys(samples) and batch["frames"].shape == (3, 22, 48, 64, 3)
+    for frames, length, sample in zip(batch["frames"], batch["lengths"], samples, strict=True):
+        assert np.array_equal(frames[:length], sample["frames"]) and not frames[length:].any()
+
+
+def test_loading_needs_no_torch(dataset):
+    script = (
+        "import sys; sys.modules['torch'] = None; import kfds\n"
+        f"path = {str(dataset)!r}\n"
+        "batch = kfds.collate([*kfds.stream(path, shuffle=True), kfds.Dataset(path)[0]])\n"
+        "print(type(batch['frames']).__name__, len(batch['key']))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "ndarray 13\n"
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_dataset_under_a_dataloader_and_distributed_sampler(dataset, context):
+    from torch.utils.data import DataLoader, DistributedSampler
+
+    data = kfds.Dataset(dataset, frames=4)
+    sampler = DistributedSampler(data, num_replicas=2, rank=1, shuffle=False)
+    (batch,) = DataLoader(data, 6, sampler=sampler, num_workers=1, multiprocessing_context=context)
+    assert np.array_equal(batch["frames"], [data[index]["frames"] for index in range(1, 12, 2)])
+    assert len(pickle.dumps(data)) < 2000
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.parametrize(
+    ("workers", "context", "persistent"),
+    [
+        (0, None, False),
+        (5, "fork", False),
+        (2, "fork", True),
+        (1, "spawn", False),
+        (2, "spawn", True),
+    ],
+)
+def test_a_stream_has_a_new_order_each_epoch(dataset, workers, context, persistent):
+    from torch.utils.data import DataLoader
+
+    stream = kfds.stream(dataset, "train", shuffle=True, frames=1)
+    loader = DataLoader(
+        stream,
+        None,
+        num_workers=workers,
+        multiprocessing_context=context,
+        persistent_workers=persistent,
+    )
+    first, second = keys(loader), keys(loader)
+    assert first != second and sorted(first) == sorted(second) == sorted(
+        keys(kfds.Dataset(dataset, "train"))
+    )
+    assert len(loader) == 9
+    if context != "spawn":
+        stream.set_epoch(0)
+        assert keys(loader) == first
+
+
+@pytest.mark.parametrize("world_size", [1, 2, 5, 13])
+def test_ranks_get_equal_counts_in_training_and_each_clip_once_in_evaluation(dataset, world_size):
+    everything = keys(kfds.Dataset(dataset))
+    for shuffle in (True, False):
+        streams = [
+            kfds.stream(dataset, shuffle=shuffle, rank=r, world_size=world_size)
+            for r in range(world_size)
+        ]
+        seen = [keys(stream) for stream in streams]
+        assert list(map(len, seen)) == list(map(len, streams))
+        flat = [key for own in seen for key in own]
+        if shuffle:
+            assert set(map(len, seen)) == {-(-12 // world_size)} and set(flat) == set(everything)
+        else:
+            assert flat == everything
+
+
+DISTRIBUTED = """
+import json, sys, torch, kfds
+from torch.utils.data import DataLoader
+
+torch.distributed.init_process_group("gloo")
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(3, 1))
+stream = kfds.stream(sys.argv[1], "train", shuffle=True, frames=2)
+train = DataLoader(stream, 2, num_workers=2, persistent_workers=True)
+epochs = []
+for epoch in range(2):
+    epochs.append([])
+    for batch in train:
+        model(batch["frames"].float().mean((1, 2, 3))).sum().backward()  # hangs on unequal counts
+        epochs[-1] += batch["key"]
+print(json.dumps([*epochs, [sample["key"] for sample in kfds.stream(sys.argv[1], "test")]]))
+torch.distributed.destroy_process_group()
+"""
+
+
+def test_a_real_two_process_run_on_uneven_shards(videos, tmp_path):
+    out = kfds.build("folder", root=videos, out=tmp_path / "o", shard_size=5).path
+    assert sorted(Counter(kfds.Dataset(out).manifest.column("shard")).values()) == [3, 4, 5]
+    group = os.environ | {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(free_port()),
+        "WORLD_SIZE": "2",
+    }
+    group["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
+    command = [sys.executable, "-c", DISTRIBUTED, out]
+    ranks = [
+        subprocess.Popen(command, env=group | {"RANK": r}, stdout=subprocess.PIPE) for r in "01"
+    ]
+    try:
+        a, b = (json.loads(rank.communicate(timeout=120)[0]) for rank in ranks)
+    finally:
+        for rank in ranks:
+            rank.kill()
+    for epoch in (0, 1):
+        assert len(a[epoch]) == len(b[epoch]) == 5
+        assert set(a[epoch] + b[epoch]) == set(keys(kfds.Dataset(out, "train")))
+    assert a[0] != a[1] and a[2] + b[2] == keys(kfds.Dataset(out, "test"))
+
+
+def test_both_loaders_read_from_s3_and_dataset_fetches_little(s3, dataset, monkeypatch):
+    from torch.utils.data import DataLoader
+
+    s3.put(f"{dataset}/", "bucket/loading", recursive=True)
+    local = kfds.Dataset(dataset, frames=2)
+    assert all(map(same, kfds.stream("s3://bucket/loading", frames=2), local))
+    remote, fetched, call = kfds.Dataset("s3://bucket/loading", frames=2), [], type(s3)._call_s3
+
+    async def counted(self, method, *arguments, **options):
+        reply = await call(self, method, *arguments, **options)
+        fetched.append(reply["ContentLength"] if method == "get_object" else 0)
+        return reply
+
+    monkeypatch.setattr(type(s3), "_call_s3", counted)
+    assert same(remote[0], local[0])
+    sizes = remote.manifest[0].frame_sizes
+    assert sum(fetched) == sizes[len(sizes) // 4] + sizes[3 * len(sizes) // 4]
+    forked = DataLoader(remote, None, num_workers=1, multiprocessing_context="fork", timeout=60)
+    assert keys(forked) == keys(local)
+
+
+def test_export(counting, dataset, cli, tmp_path):
+    assert cli("export", counting, "one").status == 0
+    (entry,) = map(json.loads, (tmp_path / "one" / "clips.jsonl").read_text().splitlines())
+    assert [number_on(cv2.imread(f"one/{path}")) for path in entry["frames"]] == entry[
+        "frame_indices"
+    ]
+    assert cli("export", dataset, "one").status == 2 and cli("export", dataset, "all").status == 0
+    lines = (tmp_path / "all" / "fold1_test.txt").read_text().splitlines()
+    for line, sample in zip(lines, kfds.Dataset(dataset, "test"), strict=True):
+        folder, count, label = line.split()
+        assert (int(count), int(label)) == (len(sample["frames"]), sample["label"])
+        assert sorted(os.listdir(f"all/{folder}")) == [
+            f"img_{n + 1:05}.jpg" for n in range(int(count))
+        ]
