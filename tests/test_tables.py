@@ -74,6 +74,11 @@ def test_variants_give_the_same_clips(folder, data):
     assert read(folder, data) == EXPECTED
 
 
+@given(st.text("aé½€ßÅ—走🙂", min_size=1, max_size=8))
+def test_short_utf_8_is_never_taken_for_another_encoding(folder, caption):
+    assert read(folder, f"path,note\nin/a.mp4,{caption}")[0][-1] == {"note": caption}
+
+
 def test_every_bad_row_is_reported_by_line(folder):
     rows = [
         "path,start,end,split,note",

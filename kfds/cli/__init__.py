@@ -1,6 +1,7 @@
 """The command line. Each command's module imports the heavy parts only when it runs."""
 
 import gc
+import io
 import os
 import sys
 from argparse import SUPPRESS
@@ -64,6 +65,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def program() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
     gc.freeze()  # spares the exit a collection over every imported module
     return status

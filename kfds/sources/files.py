@@ -76,8 +76,10 @@ def read_text(location: str) -> str:
         data = locations.read_bytes(location)
     except OSError as error:
         raise InputError(f"Cannot read {location}: {error.strerror or 'not found'}.") from error
-    # Among all encodings a guess on a short file is often wrong; spreadsheets write these.
-    best = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+    # Among all encodings a guess on a short file is often wrong; spreadsheets write these, and
+    # bytes that are valid UTF-8 are never meant as anything else.
+    readings = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
+    best = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
     if best is None or "\0" in str(best):
         raise InputError(f"{location} is not text: save it as UTF-8.")
     return str(best).lstrip("\ufeff")

@@ -21,11 +21,12 @@ sample = load_dataset(PATH, "fold1", split={split!r})[0]
 print(len(sample[{member!r}]), sample["cls"])"""
 
 LOAD_WITH_WEBDATASET = """\
-from glob import escape, glob
+import webdataset, yaml  # pip install webdataset msgpack
 
-import webdataset  # pip install webdataset msgpack
-
-shards = sorted(glob(escape(PATH) + "/shards/*.tar"))  # every split: see this card's front matter
+with open(f"{{PATH}}/README.md", "rb") as card:  # its front matter lists each split's shards
+    fold = next(yaml.safe_load_all(card))["configs"][0]
+files = {{entry["split"]: entry["path"] for entry in fold["data_files"]}}
+shards = [f"{{PATH}}/{{path}}" for path in files[{split!r}]]
 sample = next(iter(webdataset.WebDataset(shards, shardshuffle=False).decode(only=["cls", "mp"])))
 print(len(sample[{member!r}]), sample["cls"])"""
 

@@ -63,5 +63,6 @@ class Extractor:
         maps: torch.Tensor = self.model.forward_features(images)
         if maps.ndim == 3:  # a transformer's tokens
             maps = maps[:, getattr(self.model, "num_prefix_tokens", 0) :]
-            return maps.unflatten(1, (math.isqrt(maps.shape[1]), -1)).permute(0, 3, 1, 2)
+            side = math.isqrt(maps.shape[1])
+            return maps.reshape(len(maps), side, side, -1).permute(0, 3, 1, 2)
         return maps.permute(0, 3, 1, 2) if getattr(self.model, "output_fmt", "") == "NHWC" else maps

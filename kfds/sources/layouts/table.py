@@ -31,7 +31,7 @@ def read(recipe: Recipe, root: str, partial: bool) -> Listing:
     for line, cells in Sheet(text, recipe.table):
         clip, wrong = reader.clip(cells)
         if clip.name and not clip.location and not partial:
-            wrong.append(f"{clip.name} is not in {root}")
+            wrong.append(f"{clip.name} is not in {root} (--partial skips such rows)")
         if not wrong and (first := lines.setdefault(clip.key, line)) != line:
             wrong.append(f"the same clip as line {first}")
         if wrong:
