@@ -181,6 +181,37 @@ def test_a_truncated_file_never_passes(tmp_path, name, share):
         everything(path)
 
 
+@needs_ffmpeg
+@pytest.mark.parametrize("name", ["v.gif", "v.ogv", "v.y4m", "v.webm", "v.ts", "mjpeg.avi"])
+def test_damage_that_decoders_pass_over_is_noticed(tmp_path, name):
+    codec = ["-c:v", "mjpeg"] if name == "mjpeg.avi" else ["-g", 10]
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=duration=4:size=160x120", *codec, tmp_path / name)
+    assert everything(tmp_path / name).num_frames == 100
+    data = (tmp_path / name).read_bytes()
+    middle, hole = len(data) // 2, 2000 if name == "mjpeg.avi" else len(data) // 8
+    cut = name.endswith(("gif", "ogv", "y4m"))
+    (tmp_path / name).write_bytes(
+        data[:middle] + (b"" if cut else bytes(hole) + data[middle + hole :])
+    )
+    for _ in range(2):
+        with pytest.raises(VideoError, match=r"truncated|damaged"):
+            everything(tmp_path / name)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("offsets", [(70, 0), (0, 1000), (5, 0)])
+def test_a_joined_streams_clock_may_jump_either_way(tmp_path, offsets):
+    video = write_video(tmp_path / "v.mp4", busy(30))
+    parts = [
+        ffmpeg("-i", video, "-c", "copy", "-output_ts_offset", n, "-f", "mpegts", "-")
+        for n in offsets
+    ]
+    (tmp_path / "joined.ts").write_bytes(b"".join(parts))
+    assert everything(tmp_path / "joined.ts").timestamps == pytest.approx(
+        np.arange(60) / 25, abs=1e-6
+    )
+
+
 def test_an_avi_cut_between_packets_is_noticed(tmp_path):
     path = write_video(tmp_path / "v.avi", busy(50))
     data = path.read_bytes()

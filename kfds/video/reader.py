@@ -4,6 +4,7 @@ import heapq
 import os
 from collections import deque
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from fractions import Fraction
 from types import TracebackType
 from typing import Any, Self
@@ -13,10 +14,12 @@ from av.stream import Disposition
 
 from kfds.errors import VideoError
 from kfds.video import MAX_PIXELS
-from kfds.video.damage import Inspector
+from kfds.video.damage import BROADCAST, MAX_JUMP_SECONDS, Inspector, demuxer_complaints
 
 REORDER_FRAMES = 16  # the most that H.264 can put between a frame's decoding and its showing
 REORDER_PIXELS = 64_000_000
+
+NO_COMPLAINTS: AbstractContextManager[list[str]] = nullcontext([])
 
 Frame = av.VideoFrame
 CodecError = av.FFmpegError
@@ -33,7 +36,8 @@ class Video:
         self.path, self.max_pixels = path, max_pixels
         self.damage: str | None = None
         self.sound_frames = 0  # how many decoded before the damage
-        self.container = _open(path)
+        with demuxer_complaints() as self.complaints:
+            self.container = _open(path)
         try:
             self.stream = _main_stream(self.container)
             codec = self.stream.codec_context
@@ -42,6 +46,8 @@ class Video:
             self.container.close()
             raise
         codec.thread_count = 1  # processes use the cores better
+        if codec.name == "mjpeg":  # it flags no frame as damaged unless it may refuse them
+            codec.options = {"err_detect": "explode"}
         rate = self.stream.guessed_rate or self.stream.average_rate
         self.nominal_fps = float(rate or 25)
         self.pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
@@ -67,11 +73,13 @@ class Video:
     def frames(self) -> Iterator[tuple[Frame, float]]:
         """Each frame in showing order, with strictly increasing seconds from the first."""
         origin: float | None = None
+        joinable = self.container.format.name in BROADCAST
         previous, period = None, 1 / self.nominal_fps
         for frame, stamp in self._stamped():
             seconds = 0.0 if previous is None else previous + period
             if stamp is not None:
-                origin = stamp - seconds if origin is None else origin
+                if origin is None or (joinable and stamp - origin - seconds > MAX_JUMP_SECONDS):
+                    origin = stamp - seconds
                 if previous is None or stamp - origin > previous + 1e-6:
                     # Rounded so that times do not depend on where the clock began.
                     seconds = round(stamp - origin, 9)
@@ -112,7 +120,7 @@ class Video:
             try:
                 frames = self.stream.decode(packet)
             except av.FFmpegError as error:
-                if count or not inspector.may_start_anywhere:
+                if count or not inspector.broadcast:
                     note(f"damaged ({error.strerror})")
                 continue
             for frame in frames:
@@ -126,12 +134,18 @@ class Video:
     def _packets(self, inspector: Inspector) -> Iterator["av.Packet[Any] | str | None"]:
         """The stream's packets, what is wrong between them, and None to drain the decoder."""
         try:
-            for packet in self.container.demux(inspector.streams):
+            packets = self.container.demux(inspector.streams)
+            while True:
+                with demuxer_complaints() if inspector.skips_damage else NO_COMPLAINTS as logged:
+                    packet = next(packets, None)
+                if logged or self.complaints:
+                    yield "truncated or damaged (the container is broken)"
+                if packet is None:
+                    break
                 if packet.size:
-                    inspector.see(packet)
+                    if problem := inspector.see(packet):
+                        yield problem
                     if packet.stream_index == self.stream.index:
-                        if packet.is_corrupt and not inspector.may_start_anywhere:
-                            yield "truncated or damaged (a packet is incomplete)"
                         yield packet
         except av.FFmpegError as error:
             yield f"damaged ({error.strerror})"
