@@ -225,6 +225,36 @@ def test_a_real_two_process_run_on_uneven_shards(videos, tmp_path):
     assert a[0] != a[1] and a[2] + b[2] == keys(kfds.Dataset(out, "test"))
 
 
+INHERITED = """
+import sys, torch, kfds
+from torch.utils.data import DataLoader
+
+def rank(number, stream, rendezvous):
+    torch.distributed.init_process_group("gloo", rendezvous, rank=number, world_size=2)
+    if number:
+        torch.distributed.barrier()  # rank 0 has begun its pass by now
+    keys = [sample["key"] for sample in DataLoader(stream, None)]
+    if not number:
+        torch.distributed.barrier()
+    sys.stdout.write(" ".join(keys) + "\\n")
+    sys.stdout.flush()
+
+if __name__ == "__main__":
+    arguments = kfds.stream(sys.argv[1], shuffle=True, frames=1), f"file://{sys.argv[0]}.store"
+    torch.multiprocessing.start_processes(rank, arguments, 2, start_method=sys.argv[2])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks, and names the loopback interface")
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_a_stream_made_before_the_ranks_is_divided_among_them(dataset, tmp_path, start):
+    (tmp_path / "script.py").write_text(INHERITED)
+    command = [sys.executable, tmp_path / "script.py", dataset, start]
+    loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    seen = subprocess.check_output(command, env=loopback, text=True, timeout=120).split()
+    assert sorted(seen) == sorted(keys(kfds.Dataset(dataset)))
+
+
 def test_both_loaders_read_from_s3_and_dataset_fetches_little(s3, dataset, monkeypatch):
     from torch.utils.data import DataLoader
 

@@ -22,7 +22,8 @@ from kfds.loading.dataset import Dataset
 from kfds.loading.samples import Sample, Transform
 from kfds.loading.stored import Stored, fetch
 
-MAX_WORKERS = 1024
+MAX_WORKERS = 256
+MAX_LOCAL_RANKS = 64  # that may have inherited one stream from a common parent
 BUFFER_SAMPLES = 1000
 BUFFER_BYTES = 256 << 20
 
@@ -48,14 +49,19 @@ def stream(
     once across the ranks. `rank` and `world_size` default to torch.distributed's, else to the
     environment's RANK and WORLD_SIZE.
     """
-    if find_spec("torch"):
-        from torch.utils.data import IterableDataset
-
-        IterableDataset.register(Stream)  # how a DataLoader knows not to index it
+    _introduce_to_torch()
     dataset = Dataset(
         path, split, fold=fold, frames=frames, size=size, sampling=sampling, transform=transform
     )
     return Stream(dataset, shuffle, seed, rank, world_size)
+
+
+def _introduce_to_torch() -> None:
+    """This is how a DataLoader knows not to index a stream."""
+    if find_spec("torch"):
+        from torch.utils.data import IterableDataset
+
+        IterableDataset.register(Stream)
 
 
 class Stream:
@@ -66,15 +72,16 @@ class Stream:
         self.dataset, self.shuffle, self.seed = dataset, shuffle, seed
         self.class_names = dataset.class_names
         self.rank, self.world_size = rank, world_size
+        self.group: tuple[int, int] | None = None
         self._place()
         # Each worker's next epoch, in shared memory: workers are copies that may not last.
-        self.epochs: Any = multiprocessing.sharedctypes.RawArray("q", MAX_WORKERS)
+        self.epochs: Any = multiprocessing.sharedctypes.RawArray("q", MAX_LOCAL_RANKS * MAX_WORKERS)
         shard_numbers = dataset.manifest.table["shard"].combine_chunks().dictionary_encode().indices
         self.shard_starts = np.flatnonzero(np.diff(np.asarray(shard_numbers)[dataset.rows])) + 1
 
     def set_epoch(self, epoch: int) -> None:
         """Fix the next pass's order, as when resuming. Otherwise passes count up from 0."""
-        self.epochs[:] = [epoch] * MAX_WORKERS
+        self._own_epochs()[:] = epoch
 
     def __len__(self) -> int:
         """This rank's samples in one pass."""
@@ -86,9 +93,9 @@ class Stream:
         torch_data = sys.modules.get("torch.utils.data")
         info = torch_data and torch_data.get_worker_info()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
-        epoch = self.epochs[worker]
+        epoch = int(self._own_epochs()[worker])
         # Together the workers advance every slot, so the next pass may have any number of them.
-        self.epochs[worker::workers] = [epoch + 1] * len(range(worker, MAX_WORKERS, workers))
+        self._own_epochs()[worker::workers] = epoch + 1
         own = np.array_split(self._order(epoch, world_size), world_size)[rank]
         stored = self._read(np.array_split(own, workers)[worker])
         if self.shuffle:
@@ -96,17 +103,26 @@ class Stream:
         return map(self.dataset.sampler.sample, stored)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A spawned worker has no process group to ask, and only it can share the epochs."""
-        rank, world_size = self._place()
+        self._place()  # notes the process group, which a spawned worker cannot ask
         spawning = multiprocessing.context.get_spawning_popen() is not None
-        epochs = self.epochs if spawning else list(self.epochs)
-        return vars(self) | {"rank": rank, "world_size": world_size, "epochs": epochs}
+        return vars(self) | {"epochs": self.epochs if spawning else list(self.epochs)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _introduce_to_torch()
+        vars(self).update(state)
+        if isinstance(self.epochs, list):  # a copy, not a child process: it counts for itself
+            self.epochs = multiprocessing.sharedctypes.RawArray("q", self.epochs)
+
+    def _own_epochs(self) -> Array:
+        slots = np.frombuffer(self.epochs, np.int64).reshape(MAX_LOCAL_RANKS, MAX_WORKERS)
+        return np.asarray(slots[self._place()[0] % MAX_LOCAL_RANKS])
 
     def _place(self) -> tuple[int, int]:
-        found = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-        group = sys.modules.get("torch.distributed")
-        if group and group.is_available() and group.is_initialized():
-            found = group.get_rank(), group.get_world_size()
+        """(rank, world size), asked anew each time: the stream may be older than the group."""
+        distributed = sys.modules.get("torch.distributed")
+        if distributed and distributed.is_available() and distributed.is_initialized():
+            self.group = distributed.get_rank(), distributed.get_world_size()
+        found = self.group or (int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
         world_size = found[1] if self.world_size is None else self.world_size
         rank = self.rank if self.rank is not None else found[0] if world_size != 1 else 0
         check_whole("world_size", world_size)
