@@ -11,8 +11,8 @@ from kfds.sources.clip import folded
 from kfds.text import printable
 
 VIDEO_SUFFIX = re.compile(
-    r"(?<=[^/])\.(264|265|3g2|3gp|asf|avi|divx|dv|f4v|flv|gif|h264|h265|hevc|ivf|m1v|m2t|m2ts|m2v"
-    r"|m4v|mjpeg|mkv|mod|mov|mp4|mpe|mpeg|mpg|mts|mxf|nut|ogv|ps|qt|rm|rmvb|ts|vob|webm|wmv|y4m)$",
+    r"(?<=[^/])\.(264|265|3g2|3gpp?|asf|avi|divx|dv|f4v|flv|gif|h264|h265|hevc|ivf|m1v|m2t|m2ts|m2v"
+    r"|m4v|mjpe?g|mkv|mod|mov|mp4|mpe|mpeg|mpg|mts|mxf|nut|ogv|ps|qt|rm|rmvb|ts|vob|webm|wmv|y4m)$",
     re.IGNORECASE,
 )
 

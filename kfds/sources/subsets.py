@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from kfds import locations
 from kfds.errors import InputError, check_whole
-from kfds.sources.clip import Clip, Listing, draw, folded
+from kfds.sources.clip import Clip, Listing, draw, folded, normal
 from kfds.text import some
 
 
@@ -56,9 +56,13 @@ def in_turns(keys: Sequence[str], strata: Sequence[Hashable], seed: int) -> list
 
 def hold_out(clips: list[Clip], share: float, seed: int) -> None:
     """Put each group in test by its own name alone, so that new clips move no old one."""
+    # A source's path may be relative to a folder that depends on the other clips; its name is not.
+    names = {c.group: normal(c.name) if c.group == normal(c.source) else c.group for c in clips}
     _join_groups_that_share_footage(clips)
     for clip in clips:
-        clip.splits = ("test",) if draw(seed, f"holdout {clip.group}") < share else ("train",)
+        clip.splits = (
+            ("test",) if draw(seed, f"holdout {names[clip.group]}") < share else ("train",)
+        )
 
 
 def _join_groups_that_share_footage(clips: list[Clip]) -> None:
@@ -76,7 +80,9 @@ def _join_groups_that_share_footage(clips: list[Clip]) -> None:
                 reach, owner = -1.0, ""
                 for clip in sorted(copies, key=lambda clip: clip.span.start):
                     if clip.span.start < reach and find(owner) != find(clip.group):
-                        first, second = sorted((find(owner), find(clip.group)))
+                        # Under the shorter name, since a copy's is usually the longer.
+                        pair = find(owner), find(clip.group)
+                        first, second = sorted(pair, key=lambda name: (len(name), name))
                         parents[second] = first
                     reach, owner = max((reach, owner), (clip.span.end or math.inf, clip.group))
     for clip in clips:

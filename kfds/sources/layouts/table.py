@@ -94,7 +94,7 @@ class RowReader:
         span = self._span(get("start"), get("end"), wrong)
         metadata = {name: cells[index] for name, index in self.extra.items()}
         clip = Clip(
-            name=path,
+            name=source,
             key=make_key(source, span),
             source=source,
             location=location,
@@ -184,10 +184,11 @@ def _leaks(clips: list[Clip], lines: dict[str, int], has_groups: bool) -> Iterat
 def _rebase(clips: list[Clip]) -> None:
     """Make sources relative to their common folder: a manifest holds no path out of its root."""
     for clip in clips:
-        clip.location = os.path.normpath(clip.location)
+        folder, name = os.path.split(clip.location)
+        clip.location = os.path.join(os.path.realpath(folder), name)
     common = os.path.commonpath([os.path.dirname(clip.location) for clip in clips] or ["."])
     for clip in clips:
         source = printable(os.path.relpath(clip.location, common).replace(os.sep, "/"))
         if clip.group == normal(clip.source):
             clip.group = normal(source)
-        clip.source, clip.key = source, make_key(source, clip.span)
+        clip.source = source
