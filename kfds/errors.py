@@ -17,6 +17,10 @@ class InputError(KfdsError, ValueError):
     exit_status = 2
 
 
+class Occupied(InputError):
+    """The output folder holds kfds's work for another call, which --overwrite would replace."""
+
+
 class VideoError(InputError):
     """One video cannot be used. In a build, this fails its clips and nothing else."""
 

@@ -45,10 +45,12 @@ def test_a_foreign_or_leased_prefix_is_refused(s3, videos):
     s3.pipe_file("bucket/theirs/data.bin", b"x")
     with pytest.raises(kfds.InputError, match="holds other files"):
         kfds.build("folder", root=videos, out="s3://bucket/theirs", overwrite=True)
-    s3.pipe_file("bucket/leased/.kfds/lock", f"{time.time()} another-machine".encode())
+    s3.pipe_file("bucket/leased/.kfds-unfinished/lock", f"{time.time()} another-machine".encode())
     with pytest.raises(kfds.InputError, match="Another build"):
         kfds.build("folder", root=videos, out="s3://bucket/leased")
-    s3.pipe_file("bucket/leased/.kfds/lock", f"{time.time() - 100} another-machine".encode())
+    s3.pipe_file(
+        "bucket/leased/.kfds-unfinished/lock", f"{time.time() - 100} another-machine".encode()
+    )
     assert len(kfds.Dataset(kfds.build("folder", root=videos, out="s3://bucket/leased").path)) == 12
 
 

@@ -69,7 +69,8 @@ def stuck_build(root, folder):
         try:
             wait_for(
                 lambda: (
-                    (folder / "hanging").exists() and len(list(folder.glob("o/.kfds/*.done"))) >= 3
+                    (folder / "hanging").exists()
+                    and len(list(folder.glob("o/.kfds-unfinished/*.done"))) >= 3
                 )
             )
             yield build, psutil.Process(int((folder / "hanging").read_text()))
@@ -139,7 +140,7 @@ def test_an_interrupted_build_is_locked_unreadable_and_resumable(copy, tmp_path,
     assert ran.status == 2 and "quality 85, not 50" in ran.err
     before = shard_times(tmp_path / "o")
     write_video(copy / "test" / "a" / "clip9.mp4", busy(7))  # its shard is finished
-    assert cli(*again).status == 0
+    assert cli(*again, "--overwrite").status == 0  # which continues, as the settings are the same
     after = shard_times(tmp_path / "o")
     assert sum(after[name] != before[name] for name in before if name.startswith("test")) == 1
     assert cli(*again, "--out", "clean").status == 0
@@ -226,7 +227,8 @@ def test_a_finished_build_is_left_alone_and_changes_are_noticed(copy, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", [["thesis.tex"], ["README.md", "shards/train-00000.tar"], ["manifest.arrow"]]
+    "names",
+    [["thesis.tex"], ["README.md", "shards/train-00000.tar"], ["manifest.arrow"], [".kfds/x"]],
 )
 def test_a_foreign_folder_is_refused_even_with_overwrite(videos, tmp_path, names):
     for name in names:
@@ -240,7 +242,7 @@ def test_a_foreign_folder_is_refused_even_with_overwrite(videos, tmp_path, names
 
 def test_overwrite_removes_only_its_own_files(dataset, videos, tmp_path):
     out = shutil.copytree(dataset, tmp_path / "o")
-    for name in ("notes.txt", "shards/mine.tar"):
+    for name in ("notes.txt", "shards/mine.tar", "report.html"):
         (out / name).write_text("mine")
     with pytest.raises(kfds.InputError):
         kfds.build("folder", root=tmp_path / "nowhere", out=out, overwrite=True)

@@ -68,6 +68,8 @@ def test_a_manifest_alone_replays_to_the_direct_build_and_may_change_storage(
     ).path
     for new, old in zip(kfds.Dataset(small), kfds.Dataset(dataset), strict=True):
         assert new["frames"].shape == (len(old["frames"]), 24, 32, 3)
+    with pytest.raises(kfds.InputError, match="own folder"):
+        kfds.build(from_manifest=bare, root=videos, out=bare, overwrite=True)
     with pytest.raises(kfds.InputError, match="not --ratio"):
         kfds.build(from_manifest=dataset, root=videos, out=tmp_path / "c", ratio=0.1)
 

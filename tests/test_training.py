@@ -227,7 +227,9 @@ def test_evaluate_repeats_the_test_scores_and_refuses_what_the_run_saw(run, demo
         assert cli("evaluate", run.path, kfds.build("t.csv", out=str(number)).path).status == 2
 
 
-@pytest.mark.parametrize("options", [{}, {"format": "mp4", "size": 50, "dataset_ratio": 0.2}])
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "random"}, {"format": "mp4", "size": 50, "dataset_ratio": 0.2}]
+)
 def test_predict_agrees_with_evaluate(tiny, tmp_path, cli, options):
     data = kfds.build("demo", out=tmp_path / "o", limit=36, **options).path
     folder = train(data, tmp_path / "run", **tiny).path
@@ -238,7 +240,8 @@ def test_predict_agrees_with_evaluate(tiny, tmp_path, cli, options):
         assert found.frame_indices == rows[expected["key"]].frame_indices
         assert max(found.probabilities, key=found.probabilities.get) == expected["predicted"]
         assert max(found.probabilities.values()) == pytest.approx(expected["probability"], abs=5e-3)
-    assert cli("predict", folder, video).out.splitlines()[1].split()[0] == expected["predicted"]
+    ran = cli("predict", folder, "absent.mp4", video)
+    assert (ran.status, ran.out.splitlines()[1].split()[0]) == (3, expected["predicted"])
 
 
 def test_the_version_1_run_opens():
@@ -324,3 +327,12 @@ def test_compare_writes_its_results_and_resumes(cli, tiny, tmp_path):
     assert len(weights) == 8 and all(
         path.stat().st_mtime_ns == time for path, time in weights.items()
     )
+
+
+def test_compare_keeps_to_its_own_folder_and_replaces_cells_when_told(cli, tiny, tmp_path):
+    command = "compare", "demo", "--seeds", 0, "--limit", 18, "--epochs", 1, *flags(tiny)
+    assert cli(*command, "--classes", "nonesuch").status == 2 and not list(tmp_path.iterdir())
+    (tmp_path / "datasets").mkdir()
+    assert "new or empty" in cli(*command, "--out", ".").err
+    assert cli(*command).status == 0 and "--overwrite" in cli(*command, "--epochs", 2).err
+    assert cli(*command, "--epochs", 2, "--quality", 50, "--overwrite").status == 0

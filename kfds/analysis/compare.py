@@ -3,11 +3,13 @@
 import json
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,7 +18,7 @@ from kfds import locations
 from kfds.analysis.grid import ALL, Cell, make_grid
 from kfds.analysis.quality import Quality, summary_quality
 from kfds.analysis.results import Result, write_results
-from kfds.errors import InputError, check_choice, check_whole
+from kfds.errors import InputError, Occupied, check_choice, check_whole
 from kfds.loading.stored import fetch, open_stored
 from kfds.pipeline.build import build
 from kfds.sources.clip import draw
@@ -25,7 +27,7 @@ from kfds.store.manifest import Manifest
 from kfds.training.config import Config, make_config
 from kfds.training.features import Features
 from kfds.training.predict import Classifier
-from kfds.training.run import Run
+from kfds.training.run import TIMING, Run
 from kfds.training.train import open_features, train_run
 
 BUILD_OPTIONS = (
@@ -33,6 +35,9 @@ BUILD_OPTIONS = (
     *("size", "format", "quality", "decoder", "keep_damaged"),
 )
 TIMED_CLIPS = 5
+MARKER = ".kfds-comparison"
+
+T = TypeVar("T")
 
 
 def compare(
@@ -47,6 +52,7 @@ def compare(
     quality_clips: int = 32,
     weights: locations.Place | None = None,
     device: str | None = None,
+    overwrite: bool = False,
     progress: bool = True,
     **options: Any,
 ) -> str:
@@ -61,10 +67,12 @@ def compare(
     cells = make_grid(methods, ratios, frames)
     configs = [make_config(weights=weights, seed=seed, **options) for seed in dict.fromkeys(seeds)]
     folder = Path(out or f"{short_name(load_recipe(recipe).name)}-compare")
-    if not (folder / "datasets").is_dir():
+    if not (folder / MARKER).exists():
         locations.check_new_folder("--out, unless it is a comparison that kfds made,", folder)
-    study = Study(recipe, folder, building, open_features(configs[0], weights, device), progress)
-    first = study.build(cells[0])
+    study = Study(
+        recipe, folder, building, open_features(configs[0], weights, device), overwrite, progress
+    )
+    first = study.begin(cells[0])
     folds = _folds(first, folds)
     manifests = {cells[0]: first} | {cell: study.build(cell) for cell in cells[1:]}
     common = set.intersection(*(set(manifest.column("key")) for manifest in manifests.values()))
@@ -95,7 +103,21 @@ class Study:
     folder: Path
     building: dict[str, Any]
     features: Features
+    overwrite: bool
     progress: bool
+
+    def begin(self, cell: Cell) -> Manifest:
+        """Mark the folder as ours and build the first cell; a wrong call leaves nothing."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / MARKER).touch()
+        try:
+            return self.build(cell)
+        except InputError:
+            if [path.name for path in self.folder.iterdir()] == [MARKER]:
+                (self.folder / MARKER).unlink()
+                with suppress(OSError):  # it may be the current folder
+                    self.folder.rmdir()
+            raise
 
     def build(self, cell: Cell, limit: int | None = None) -> Manifest:
         name, options = cell.name, self.building | cell.build_options()
@@ -103,7 +125,7 @@ class Study:
             name, options = f"{name}-{limit}-clips", options | {"limit": limit}
         self._say(f"building {name}")
         out = self.folder / "datasets" / name
-        built = build(self.recipe, out=out, progress=self.progress, **options)
+        built = self._step(partial(build, self.recipe, out=out, progress=self.progress, **options))
         if built.failures:
             self._say(f"{len(built.failures):,} clips failed, and are left out of every cell")
         return open_stored(built.path)
@@ -137,7 +159,11 @@ class Study:
             self._say(f"training {cell.name}, fold {config.fold}, seed {config.seed}")
             run = Run(self.folder / "runs" / cell.name / f"fold{config.fold}-seed{config.seed}")
             shown = self.progress and not tests  # later runs find their features cached
-            metrics = train_run(run, manifest, config, self.features, keys=common, progress=shown)
+            metrics = self._step(
+                partial(
+                    train_run, run, manifest, config, self.features, keys=common, progress=shown
+                )
+            )
             if metrics["test"] is None:
                 raise InputError(f"Fold {config.fold} has no labelled test clips: see --folds.")
             tests.append(metrics["test"])
@@ -148,7 +174,7 @@ class Study:
 
     def _inference_seconds(self, run: Run, manifest: Manifest, common: set[str]) -> float:
         """From stored frames to class scores, without the cache: the mean over a few clips."""
-        kept = run.folder / "inference.json"
+        kept = run.folder / TIMING
         if not kept.exists():
             classifier, places = Classifier(run, self.features), _places(manifest)
             keys = sorted(common, key=lambda key: draw(0, key))[:TIMED_CLIPS]
@@ -159,6 +185,15 @@ class Study:
                 classifier.classify(clip)
             run.write_json(kept.name, {"seconds": (time.perf_counter() - started) / len(clips)})
         return float(json.loads(kept.read_text())["seconds"])
+
+    def _step(self, step: Callable[..., T]) -> T:
+        """--overwrite replaces only what was made with other settings."""
+        try:
+            return step()
+        except Occupied:
+            if not self.overwrite:
+                raise
+            return step(overwrite=True)
 
     def _say(self, text: str) -> None:
         if self.progress:

@@ -21,7 +21,7 @@ from kfds.pipeline.single import Source
 from kfds.sources.gather import Access
 from kfds.sources.locate import locate
 from kfds.sources.subsets import in_turns
-from kfds.store.header import SPLITS
+from kfds.store.header import REPORT, SPLITS
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 from kfds.text import size_text
@@ -70,7 +70,7 @@ def write_report(
         size_text=size_text,
     )
     beside = Path("." if locations.is_remote(manifest.folder) else manifest.folder)
-    path = Path(out or beside / "report.html")
+    path = Path(out or beside / REPORT)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, "utf-8")
     return path

@@ -22,6 +22,7 @@ def configure(parser: shared.Parser) -> None:
     add("--folds", action=shared.Listed, item=shared.whole, metavar="N", help="default: all")
     add("--seeds", action=shared.Listed, item=shared.whole, metavar="N", help="default 0 1 2")
     add("--quality-clips", type=shared.whole, metavar="N", help="clips for coverage (default 32)")
+    add("--overwrite", action="store_true", help="replace cells that were made with other settings")
     add("--workers", type=shared.whole, metavar="N", help="default: one per core")
     shared.add_clip_options(parser)
     shared.add_storage_options(parser)

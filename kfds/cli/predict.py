@@ -1,11 +1,13 @@
 """Classify videos with a trained run."""
 
 import json
+import sys
 from typing import Any
 
 from kfds import extras
 from kfds.cli import parser as shared
-from kfds.errors import check_whole
+from kfds.cli.build import SOME_CLIPS_FAILED
+from kfds.errors import VideoError, check_whole
 from kfds.text import columns
 
 
@@ -19,17 +21,24 @@ def configure(parser: shared.Parser) -> None:
     shared.add_device_option(parser)
 
 
-def run(videos: list[str], top: int = 5, as_json: bool = False, **options: Any) -> None:
+def run(videos: list[str], top: int = 5, as_json: bool = False, **options: Any) -> int:
     extras.require("train")
     from kfds.training.predict import Predictor
 
     check_whole("--top", top)
     predictor = Predictor(**options)
+    failed = 0
     for video in videos:
-        found = predictor(video)
+        try:
+            found = predictor(video)
+        except VideoError as error:
+            print(f"kfds: {error}", file=sys.stderr)
+            failed += 1
+            continue
         ranked = sorted(found.probabilities.items(), key=lambda item: -item[1])[:top]
         if as_json:
             print(json.dumps({"video": video, **vars(found), "probabilities": dict(ranked)}))
         else:
             print(f"{video}: {len(found.frame_indices)} keyframes, {found.seconds:.2f} s")
             print(columns(("", name, f"{probability:.3f}") for name, probability in ranked))
+    return VideoError.exit_status if failed == len(videos) else SOME_CLIPS_FAILED * bool(failed)

@@ -11,7 +11,7 @@ from typing import IO
 
 from kfds import locations
 from kfds.errors import InputError
-from kfds.store.header import CARD, FAILURES, MANIFEST, WORK_FOLDER
+from kfds.store.header import CARD, FAILURES, MANIFEST, REPORT, WORK_FOLDER
 from kfds.store.manifest import Manifest
 
 OWN_SHARD = re.compile(r"(train|val|test|unused|set\d+)-\d{5,}\.tar")
@@ -43,6 +43,11 @@ class Output:
 
     def read(self, name: str) -> bytes:
         return bytes(self.fs.cat_file(self.path(name)))
+
+    def holds(self, manifest: str) -> bool:
+        """Whether that is the location of this folder's own manifest."""
+        own = locations.join(self.location, MANIFEST)
+        return own == manifest or os.path.realpath(own) == os.path.realpath(manifest)
 
     def check_ours(self) -> None:
         """Refuse a folder that holds anything, unless kfds made it."""
@@ -102,6 +107,7 @@ class Output:
         self.remove(MANIFEST)
         self.clear_work()
         self.remove(FAILURES)
+        self.remove(REPORT)
         for name in filter(OWN_SHARD.fullmatch, self.names("shards")):
             self.remove(f"shards/{name}")
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from kfds.errors import InputError
 from kfds.locations import Place
 from kfds.pipeline import options
 from kfds.pipeline.output import Output
@@ -55,6 +56,8 @@ class Request:
         manifest = Manifest(place)
         settings = options.replay_settings(manifest.header.settings, self.chosen | selection)
         output = self._output(manifest.header.origin.recipe, settings)
+        if output.holds(manifest.location):
+            raise InputError("--out must not be the manifest's own folder, which would lose it.")
         return plan_replay(manifest, settings, self.access), None, output
 
     def _output(self, recipe_name: str, settings: Settings) -> Output:

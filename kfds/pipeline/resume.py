@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from kfds import locations
-from kfds.errors import InputError
+from kfds.errors import Occupied
 from kfds.locations import Stamp
 from kfds.pipeline.output import Output
 from kfds.pipeline.plan import Plan, ShardPlan
@@ -36,20 +36,29 @@ def start(output: Output, plan: Plan) -> None:
         output.write(CARD, unfinished_card(), scratch)
 
 
+def unfinished(output: Output, plan: Plan, overwrite: bool) -> Header | None:
+    """How an earlier try at this plan began; None if there is nothing of it to continue.
+
+    An interrupted --overwrite is continued too: the old dataset is gone by then.
+    """
+    begun_shards = any(name.endswith(SUFFIX) for name in output.names(WORK_FOLDER))
+    if not begun_shards or output.size(INTENT) is None or output.size(MANIFEST) is not None:
+        return None
+    begun = Header.parse(output.read(INTENT))
+    try:
+        _check_same(output, begun, plan.header, "an unfinished build")
+        if begun.versions != plan.header.versions:
+            raise _refusal(output, "an unfinished build by other versions of kfds or its decoder")
+    except Occupied:
+        if overwrite:
+            return None
+        raise
+    return begun
+
+
 def continue_unfinished(output: Output, plan: Plan, retry: Retry) -> list[ShardPlan]:
     """The shards still to write."""
-    done = {name for name in output.names(WORK_FOLDER) if name.endswith(SUFFIX)}
-    if not done or output.size(INTENT) is None:  # nothing to lose, whatever the settings were
-        output.clear()
-        start(output, plan)
-        return plan.shards
-    begun = Header.parse(output.read(INTENT))
-    _check_same(output, begun, plan.header, "an unfinished build")
-    if (begun.versions, begun.fitted_threshold) != (
-        plan.header.versions,
-        plan.header.fitted_threshold,
-    ):
-        raise _refusal(output, "an unfinished build by other versions, or of other sources")
+    done = set(output.names(WORK_FOLDER))
     stale, failures = set(), []
     for shard in plan.shards:
         record = None
@@ -82,7 +91,6 @@ def continue_finished(
         return []
     if header.versions != plan.header.versions:
         raise _refusal(output, "a dataset by other versions, which these must not add to")
-    plan.header.fitted_threshold = header.fitted_threshold
     _unpack_into_records(output, plan, manifest, stamps)
     start(output, plan)
     return _forget(output, plan, stale)
@@ -105,10 +113,8 @@ def _stamps(shards: Iterable[ShardPlan]) -> dict[str, Stamp]:
     return {own[0].source: locations.stamp(own[0].location) for s in shards for own in s.sources}
 
 
-def _refusal(output: Output, holds: str) -> InputError:
-    return InputError(
-        f"{output.location} holds {holds}: give another --out, or build with --overwrite."
-    )
+def _refusal(output: Output, holds: str) -> Occupied:
+    return Occupied(f"{output.location} holds {holds}: pass --overwrite, or another --out.")
 
 
 def _check_same(output: Output, found: Header, wanted: Header, what: str) -> None:
@@ -116,6 +122,8 @@ def _check_same(output: Output, found: Header, wanted: Header, what: str) -> Non
     changes = [f"{name} {was[name]}, not {now[name]}" for name in was if was[name] != now[name]]
     if changes:
         raise _refusal(output, f"{what} with other settings ({some(changes, 3)})")
+    if any(getattr(found.origin, n) != getattr(wanted.origin, n) for n in ("terms", "citation")):
+        raise _refusal(output, f"{what} with other terms, or another citation")
     if found.plan != wanted.plan:
         raise _refusal(output, f"{what} of other clips, labels or splits")
 

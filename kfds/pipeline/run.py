@@ -40,11 +40,14 @@ class Run:
                 shards = resume.continue_finished(output, plan, manifest, self._retry)
                 if not shards:
                     return manifest.header
+            elif begun := resume.unfinished(output, plan, overwrite):
+                self._settle_threshold(begun.fitted_threshold)
+                shards = resume.continue_unfinished(output, plan, self._retry)
             else:
                 self._settle_threshold(None)
-                if overwrite:
-                    output.clear()
-                shards = resume.continue_unfinished(output, plan, self._retry)
+                output.clear()
+                resume.start(output, plan)
+                shards = plan.shards
             self._write(shards, engine, workers)
             return finish(output, plan)
 

@@ -52,7 +52,7 @@ def select(
     keep_damaged: bool = False,
     **budget: Any,
 ) -> Keyframes:
-    """Choose the keyframes of a video file, as `kfds.build` would.
+    """Choose the keyframes of a video file, as `kfds.build` would (random draws aside).
 
     `budget` is one of ratio, frames, threshold and fps, with min_frames and max_frames.
     `size` caps the shorter side of the result's frames.
@@ -131,6 +131,12 @@ class Source:
         with self._named_errors():
             for _, painter, frame in decode_again(self._open, [indices], size, even):
                 yield painter, frame
+
+    def sha256(self) -> str:
+        try:
+            return locations.sha256(locations.resolve(self.path))
+        except OSError as error:
+            raise VideoError(f"{self.path}: {error.strerror or 'not found'}.") from error
 
     def _open(self) -> Video:
         check_choice("--decoder", self.decoder, DECODERS)

@@ -16,7 +16,7 @@ from kfds.selection.method import Footage
 from kfds.selection.threshold import ThresholdMethod
 from kfds.sources.clip import Clip, draw
 from kfds.store.header import fold_facts
-from kfds.text import plural, size_text
+from kfds.text import plural, size_text, some
 
 FIT_SOURCES = 128
 FIT_BYTES = 256 << 20
@@ -75,6 +75,7 @@ def estimate(pool: Pool, task: Task, plan: Plan) -> list[tuple[str, str]]:
     return [
         ("dataset", header.origin.title or header.origin.recipe),
         ("clips", f"{len(plan):,} in {plural(len(header.class_names), 'class')}{cut}"),
+        ("classes", some(header.class_names, 6) or "none"),
         *fold_facts(plan.split_counts(), header.origin.official_folds),
         ("estimated size", f"{size_text(stored * scale)}, from {plural(tried, 'source')}"),
         (

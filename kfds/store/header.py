@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from kfds.errors import InputError
-from kfds.text import plural, size_text
+from kfds.text import plural, size_text, some
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "val", "test", "unused")
@@ -16,7 +16,8 @@ SPLITS = ("train", "val", "test", "unused")
 MANIFEST = "manifest.arrow"
 CARD = "README.md"
 FAILURES = "failures.csv"
-WORK_FOLDER = ".kfds"  # exists only while a build is unfinished
+REPORT = "report.html"
+WORK_FOLDER = ".kfds-unfinished"
 
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
@@ -145,6 +146,7 @@ class Header(Struct, kw_only=True):
             ("dataset", origin.title or origin.recipe),
             ("method", f"{self.settings.method} ({budget})" if budget else self.settings.method),
             ("clips", clips),
+            ("classes", some(self.class_names, 6) or "none"),
             ("frames kept", f"{totals.keyframes:,} of {totals.frames:,} ({share:.1%})"),
             ("size", size),
             *fold_facts(totals.splits, origin.official_folds),

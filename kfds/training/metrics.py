@@ -39,6 +39,7 @@ def score(examples: Sequence[Example], probabilities: Array, classes: list[str])
         "predictions": [
             {
                 "key": e.key,
+                "source_sha256": e.source_sha256,
                 "group": e.group,
                 "truth": e.truth,
                 "predicted": top[0],

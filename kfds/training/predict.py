@@ -67,12 +67,24 @@ class Predictor(Classifier):
         self.selector = make_selector(method or built.method, built.params, built.seed, **budget)
         if self.settings.fitted_threshold is not None:
             self.selector = self.selector.at_threshold(self.settings.fitted_threshold)
+        if self.selector.method.digest() != built.method_digest:
+            raise InputError(
+                f"{self.selector.name} is not the function that the run was built with."
+            )
+        # Random picks depend on the clip's key, so a video that the run knows gets its own.
+        scored = (run.metrics() or {}).items()
+        self.keys = {example.source_sha256: example.key for example in run.trained_on()} | {
+            prediction["source_sha256"]: prediction["key"]
+            for split, scores in scored
+            if split in ("val", "test") and scores
+            for prediction in scores["predictions"]
+        }
         _ = self.features.extractor  # loaded now, so that it is not timed with the first video
 
     def __call__(self, video: Place) -> Prediction:
         started, built = time.perf_counter(), self.settings.dataset
         source = Source(os.fspath(video), built.decoder, built.keep_damaged)
-        cut = source.cut(self.selector)
+        cut = source.cut(self.selector, key=self.keys.get(source.sha256()))
         # Through the same compression, so that the backbone sees what it saw in training.
         member = io.BytesIO()
         encoder = Encoder(cut.row(), built, member, None)

@@ -14,7 +14,7 @@ from msgspec import Struct
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from kfds.errors import InputError
+from kfds.errors import InputError, Occupied
 from kfds.locations import Place, check_new_folder, sha256
 from kfds.store.header import Settings
 from kfds.training.config import Config
@@ -30,6 +30,7 @@ CHECKPOINTS = ("checkpoint.safetensors", "checkpoint-refit.safetensors")
 CONFUSION = "confusion.png"
 METRICS = "metrics.json"  # written last: without it a run is unfinished
 BACKBONE_FILES = ("backbone.safetensors", "backbone.pth")
+TIMING = "inference.json"  # added by a comparison
 LOCK = ".lock"
 
 
@@ -93,18 +94,25 @@ class Run:
         (self.folder / TRAINED_ON).touch()  # marks the folder as a run's
         try:
             with FileLock(self.folder / LOCK, timeout=0):
-                begun = any((self.folder / name).exists() for name in (*CHECKPOINTS, METRICS))
-                if overwrite or not begun:
-                    self.remove(METRICS, *CHECKPOINTS, WEIGHTS, CONFUSION)
-                    self.write_json(SETTINGS, settings)
-                elif msgspec.structs.replace(self.settings(), kfds=settings.kfds) != settings:
-                    raise InputError(
-                        f"{self.folder} holds a run with other settings or data: give "
-                        "another --out, or train with --overwrite."
+                finished = (self.folder / METRICS).exists()
+                begun = finished or any((self.folder / name).exists() for name in CHECKPOINTS)
+                same = begun and self._has(settings)
+                if begun and not same and not overwrite:
+                    raise Occupied(
+                        f"{self.folder} holds a run with other settings or data: pass "
+                        "--overwrite, or another --out."
                     )
+                if not same or (overwrite and finished):  # an interrupted --overwrite continues
+                    self.remove(METRICS, *CHECKPOINTS, WEIGHTS, CONFUSION, TIMING)
+                    self.write_json(SETTINGS, settings)
                 yield
         except Timeout:
             raise InputError(f"Another run is training in {self.folder}.") from None
+
+    def _has(self, settings: RunSettings) -> bool:
+        with suppress(InputError):
+            return msgspec.structs.replace(self.settings(), kfds=settings.kfds) == settings
+        return False
 
     def keep_backbone(self, weights: str) -> None:
         """A copy makes the run complete wherever it goes."""
