@@ -1,6 +1,8 @@
 """How time and memory grow: with clips, with length, at 1080p, and at a million rows."""
 
 import argparse
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -52,12 +54,14 @@ def hd(videos, scratch):
 
 def plan(videos, scratch):
     """A dry run plans everything, and decodes a sample."""
+    copies = [shutil.copyfile(video, scratch / f".{n}") for n, video in enumerate(videos)]
+    for number in range(700):
+        (scratch / f"class{number:03}").mkdir()
     with (scratch / "clips.csv").open("w") as table:
         print("path,label,split,caption", file=table)
         for number in range(MILLION):
             path = Path(f"class{number % 700:03}") / f"video{number:07}.avi"
-            (scratch / path.parent).mkdir(exist_ok=True)
-            (scratch / path).symlink_to(videos[number % len(videos)].resolve())
+            os.link(copies[number % len(copies)], scratch / path)
             split = "train" if number % 11 else "test"
             print(f"{path},{path.parent},{split},the caption of clip {number}", file=table)
     for name, recipe in (

@@ -37,7 +37,7 @@ def measure(command, watch_memory=False):
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, *(member.memory_info().rss for member in family))
-            time.sleep(0.05)
+            time.sleep(0.1)
         errors = process.communicate()[1]
     if process.returncode:
         sys.exit(f"{command} failed:\n{errors.decode()}")

@@ -1,5 +1,6 @@
-"""Array types, and the one way in which kfds cuts a sequence into equal parts."""
+"""Array types, and small helpers for sequences and mapped arrays."""
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -19,3 +20,9 @@ def parts(length: int, count: int) -> list[range]:
     if count > length:
         return [range(index, index + 1) for index in centres(length, count)]
     return [range(part * length // count, (part + 1) * length // count) for part in range(count)]
+
+
+def release_pages(mapping: mmap.mmap | None) -> None:
+    """Hand back the pages of a mapped file that have been read; they return when needed."""
+    if mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
+        mapping.madvise(mmap.MADV_DONTNEED)

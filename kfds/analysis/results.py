@@ -161,7 +161,7 @@ def _plot(results: list[Result], differences: Differences, path: Path) -> None:
     for number, (method, own) in enumerate(methods.items()):
         found = [differences.get(result.cell) for result in own]
         axes.errorbar(
-            [result.keyframes * 1.02**number for result in own],  # side by side, not on top
+            [result.keyframes * 1.012**number for result in own],  # side by side, not on top
             [100 * result.accuracy for result in own],
             [100 * (d.high - d.mean) if d else 0 for d in found],
             label=method,
@@ -175,6 +175,7 @@ def _plot(results: list[Result], differences: Differences, path: Path) -> None:
     axes.set(xscale="log", xlabel="frames kept per clip", ylabel="test accuracy (%)")
     axes.set_xticks(ticks, map(str, ticks))
     axes.minorticks_off()
-    axes.set_title(f"Bars: 95% interval of the paired difference from {BASELINE}", size=10)
+    title = f"Bars: 95% interval of the difference from {BASELINE}. Methods are nudged sideways."
+    axes.set_title(title, size=10)
     figure.legend(loc="outside right upper")
     figure.savefig(path, dpi=100)

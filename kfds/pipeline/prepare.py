@@ -1,6 +1,8 @@
 """From a build's arguments to its plan and its output folder. Nothing is written yet."""
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,8 +39,9 @@ class Request:
         )
         settings = options.with_options(options.selector_settings(selector), self.chosen)
         output = self._output(recipe.name, settings)
-        listing, origin = list_clips(recipe, self.access, settings)
-        shards = deal(listing.clips, settings.shard_size, settings.seed)
+        with _collector_paused():
+            listing, origin = list_clips(recipe, self.access, settings)
+            shards = deal(listing.clips, settings.shard_size, settings.seed)
         header = Header(
             versions=options.versions(settings),
             origin=origin,
@@ -65,3 +68,15 @@ class Request:
         output = Output(options.output_location(self.out, self.access.root, name, settings))
         output.check_ours()
         return output
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Planning makes millions of lasting objects, which the collector would walk many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

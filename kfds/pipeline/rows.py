@@ -34,11 +34,6 @@ class RowBuffer:
             self.mapping = mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_READ)
         return np.frombuffer(self.mapping, last.dtype).reshape(-1, *last.shape)
 
-    def release_pages(self) -> None:
-        """Hand back the mapped pages that have been read; they return when they are needed."""
-        if self.mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
-            self.mapping.madvise(mmap.MADV_DONTNEED)
-
     def _spill(self) -> None:
         if not self.spilled:
             self.file = tempfile.TemporaryFile(dir=self.scratch)  # noqa: SIM115  # see finish()

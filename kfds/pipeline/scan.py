@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.arrays import Array, release_pages
 from kfds.errors import VideoError
 from kfds.pipeline.rows import RowBuffer
 from kfds.selection.method import Footage, Selection, View
@@ -171,7 +171,7 @@ class Scan:
     def _close(self, take: Take, video: Video, end_frame: float) -> Cut:
         def tick() -> None:
             self.tick()
-            take.rows.release_pages()
+            release_pages(take.rows.mapping)
 
         key = take.clip.key
         if self.clip_seconds is not None:

@@ -1,6 +1,7 @@
 """Decoding a seeded sample before a build: to fit --dataset-ratio, and for --dry-run."""
 
 import dataclasses
+import random
 import tempfile
 
 import numpy as np
@@ -14,7 +15,7 @@ from kfds.pipeline.pool import PackedTask, Pool
 from kfds.pipeline.shards import run_sources
 from kfds.selection.method import Footage
 from kfds.selection.threshold import ThresholdMethod
-from kfds.sources.clip import Clip, draw
+from kfds.sources.clip import Clip
 from kfds.store.header import fold_facts
 from kfds.text import plural, size_text, some
 
@@ -27,7 +28,7 @@ BYTES_PER_KEYFRAME = 30  # its index and time, in the JSON and in the manifest
 
 
 def _sample(sources: list[list[Clip]], count: int, seed: int) -> list[list[Clip]]:
-    return sorted(sources, key=lambda own: draw(seed, f"trial {own[0].key}"))[:count]
+    return random.Random(seed).sample(sources, min(count, len(sources)))
 
 
 def fit_threshold(pool: Pool, task: Task, plan: Plan) -> float:

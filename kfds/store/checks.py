@@ -1,5 +1,6 @@
 """What must hold of a manifest's rows. A manifest may come from a stranger."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ MAX_SIDE = 65500
 OUTSIDE = r"^$|^[/\\]|^[A-Za-z]:[/\\]|://|^pipe:|(^|[/\\])\.\.([/\\]|$)|\x00"
 
 
-def check_rows(table: pa.Table, header: Header) -> None:
+def check_rows(table: pa.Table, header: Header, after_batch: Callable[[], None]) -> None:
     """Raise ValueError, naming the first rule that a row breaks."""
     _require(len(table) == header.totals.clips > 0, "the number of rows is wrong")
     _require(len(header.totals.splits) == header.folds, "the number of folds is wrong")
@@ -39,6 +40,7 @@ def check_rows(table: pa.Table, header: Header) -> None:
             offset, size = (np.asarray(batch[name], np.float64) for name in ("offset", "size"))
             inside = (offset >= 0) & (size > 0) & (offset + size <= shard_sizes[np.asarray(shards)])
             _require(inside, "a sample lies outside its shard")
+        after_batch()
 
 
 def _check_names(batch: pa.RecordBatch, header: Header) -> None:

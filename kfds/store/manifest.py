@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import mmap
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from kfds import locations
-from kfds.arrays import Array
+from kfds.arrays import Array, release_pages
 from kfds.errors import InputError, check_choice, check_whole
 from kfds.store.header import MANIFEST, SPLITS, WORK_FOLDER, Header
 from kfds.store.row import Row
@@ -103,6 +104,7 @@ class Manifest:
         named = location.endswith(".arrow")
         self.location = location if named else locations.join(location, MANIFEST)
         self.folder = self.location.rpartition("/")[0] if named else location
+        self._mapping: mmap.mmap | None = None
         try:
             reader = pa.ipc.open_file(self._source())
             self._header_json = (reader.schema.metadata or {})[b"kfds"]
@@ -111,7 +113,7 @@ class Manifest:
             self.table.validate(full=True)
             if self.table.schema.types != SCHEMA.types:
                 raise ValueError("a column has the wrong type")
-            check_rows(self.table, self.header)
+            check_rows(self.table, self.header, lambda: release_pages(self._mapping))
         except InputError:
             raise
         except (pa.ArrowException, OSError, ValueError, KeyError, RecursionError) as error:
@@ -125,7 +127,9 @@ class Manifest:
         try:
             if locations.is_remote(self.location):
                 return pa.BufferReader(locations.read_bytes(self.location))
-            return pa.memory_map(self.location)
+            with open(self.location, "rb") as file:
+                self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            return pa.BufferReader(self._mapping)
         except (FileNotFoundError, NotADirectoryError) as error:
             fs, work = locations.filesystem(locations.join(self.folder, WORK_FOLDER))
             if fs.exists(work):
@@ -136,7 +140,7 @@ class Manifest:
         except InputError:
             raise
         except Exception as error:  # each file system has errors of its own
-            raise InputError(f"Cannot read {self.location}: {error}.") from error
+            raise InputError(f"{self.location} cannot be read, or is damaged: {error}.") from error
 
     def __reduce__(self) -> tuple[type["Manifest"], tuple[str]]:
         return Manifest, (self.location,)

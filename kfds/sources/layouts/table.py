@@ -1,20 +1,18 @@
 """A table with a row per clip: path, and optionally label, start, end, split and group."""
 
-import json
 import math
 import os
-import posixpath
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import groupby
 
-from kfds import locations
+import msgspec
+
 from kfds.errors import InputError
-from kfds.sources.clip import WHOLE, Clip, Listing, Span, folded, make_key, normal
+from kfds.sources.clip import WHOLE, Clip, Listing, Span, make_key, normal
 from kfds.sources.files import read_text
+from kfds.sources.finder import Finder
 from kfds.sources.labels import SPLIT_NAMES, number_classes
 from kfds.sources.recipe import Recipe
 from kfds.sources.spreadsheet import Sheet, parse_seconds
@@ -102,7 +100,7 @@ class RowReader:
             group=normal(get("group") or source),
             splits=(split or "",),
             span=span,
-            metadata=json.dumps(metadata, ensure_ascii=False) if metadata else "{}",
+            metadata=msgspec.json.encode(metadata).decode(),
         )
         return clip, wrong
 
@@ -118,39 +116,6 @@ class RowReader:
         if last is not None and last <= first:
             wrong.append(f"end {end} is not after start {start or 0}")
         return Span(first, last)
-
-
-class Finder:
-    """Finds paths under a root with one listing per folder, forgiving case and Unicode form."""
-
-    def __init__(self, root: str) -> None:
-        self.root = root
-        self.fs, self.top = locations.filesystem(root)
-        self.listings: dict[str, dict[str, list[str]]] = {}
-
-    def find(self, path: str) -> tuple[str, str]:
-        """(path relative to the root, location); the location is empty if there is no such file."""
-        if path.startswith(self.root + "/"):
-            path = path.removeprefix(self.root + "/")
-        elif os.path.isabs(path) and not locations.is_remote(self.root):
-            path = os.path.relpath(path, self.root).replace(os.sep, "/")
-        path = posixpath.normpath(path)
-        found = ""
-        for part in path.split("/"):
-            names = [part] if part == ".." else self._listing(found).get(folded(part), [])
-            if part not in names and len(names) != 1:
-                return path, ""
-            found = posixpath.join(found, part if part in names else names[0])
-        return printable(found), locations.join(self.root, found)
-
-    def _listing(self, folder: str) -> dict[str, list[str]]:
-        if folder not in self.listings:
-            listing = self.listings[folder] = defaultdict(list)
-            with suppress(OSError):
-                for entry in self.fs.ls(posixpath.join(self.top, folder), detail=False):
-                    name = entry.rstrip("/").rpartition("/")[2]
-                    listing[folded(name)].append(name)
-        return self.listings[folder]
 
 
 def _leaks(clips: list[Clip], lines: dict[str, int], has_groups: bool) -> Iterator[str]:
