@@ -29,6 +29,7 @@ from kfds.training.evaluate import evaluate
 from kfds.training.examples import Example, divide
 from kfds.training.heads import RECURRENT
 from kfds.training.metrics import score
+from kfds.training.optimizer import Optimizer
 from kfds.training.predict import Predictor
 from kfds.training.train import train
 
@@ -71,6 +72,20 @@ def test_recurrent_heads_learn_order_and_linear_cannot(reversed_pair, tiny, tmp_
     result = train(reversed_pair, tmp_path, model=model, steps=4, epochs=30, **tiny)
     accuracy = result.metrics["test"]["accuracy"]
     assert accuracy <= 0.625 if model == "linear" else accuracy >= 0.875
+
+
+@pytest.mark.parametrize("preset", [None, "norm-of-rows"])
+def test_the_optimizer_steps_as_torchs_does(preset):
+    config, gradients = make_config(preset=preset), torch.randn(5, 4, 3)
+    ours, theirs = torch.ones(4, 3), torch.ones(4, 3)
+    optimizer = Optimizer([ours], config)
+    reference = torch.optim.AdamW([theirs], 0.1, weight_decay=config.weight_decay)
+    if preset:
+        reference = torch.optim.SGD([theirs], 0.1, config.momentum)
+    for theirs.grad in gradients:
+        optimizer.step([theirs.grad], 0.1)
+        reference.step()
+    assert torch.allclose(ours, theirs, atol=1e-6)
 
 
 def test_the_peephole_lstm_is_the_papers_equation():

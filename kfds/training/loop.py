@@ -18,6 +18,7 @@ from kfds.bars import bar
 from kfds.errors import KfdsError
 from kfds.training.config import Config
 from kfds.training.heads import Head
+from kfds.training.optimizer import Optimizer
 from kfds.training.run import save_tensors
 from kfds.training.sequences import Sequences
 
@@ -52,7 +53,7 @@ class Fit:
     def run(self, epochs: int, progress: bool) -> History:
         """Train for up to `epochs`, and leave the head as it was at its least validation loss."""
         config, head = self.config, self.head
-        self.optimizer = _optimizer(head, config)
+        self.optimizer = Optimizer(head.parameters(), config)
         self.history = History()
         self.best: dict[str, Tensor] = {}
         if self.checkpoint.exists():
@@ -80,18 +81,16 @@ class Fit:
         # Seeded per epoch, so that a resumed run continues exactly as it would have.
         rng = np.random.default_rng([config.seed, epoch])
         torch.manual_seed(int(rng.integers(2**62)))
+        rate = config.learning_rate
         if config.cosine:
-            rate = config.learning_rate * (1 + math.cos(math.pi * epoch / config.epochs)) / 2
-            self.optimizer.param_groups[0]["lr"] = rate
+            rate = rate * (1 + math.cos(math.pi * epoch / config.epochs)) / 2
         head.train()
         device, total = head.mean.device, 0.0
         order = rng.permutation(self.train)
         for numbers, features in self.sequences.batches(order, config.batch_size, device):
             truth = self.labels[numbers].to(device)
             loss = cross_entropy(head(features), truth, label_smoothing=config.label_smoothing)
-            self.optimizer.zero_grad()
-            loss.backward()
-            self.optimizer.step()
+            self.optimizer.step(torch.autograd.grad(loss, self.optimizer.parameters), rate)
             total += loss.item() * len(numbers)
         if not math.isfinite(total):
             raise KfdsError(f"Training diverged in epoch {epoch + 1}: lower --learning-rate.")
@@ -118,14 +117,8 @@ class Fit:
 
     def _save(self) -> None:
         started = time.monotonic()
-        parts = {"head": self.head.state_dict(), "best": self.best}
-        parts |= {str(n): state for n, state in self.optimizer.state_dict()["state"].items()}
-        tensors = {
-            f"{part}/{name}": value
-            for part, values in parts.items()
-            for name, value in values.items()
-            if value is not None
-        }
+        parts = {"head": self.head.state_dict(), "best": self.best, "state": self.optimizer.state}
+        tensors = {f"{part}/{name}": v for part, own in parts.items() for name, v in own.items()}
         save_tensors(self.checkpoint, tensors, {"history": json.dumps(asdict(self.history))})
         self.saved_at = time.monotonic()
         self.saving_seconds = self.saved_at - started
@@ -137,14 +130,7 @@ class Fit:
             for key in file.keys():  # noqa: SIM118  # not a dict
                 part, _, name = key.partition("/")
                 parts[part][name] = file.get_tensor(key).clone()
-        self.head.load_state_dict(parts.pop("head"))
-        self.best = parts.pop("best", {})
-        state = {int(number): values for number, values in parts.items()}
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
-
-
-def _optimizer(head: Head, config: Config) -> torch.optim.Optimizer:
-    rate, decay = config.learning_rate, config.weight_decay
-    if config.optimizer == "sgd":
-        return torch.optim.SGD(head.parameters(), rate, config.momentum, weight_decay=decay)
-    return torch.optim.AdamW(head.parameters(), rate, weight_decay=decay, fused=True)
+        self.head.load_state_dict(parts["head"])
+        self.best = parts["best"]
+        for name, value in self.optimizer.state.items():
+            value.copy_(parts["state"][name])
