@@ -19,6 +19,10 @@ def some(items: Sequence[str], most: int = 5) -> str:
     return ", ".join(items[:most]) + more
 
 
+def option_name(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
 def size_text(size: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if size < 999.5:

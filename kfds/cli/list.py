@@ -1,7 +1,7 @@
 """List the recipes and the selection methods."""
 
 from kfds.cli.parser import Parser
-from kfds.text import columns
+from kfds.text import columns, option_name
 
 
 def configure(parser: Parser) -> None:
@@ -9,7 +9,6 @@ def configure(parser: Parser) -> None:
 
 
 def run() -> None:
-    from kfds.selection.budget import option_name
     from kfds.selection.registry import METHODS, method_class
     from kfds.sources.recipe import built_in, load_recipe
 

@@ -9,10 +9,9 @@ import msgspec
 
 from kfds import extras, locations
 from kfds.errors import InputError, check_choice, check_positive, check_whole
-from kfds.selection.budget import option_name
 from kfds.selection.registry import Selector
 from kfds.store.header import Settings
-from kfds.text import slug
+from kfds.text import option_name, slug
 from kfds.version import __version__
 from kfds.video import DECODERS
 
@@ -25,7 +24,7 @@ def with_options(settings: Settings, options: Mapping[str, Any]) -> Settings:
     if changes.get("size") == "native":
         changes["size"] = None
     elif "size" in changes:
-        check_whole("--size, unless it is native,", changes["size"], 2)
+        check_size(changes["size"])
     for name, low, high in (("quality", 1, 100), ("shard_size", 1, None), ("limit", 1, None)):
         if name in changes:
             check_whole(option_name(name), changes[name], low, high)
@@ -45,10 +44,18 @@ def with_options(settings: Settings, options: Mapping[str, Any]) -> Settings:
         changes["classes"] = [str(name) for name in (classes if listed else [classes])] or [""]
     settings = msgspec.structs.replace(settings, **changes)
     check_choice("--format", settings.format, ("jpeg", "mp4", "none"))
-    check_choice("--decoder", settings.decoder, DECODERS)
-    if settings.decoder == "decord":
-        extras.require("decord")
+    check_decoder(settings.decoder)
     return settings
+
+
+def check_size(size: object) -> None:
+    check_whole("--size, unless it is native,", size, 2)
+
+
+def check_decoder(decoder: str) -> None:
+    check_choice("--decoder", decoder, DECODERS)
+    if decoder == "decord":
+        extras.require("decord")
 
 
 def selector_settings(selector: Selector) -> Settings:

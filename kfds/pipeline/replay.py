@@ -18,7 +18,7 @@ from kfds.text import plural, some
 
 def plan_replay(manifest: Manifest, settings: Settings, access: Access) -> Plan:
     old = manifest.header
-    hashes = dict(zip(manifest.column("source"), manifest.column("source_sha256"), strict=True))
+    hashes = manifest.source_hashes()
     located = locate(old.origin.recipe, hashes, access)
     if located.different:
         raise InputError(

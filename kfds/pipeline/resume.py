@@ -129,7 +129,7 @@ def _check_same(output: Output, found: Header, wanted: Header, what: str) -> Non
 
 
 def _check_sources(output: Output, plan: Plan, manifest: Manifest) -> None:
-    hashes = dict(zip(manifest.column("source"), manifest.column("source_sha256"), strict=True))
+    hashes = manifest.source_hashes()
     places = {own[0].source: own[0].location for own in plan.sources if own[0].source in hashes}
     with ThreadPoolExecutor() as threads:
         found = zip(places, threads.map(locations.sha256, places.values()), strict=True)

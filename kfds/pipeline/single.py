@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from kfds import extras, locations
+from kfds import locations
 from kfds.arrays import Array, Pixels
-from kfds.errors import InputError, VideoError, check_choice, check_whole
+from kfds.errors import InputError, VideoError, check_choice
+from kfds.pipeline.options import check_decoder, check_size
 from kfds.pipeline.rows import RowBuffer
 from kfds.pipeline.scan import Cut, Lost, Scan, decode_again
 from kfds.selection.method import Footage, Selection
 from kfds.selection.registry import MethodSpec, Selector, make_selector
 from kfds.sources.clip import WHOLE, Clip, Span, make_key
-from kfds.video import DECODERS
 from kfds.video.pictures import Painter
 from kfds.video.reader import CodecError, Frame, Video, open_video
 
@@ -58,7 +58,7 @@ def select(
     `size` caps the shorter side of the result's frames.
     """
     if size is not None:
-        check_whole("--size, unless it is native,", size, 2)
+        check_size(size)
     selector = _selector(method, params, seed, budget)
     source = Source(os.fspath(video), decoder, keep_damaged=keep_damaged)
     cut = source.cut(selector)
@@ -139,9 +139,7 @@ class Source:
             raise VideoError(f"{self.path}: {error.strerror or 'not found'}.") from error
 
     def _open(self) -> Video:
-        check_choice("--decoder", self.decoder, DECODERS)
-        if self.decoder == "decord":
-            extras.require("decord")
+        check_decoder(self.decoder)
         path = locations.resolve(self.path)
         if locations.is_remote(path):
             import fsspec

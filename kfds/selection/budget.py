@@ -6,12 +6,9 @@ from fractions import Fraction
 from numbers import Real
 
 from kfds.errors import InputError, check_positive, check_whole
+from kfds.text import option_name
 
 COUNTED = ("ratio", "frames")
-
-
-def option_name(kind: str) -> str:
-    return "--" + kind.replace("_", "-")
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ from importlib import import_module
 from typing import Any
 
 from kfds.errors import InputError, check_choice
-from kfds.selection.budget import COUNTED, Budget, option_name
+from kfds.selection.budget import COUNTED, Budget
 from kfds.selection.custom import UserMethod
 from kfds.selection.method import Footage, Method, Selection
+from kfds.text import option_name
 
 # Named, not imported: some methods need OpenCV or SciPy, which are slow to load.
 METHODS = {

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from kfds.errors import InputError
-from kfds.text import plural, size_text, some
+from kfds.text import option_name, plural, size_text, some
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "val", "test", "unused")
@@ -119,7 +119,7 @@ class Header(Struct, kw_only=True):
             options.append(("partial", True))
         words = ["kfds", "build", self.origin.recipe]
         for name, value in options:
-            words.append("--" + name.replace("_", "-"))
+            words.append(option_name(name))
             if value is not True:
                 words += value if isinstance(value, list) else [str(value)]
         return shlex.join(words)

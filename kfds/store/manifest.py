@@ -163,6 +163,9 @@ class Manifest:
     def column(self, name: str) -> list[Any]:
         return list(self.table[name].to_pylist())
 
+    def source_hashes(self) -> dict[str, str]:
+        return dict(zip(self.column("source"), self.column("source_sha256"), strict=True))
+
     def indices(self, split: str | None, fold: int = 1) -> Array:
         """The numbers of the rows in a split; of all rows for None."""
         import pyarrow.compute as pc

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from kfds import locations
 from kfds.errors import InputError, check_choice, check_positive, check_whole
+from kfds.text import option_name
 
 
 class Backbone(Struct, frozen=True, kw_only=True):
@@ -125,5 +126,5 @@ def make_config(
     check_whole("--seed", config.seed, 0, 2**31)
     check_positive("--learning-rate", config.learning_rate)
     for name in ("steps", "epochs", "batch_size"):
-        check_whole("--" + name.replace("_", "-"), getattr(config, name))
+        check_whole(option_name(name), getattr(config, name))
     return msgspec.structs.replace(config, steps=1) if model == "linear" else config

@@ -77,11 +77,13 @@ class Features:
                     pending[key] = frame
                     if len(pending) >= 8 * self.batch_size:
                         self._compute(pending)
-                        yield from _drained(ready)
+                        yield from ready
+                        ready.clear()
                 ready.append((stored.row, keys))
                 if not pending or len(ready) > 256:
                     self._compute(pending)
-                    yield from _drained(ready)
+                    yield from ready
+                    ready.clear()
                 shown.update()
             self._compute(pending)
             yield from ready
@@ -129,9 +131,3 @@ class Features:
                 f"The feature cache {self.path} failed ({error}): make room, delete it, or set "
                 "KFDS_DATA to another folder."
             ) from error
-
-
-def _drained(items: list[tuple[Row, list[bytes]]]) -> list[tuple[Row, list[bytes]]]:
-    taken = items.copy()
-    items.clear()
-    return taken
