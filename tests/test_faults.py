@@ -240,6 +240,13 @@ def test_a_foreign_folder_is_refused_even_with_overwrite(videos, tmp_path, names
     assert contents(tmp_path) == before
 
 
+def test_a_readme_that_only_mentions_kfds_is_not_its_card(dataset, videos, tmp_path):
+    shutil.copy(dataset / "manifest.arrow", tmp_path)
+    (tmp_path / "README.md").write_text("To do:\n- kfds build --from-manifest\n")
+    with pytest.raises(kfds.InputError, match="holds other files"):
+        kfds.build("folder", root=videos, out=tmp_path, overwrite=True)
+
+
 def test_overwrite_removes_only_its_own_files(dataset, videos, tmp_path):
     out = shutil.copytree(dataset, tmp_path / "o")
     for name in ("notes.txt", "shards/mine.tar", "report.html"):

@@ -17,6 +17,7 @@ from kfds.store.manifest import Manifest
 OWN_SHARD = re.compile(r"(train|val|test|unused|set\d+)-\d{5,}\.tar")
 LITTER = (".DS_Store", "Thumbs.db", "lost+found")
 LOCK = "lock"
+CARD_TAG = b"\ntags:\n- kfds\n"
 
 
 class Output:
@@ -62,7 +63,7 @@ class Output:
 
     def _made_here(self) -> bool:
         """A manifest that someone only put in a folder does not make the folder kfds's."""
-        if self.size(CARD) is not None and b"- kfds" in self.read(CARD):  # the card's tag
+        if self.size(CARD) is not None and CARD_TAG in self.read(CARD):
             return True
         try:
             shards = Manifest(self.location).header.shards
