@@ -1,5 +1,6 @@
 """Places that hold files: local folders and fsspec URLs alike."""
 
+import errno
 import hashlib
 import os
 from collections.abc import Iterator
@@ -9,6 +10,11 @@ from typing import IO, Any, NamedTuple, cast
 from kfds.errors import InputError
 
 Place = str | os.PathLike[str]
+
+LITTER = {
+    *("__macosx", "lost+found", "@eadir", "@recycle", "#recycle", "#snapshot"),
+    *("$recycle.bin", "recycler", "found.000", "system volume information", "config.msi"),
+}
 
 
 def is_remote(location: str) -> bool:
@@ -21,6 +27,14 @@ def resolve(place: Place) -> str:
     if is_remote(location):
         return location.rstrip("/")
     return os.path.abspath(os.path.expanduser(location))
+
+
+def local_path(name: str, place: Place) -> Path:
+    """For outputs that cannot go to a URL. `name` is what the user calls it."""
+    location = os.fspath(place).removeprefix("file://")
+    if is_remote(location):
+        raise InputError(f"{name} must be a local path, not the URL {location}.")
+    return Path(location).expanduser()
 
 
 def join(location: str, *names: str) -> str:
@@ -37,6 +51,14 @@ def filesystem(location: str) -> tuple[Any, str]:
         return cast(tuple[Any, str], fsspec.url_to_fs(location, use_listings_cache=False))
     except (ImportError, ValueError) as error:
         raise InputError(f"Cannot open {location}: {error}.") from error
+
+
+def is_folder(location: str) -> bool:
+    if not is_remote(location):
+        return os.path.isdir(location)
+    fs, path = filesystem(location)
+    # A web server has no folders, and its file system takes any page for one.
+    return not location.startswith("http") and bool(fs.isdir(path))
 
 
 def open_file(location: str, mode: str = "rb") -> IO[bytes]:
@@ -92,33 +114,43 @@ def stamp(location: str) -> Stamp:
     return Stamp(status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
 
 
-def walk(location: str) -> Iterator[str]:
-    """POSIX paths of the files under a folder, without hidden files and archivers' litter."""
+def walk(location: str, unreadable: list[str]) -> Iterator[str]:
+    """POSIX paths of the files under a folder, without hidden files and systems' litter.
+
+    Folders that cannot be listed are added to `unreadable`.
+    """
     if is_remote(location):
         fs, top = filesystem(location)
         for path in fs.find(top):
             relative = path.removeprefix(top).lstrip("/")
-            if not any(map(_is_litter, relative.split("/"))):
+            if not any(map(is_litter, relative.split("/"))):
                 yield relative
     else:
-        yield from _walk_local(location, "", frozenset())
+        yield from _walk_local(location, "", frozenset(), unreadable)
 
 
-def _walk_local(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
+def _walk_local(
+    folder: str, prefix: str, ancestors: frozenset[str], unreadable: list[str]
+) -> Iterator[str]:
     real = os.path.realpath(folder)
     if real in ancestors:  # a link back up
         return
     for entry in list(os.scandir(folder)):
-        if _is_litter(entry.name):
+        if is_litter(entry.name):
             continue
-        if entry.is_dir():
-            yield from _walk_local(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
-        else:
-            yield prefix + entry.name
+        path = prefix + entry.name
+        try:
+            if entry.is_dir():
+                yield from _walk_local(entry.path, f"{path}/", ancestors | {real}, unreadable)
+            else:
+                yield path
+        except OSError as error:
+            if error.errno != errno.ELOOP:  # a link to itself leads to nothing that could be lost
+                unreadable.append(f"{path} cannot be read ({error.strerror})")
 
 
-def _is_litter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found")
+def is_litter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in LITTER
 
 
 def check_new_folder(name: str, folder: Path) -> None:

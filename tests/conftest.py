@@ -6,17 +6,24 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import pytest
 from hypothesis import settings
 from videos import busy, write_video
 
 import kfds
 from kfds.cli import main
+from kfds.pipeline.jobs import Job, Task
+from kfds.pipeline.options import selector_settings
+from kfds.selection.registry import make_selector
+from kfds.sources.clip import Clip, Span, make_key
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
 )
 settings.load_profile("seeded")
+
+os.environ["OMP_NUM_THREADS"] = "1"  # before torch is imported: the tests run side by side
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
@@ -28,7 +35,6 @@ def private_caches(tmp_path_factory):
         KFDS_DATA=str(home / "kfds"),
         HF_HOME=str(home / "hf"),
         HF_HUB_OFFLINE="1",
-        OMP_NUM_THREADS="1",
         RAY_USAGE_STATS_ENABLED="0",
     )
 
@@ -79,6 +85,24 @@ def dataset(videos, tmp_path_factory):
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     return kfds.build("demo", out=tmp_path_factory.mktemp("built") / "demo", progress=False).path
+
+
+def decoded_here(video, *spans, method="all", budget=None, **settings):
+    """What a worker makes of these ranges of a video, in this process.
+
+    Gives the rows, each with its stored bytes, and the failures.
+    """
+    selector = make_selector(method, **(budget or {}))
+    settings = msgspec.structs.replace(selector_settings(selector), **settings)
+    clips = [
+        Clip(name="v", key=make_key("v", span), group="", location=str(video), span=span)
+        for span in [Span(*span) for span in spans] or [Span()]
+    ]
+    spool = Path(f"{video}.spool")
+    outcome = Task(settings, selector, 10**7)(Job(clips, str(spool)), lambda: None)
+    data = spool.read_bytes()
+    samples = [(row, b"".join(data[a:b] for a, b in extents)) for row, extents in outcome.samples]
+    return samples, outcome.failures
 
 
 def free_port():

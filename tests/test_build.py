@@ -13,16 +13,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from conftest import contents
+from conftest import contents, decoded_here
 from videos import busy, decode_with_opencv, number_on, numbered, psnr, write_video
 
 import kfds
 from kfds.pipeline import rows as row_buffers
 from kfds.pipeline import scan
-from kfds.pipeline.jobs import Job, Task
-from kfds.pipeline.options import selector_settings
-from kfds.selection.registry import METHODS, make_selector
-from kfds.sources.clip import Clip, Span
+from kfds.selection.registry import METHODS
 
 
 def manifest_rows(folder):
@@ -114,18 +111,10 @@ def test_one_worker_and_two_give_the_same_bytes(videos, tmp_path, format):
 @pytest.mark.parametrize("method", ["norm_rows", "action_template", "medoids", "optical_flow"])
 def test_a_clip_too_large_to_hold_gives_the_same_samples(tmp_path, monkeypatch, method):
     video = str(write_video(tmp_path / "v.mp4", busy(60)))
-    spans = Span(0, 40, True), Span(30, 60, True), Span(35, 37, True)
-    clips = [
-        Clip(name="v", key=f"k{n}", group="", location=video, span=s) for n, s in enumerate(spans)
-    ]
-    selector = make_selector(method, frames=9)
+    spans = (0, 40, True), (30, 60, True), (35, 37, True)
 
     def samples():
-        outcome = Task(selector_settings(selector), selector, 10**6)(
-            Job(clips, str(tmp_path / "spool")), lambda: None
-        )
-        data = (tmp_path / "spool").read_bytes()
-        return [(row, b"".join(data[a:b] for a, b in extents)) for row, extents in outcome.samples]
+        return decoded_here(video, *spans, method=method, budget={"frames": 9})[0]
 
     held = samples()
     monkeypatch.setattr(scan, "HOLD_BYTES", 50_000)

@@ -112,6 +112,13 @@ def test_a_dry_run_downloads_nothing(host, cli):
     assert "A build downloads" in ran.err and not host.starts
 
 
+@pytest.mark.parametrize("recipe", ["demo", "folder --root in.zip"])
+def test_a_dry_run_leaves_nothing_in_the_data_folder(host, cli, tmp_path, recipe):
+    (tmp_path / "in.zip").write_bytes(host.body)
+    ran = cli("build", *recipe.split(), "--dry-run", "--limit", 2, "--workers", 1)
+    assert "nothing was written" in ran.out and not (tmp_path / "data").exists()
+
+
 def test_root_may_hold_rars_in_a_rar_and_is_left_alone(tmp_path):
     from kfds.sources.recipe import load_recipe
 

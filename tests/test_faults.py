@@ -5,6 +5,7 @@ import io
 import os
 import random
 import resource
+import shlex
 import shutil
 import signal
 import subprocess
@@ -15,15 +16,15 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
-from conftest import contents, wait_for
+import yaml
+from conftest import contents, decoded_here, wait_for
 from videos import busy, numbered, write_video
 
 import kfds
 from kfds.pipeline import encoding, progress
-from kfds.pipeline.jobs import Job, Task
-from kfds.pipeline.options import selector_settings
-from kfds.selection.registry import make_selector
-from kfds.sources.clip import Clip
+from kfds.pipeline.output import Output
+from kfds.store.manifest import Manifest
+from kfds.store.verify import verify
 
 KILLS = int(os.environ.get("KFDS_TEST_KILLS", 5))
 # The clip of 22 frames holds the GIL in native code for as long as the file `hang` exists.
@@ -281,7 +282,7 @@ def test_a_failed_write_is_no_bad_clip_and_is_resumable(dataset, videos, tmp_pat
 
 
 def test_too_little_space_is_noticed_early(videos, tmp_path, monkeypatch):
-    monkeypatch.setattr(progress, "CLIPS_PER_SPACE_CHECK", 2)
+    monkeypatch.setattr(progress, "STEPS_PER_SPACE_CHECK", 2)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(50_000))
     with pytest.raises(kfds.BuildError, match=r"needs about .* has 50 kB free"):
         kfds.build("folder", root=videos, out=tmp_path / "o")
@@ -289,15 +290,9 @@ def test_too_little_space_is_noticed_early(videos, tmp_path, monkeypatch):
 
 def test_a_sample_over_the_limit_is_refused_early(tmp_path, monkeypatch):
     monkeypatch.setattr(encoding, "MAX_SAMPLE_BYTES", 100_000)
-    clip = Clip(
-        name="v", key="v", group="", location=str(write_video(tmp_path / "v.avi", numbered(2000)))
-    )
-    selector = make_selector("all")
-    outcome = Task(selector_settings(selector), selector, 10**6)(
-        Job([clip], str(tmp_path / "spool")), lambda: None
-    )
-    assert not outcome.samples and "--clip-seconds" in outcome.failures[0].reason
-    assert (tmp_path / "spool").stat().st_size < 20_000
+    samples, failures = decoded_here(write_video(tmp_path / "v.avi", numbered(2000)))
+    assert not samples and "--clip-seconds" in failures[0].reason
+    assert (tmp_path / "v.avi.spool").stat().st_size < 20_000
 
 
 def test_an_unguarded_script_under_spawn_and_a_function_of_its_own(videos, tmp_path):
@@ -321,3 +316,77 @@ def test_a_build_inside_an_event_loop_with_replaced_streams_as_in_a_notebook(
 
     monkeypatch.setattr(sys, "stderr", io.StringIO())
     assert contents(asyncio.run(cell()).path) == contents(dataset)
+
+
+def test_a_failed_overwrite_leaves_the_old_dataset_and_can_be_continued(
+    dataset, videos, tmp_path, monkeypatch
+):
+    out = shutil.copytree(dataset, tmp_path / "o")
+    monkeypatch.chdir(tmp_path)
+
+    def fails_late(frames, k):
+        assert len(frames) != 22 or os.path.exists("mended")
+        return range(k)
+
+    def build(out):
+        options = {"method": fails_late, "shard_size": 1, "overwrite": True, "workers": 1}
+        return kfds.build("folder", root=videos, out=out, **options).path
+
+    with pytest.raises(kfds.MethodError):
+        build(out)
+    assert contents(dataset).items() <= contents(out).items()
+    staged = (out / ".kfds-unfinished" / "test-00000.tar").stat().st_ino
+    (tmp_path / "mended").touch()
+    assert contents(build(out)) == contents(build("clean"))
+    assert (out / "shards" / "test-00000.tar").stat().st_ino == staged
+
+
+def test_an_overwrite_without_one_good_clip_or_stopped_as_it_swaps_loses_nothing(
+    dataset, videos, tmp_path, monkeypatch
+):
+    out = shutil.copytree(dataset, tmp_path / "o")
+    with pytest.raises(kfds.BuildError, match="No clip"):
+        kfds.build("folder", root=videos, out=out, overwrite=True, max_pixels=1, workers=1)
+    assert contents(out) == contents(dataset)
+    with (out / "README.md").open("a") as card:
+        card.write("Filmed by us.\n")
+    moves, move = [], Output.move
+
+    def stopped(*arguments):
+        moves.append(arguments)
+        if len(moves) == 2:
+            raise KeyboardInterrupt
+        move(*arguments)
+
+    monkeypatch.setattr(Output, "move", stopped)
+    again = {"root": videos, "out": out, "overwrite": True, "shard_size": 4, "frames": 2}
+    with pytest.raises(KeyboardInterrupt):
+        kfds.build("folder", **again)
+    kfds.build("folder", **again)
+    assert not list(verify(Manifest(out))) and len(moves) == 5
+    assert (out / "README.md").read_text().endswith("Filmed by us.\n")
+
+
+def test_mending_a_clip_keeps_the_edits_of_the_card(copy, tmp_path):
+    def edited(card):
+        card = card.replace("tags:", "license: mit\ntags:").replace("# Folder of videos", "# Our")
+        return card.replace("## Loading", "## About\n\nFilmed by us.\n\n## Loading")
+
+    def build(out):
+        return kfds.build("folder", root=copy, out=tmp_path / out, workers=1).path / "README.md"
+
+    (copy / "train" / "a" / "late.mp4").touch()
+    card = build("o")
+    card.write_text(edited(card.read_text()))
+    write_video(copy / "train" / "a" / "late.mp4", busy(5))
+    found, expected = (
+        text.split("---\n") for text in (build("o").read_text(), edited(build("clean").read_text()))
+    )
+    assert yaml.safe_load(found[1]) == yaml.safe_load(expected[1]) and found[2] == expected[2]
+
+
+def test_closed_streams_and_a_folder_named_like_a_manifest(videos, tmp_path):
+    build = shlex.join([*map(str, command(videos, "--limit", 1)), "--out", "o.arrow"])
+    script = f"{build} >&- 2>&- <&- && {shlex.quote(sys.executable)} -m kfds info o.arrow >&-"
+    ran = subprocess.run(script, shell=True, cwd=tmp_path, capture_output=True)
+    assert (ran.returncode, ran.stderr) == (0, b"")

@@ -4,9 +4,12 @@ import json
 import os
 import pickle
 import random
+import shutil
 import subprocess
 import sys
+import tracemalloc
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -14,7 +17,7 @@ import msgpack
 import numpy as np
 import pytest
 import simplejpeg
-from conftest import free_port
+from conftest import contents, free_port
 from hypothesis import given
 from hypothesis import strategies as st
 from videos import busy, number_on, numbered, psnr, write_video
@@ -274,6 +277,48 @@ def test_both_loaders_read_from_s3_and_dataset_fetches_little(s3, dataset, monke
     assert sum(fetched) == sizes[len(sizes) // 4] + sizes[3 * len(sizes) // 4]
     forked = DataLoader(remote, None, num_workers=1, multiprocessing_context="fork", timeout=60)
     assert keys(forked) == keys(local)
+
+
+@pytest.mark.parametrize("loader", [kfds.Dataset, kfds.stream])
+def test_a_dataset_that_changes_under_a_reader_is_an_error(dataset, demo, tmp_path, loader):
+    out = shutil.copytree(dataset, tmp_path / "o")
+    data = loader(out, "train")
+    for_a_worker = pickle.dumps(data)
+    os.utime(out / "manifest.arrow", (1, 1))  # which changes nothing
+    assert keys(data) == keys(pickle.loads(for_a_worker))
+    shutil.rmtree(out)
+    shutil.copytree(demo, out)
+    for read in (lambda: keys(data), lambda: pickle.loads(for_a_worker)):
+        with pytest.raises(kfds.InputError, match="changed since it was opened"):
+            read()
+
+
+def test_an_interrupted_export_continues(dataset, cli, tmp_path, monkeypatch):
+    assert cli("export", dataset, "clean").status == 0
+    written, write = [], Path.write_bytes
+
+    def interrupted(path, data):
+        written.append(path)
+        if len(written) == 30:
+            raise KeyboardInterrupt
+        return write(path, data)
+
+    monkeypatch.setattr(Path, "write_bytes", interrupted)
+    assert "continues" in cli("export", dataset, "o").err
+    assert cli("export", dataset, "o").status == 0 and written.count(written[0]) == 1
+    assert contents(tmp_path / "o") == contents(tmp_path / "clean")
+
+
+def test_export_holds_one_frame_of_an_mp4_at_a_time(tmp_path, cli, monkeypatch):
+    write_video(tmp_path / "in" / "v.mp4", busy(200, 96, 128))
+    kfds.build("folder", root="in", out="o", method="all", format="mp4", workers=1)
+    peaks = []
+    for out in ("imports", "files"):
+        tracemalloc.start()
+        assert cli("export", "o", out).status == 0
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 200 * 96 * 128 * 3 / 4
 
 
 def test_export(counting, dataset, cli, tmp_path):

@@ -15,10 +15,12 @@ from hypothesis.extra.numpy import arrays
 from videos import busy, decode_with_opencv, number_on, numbered, psnr, texture, write_video
 
 import kfds
+from kfds.pipeline import trial
 from kfds.selection.action_template import Tracker
 from kfds.selection.budget import Budget
 from kfds.selection.method import Footage, filled
 from kfds.selection.registry import METHODS, make_selector, method_class
+from kfds.store.manifest import Manifest
 
 RNG = np.random.default_rng(0)
 STILL = np.repeat(busy(1), 30, axis=0)
@@ -337,3 +339,16 @@ def test_dataset_ratio_gives_busy_clips_more_frames(tmp_path):
         kfds.build("folder", root=tmp_path / "in", out=tmp_path / "b", dataset_ratio=0.3).path
     )
     assert other.manifest.header.fitted_threshold == data.manifest.header.fitted_threshold
+
+
+@pytest.mark.parametrize("pieces", [{"clip_seconds": 2}, {}])
+def test_dataset_ratio_is_fitted_on_the_whole_of_long_recordings(tmp_path, monkeypatch, pieces):
+    for number in range(2):
+        calm = np.repeat(busy(50, seed=number), 40, axis=0)
+        frames = [*calm, *busy(1500, seed=number), *calm[:500]]
+        write_video(tmp_path / "in" / f"{number}.avi", frames)
+    monkeypatch.setattr(trial, "FIT_BYTES", 2 * 2100 * 64 * 64)
+    options = {"dataset_ratio": 0.2, "format": "none", **pieces}
+    built = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", **options)
+    totals = Manifest(built.path).header.totals
+    assert totals.keyframes / totals.frames == pytest.approx(0.2, abs=0.04)

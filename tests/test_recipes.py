@@ -1,7 +1,6 @@
 """The five datasets and folders, as people have them."""
 
 import json
-import os
 import shutil
 from collections import Counter
 
@@ -16,10 +15,11 @@ from kfds.sources.recipe import load_recipe
 from kfds.store.header import Settings
 
 
-def from_annotations(name, root):
+def from_annotations(recipe, root):
+    recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
     files = Files(str(root))
     files.add_folder(str(root))
-    return LAYOUTS[load_recipe(name).layout](load_recipe(name), files)
+    return LAYOUTS[recipe.layout](recipe, files)
 
 
 def counts(listing):
@@ -202,86 +202,3 @@ def test_a_users_recipe_works_like_a_built_in_one(tmp_path):
     (tmp_path / "mine.toml").write_text(text + "clases = []")
     with pytest.raises(kfds.InputError, match="clases"):
         load_recipe(tmp_path / "mine.toml")
-
-
-@pytest.mark.parametrize(
-    ("names", "expected"),
-    [
-        (["x.mp4", "y.MOV", "notes.txt"], [(-1, "train"), (-1, "train")]),
-        (["cat/x.mp4", "dog/deep/y.mp4"], [(0, "train"), (1, "train")]),
-        (["wrap/cat/x.mp4", "wrap/dog/y.mp4"], [(0, "train"), (1, "train")]),
-        (["Train/dog/x.mp4", "validation/cat/y.mp4"], [(1, "train"), (0, "val")]),
-        (["cat/test/x.mp4", "dog/train/y.mp4"], [(0, "test"), (1, "train")]),
-        (["test/x.mp4", "train/dog/y.mp4"], [(-1, "test"), (0, "train")]),
-        (["bus/x.mp4", "train/y.mp4"], [(0, "train"), (1, "train")]),
-        (["test/videos/b/x.mp4", "train/videos/a/y.mp4"], [(1, "test"), (0, "train")]),
-        (["10/x.mp4", "2/y.mp4"], [(1, "train"), (0, "train")]),
-    ],
-)
-def test_folder_layouts(tmp_path, names, expected):
-    touch(tmp_path, *names)
-    os.symlink(tmp_path, tmp_path / "loop")
-    assert [(clip.label, *clip.splits) for clip in listed("folder", tmp_path).clips] == expected
-
-
-def test_split_folders_beside_other_folders_are_ambiguous(tmp_path):
-    touch(tmp_path, "train/a/x.mp4", "test/a/y.mp4", "extra/z.mp4")
-    with pytest.raises(kfds.InputError, match="extra"):
-        listed("folder", tmp_path)
-
-
-def test_a_split_folder_of_an_unknown_name_is_not_taken_for_a_class(tmp_path):
-    touch(tmp_path, *(f"{split}/{name}/x.mp4" for split in ("train", "eval") for name in "ab"))
-    with pytest.raises(kfds.InputError, match="eval"):
-        listed("folder", tmp_path)
-
-
-def test_folders_numbered_in_each_split_are_no_groups_and_unknown_files_are_noted(tmp_path):
-    touch(
-        tmp_path,
-        "a.txt",
-        "b.dav",
-        *(f"{s}/{c}/{n}/x.mp4" for s in ("train", "test") for c in "ab" for n in "12"),
-    )
-    listing = listed("folder", tmp_path)
-    assert len({clip.group for clip in listing.clips}) == 8
-    assert listing.notes == ["skipped .dav files: if they are videos, use a table"]
-
-
-def test_holdout_is_stable_for_paths_outside_a_linked_tables_folder(tmp_path):
-    names = [f"videos/day1/{n}.mp4" for n in range(20)] + ["videos/day2/x.mp4"]
-    touch(tmp_path / "real", *names, "tables/t.csv")
-    os.symlink(tmp_path / "real" / "tables", tmp_path / "link")
-    found = []
-    for rows in (names[:-1], names):
-        (tmp_path / "link" / "t.csv").write_text("\n../".join(["path", *rows]))
-        clips = listed(tmp_path / "link" / "t.csv", tmp_path / "link", holdout=0.5).clips
-        found.append({(clip.key, clip.location, clip.splits) for clip in clips})
-    assert found[0] < found[1] and all(os.path.exists(location) for _, location, _ in found[1])
-
-
-def test_holdout_keeps_groups_whole_and_is_stable(tmp_path):
-    def sides():
-        return {
-            clip.source: clip.splits[0] for clip in listed("folder", tmp_path, holdout=0.3).clips
-        }
-
-    touch(tmp_path, *(f"{c}/person{g}/{n}.mp4" for c in "ab" for g in range(100) for n in range(2)))
-    before = sides()
-    assert all(side == before[source[:-5] + "0.mp4"] for source, side in before.items())
-    assert Counter(before.values())["test"] / 400 == pytest.approx(0.3, abs=0.08)
-    touch(tmp_path, *(f"a/new{g}/0.mp4" for g in range(50)))
-    assert before.items() <= sides().items()
-
-
-def test_holdout_never_parts_copies_or_ucf_style_siblings(tmp_path):
-    touch(tmp_path, *(f"a/v_Run_g{g:02}_c0{n}.avi" for g in range(20) for n in (1, 2)))
-    touch(tmp_path, *(f"b/{n}.mp4" for n in range(20)))
-    before = {clip.source: clip.splits for clip in listed("folder", tmp_path, holdout=0.5).clips}
-    for n in range(20):
-        shutil.copy(tmp_path / f"b/{n}.mp4", tmp_path / f"b/{n} (copy).mp4")
-    sides = {clip.source: clip.splits for clip in listed("folder", tmp_path, holdout=0.5).clips}
-    assert len(set(sides.values())) == 2 and before.items() < sides.items()
-    assert all(
-        side == sides[s.replace(" (copy)", "").replace("c02", "c01")] for s, side in sides.items()
-    )

@@ -1,16 +1,19 @@
 """Tables as spreadsheets save them, and mangled text in every reader."""
 
+import csv
+import io
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from test_recipes import from_annotations, listed, touch
 from videos import number_on, numbered, write_video
 
 import kfds
 from kfds.sources.recipe import RECIPES, load_recipe
+from kfds.sources.spreadsheet import MAX_CELL_CHARACTERS, TITLE_ROWS
 from kfds.store.manifest import Manifest
 from kfds.store.verify import verify
 
@@ -125,6 +128,11 @@ def test_every_bad_row_is_reported_by_line(folder):
         ),
         ("path,split,start,end\nin/a.mp4,train,0,5\nin/a.mp4,test,4,9", "same frames"),
         ("path\n", "no videos"),
+        ("path,label\nin/a.mp4,x\nin/b.mp4,", "line 3: the label is empty"),
+        ('path,note\nin/a.mp4,"5 tall\nin/b.mp4,6 tall"', "line 2: check the quotes"),
+        ('note,path\n"5,in/a.mp4\n6",in/b.mp4', "line 2: check the quotes"),
+        ("path,split,group\nin/a.mp4,train,Ann\nin/b.mp4,test,ann", "'Ann' is in train"),
+        ("path,split,group\nin/a.mp4,train,07\nin/b.mp4,test,7.0", "'07' is in train"),
     ],
 )
 def test_ambiguous_or_leaking_tables_are_refused(folder, text, cause):
@@ -151,6 +159,84 @@ def test_ranges_exclude_their_end_and_paths_start_at_the_table(tmp_path, cli):
         assert [number_on(frame) for frame in sample["frames"]] == list(expected)
 
 
+@pytest.mark.parametrize(
+    ("headers", "cells"),
+    [
+        ("time_start,time_end,subset", "1,2,test"),
+        ("Start (s),End (s)", "1.5,2"),
+        ("startTime,stopTime", "0:01,0:02"),
+        ("starttime,endtime", "1,2"),
+        ("start_frame,end_frame", "10,20"),
+        ("from,to", "1,2"),
+        ("start,duration", "1,2"),
+        ("start,stop", "1,2"),
+        ("segment", "1.5-2"),
+        ("subset", "training"),
+        ("usage", "test"),
+        ("is_test", "1"),
+    ],
+)
+def test_unread_times_and_splits_are_refused_by_name(folder, headers, cells):
+    with pytest.raises(kfds.InputError, match="would not read") as caught:
+        read(folder, f"path,{headers}\nin/a.mp4,{cells}")
+    assert f"{headers.split(',')[-1]} as" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("headers", "cells"),
+    [
+        ("duration,fold,start_x,end_year", "10,3,14,1999"),
+        ("from,to,vehicle,valid", "Oslo,Bergen,train,yes"),
+        ("start,end,start_frame,stop_frame", "1,2,25,50"),
+        ("time_start,time_end,subset,start,end,split", "1,2,test,,,"),
+    ],
+)
+def test_other_columns_stay_metadata(folder, headers, cells):
+    (clip,) = read(folder, f"path,{headers}\nin/a.mp4,{cells}")
+    assert clip[-1].keys() == set(headers.split(",")) - {"start", "end", "split"}
+
+
+def test_a_whole_split_may_lack_labels(folder):
+    clips = read(folder, "path,label,split\nin/a.mp4,x,train\nin/b.mp4,,test")
+    assert [clip[1] for clip in clips] == ["x", ""]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [
+        ("cp1251", "бег да Плавание"),
+        ("gbk", "跑步 狗 打篮球"),
+        ("shift_jis", "走る 犬"),
+        ("euc_kr", "걷기"),
+        ("cp1250", "łódź pływanie"),
+        ("cp1254", "koşmak"),
+    ],
+)
+def test_other_code_pages_are_refused_not_garbled(folder, encoding, labels):
+    for label in labels.split():
+        with pytest.raises(kfds.InputError, match="save it as UTF-8"):
+            read(folder, f"path,label\nin/a.mp4,{label}".encode(encoding))
+
+
+@pytest.mark.parametrize("label", ["größe", "ação", "à pied", "¿qué?", "“é”", "10°", "5 €", "m³"])
+def test_western_text_is_read(folder, label):
+    assert read(folder, f"path,label\nin/a.mp4,{label}".encode("cp1252"))[0][1] == label
+
+
+def test_the_limits_of_a_table_at_their_edges(folder):
+    assert read(folder, "title\n" * (TITLE_ROWS - 1) + PLAIN) == EXPECTED
+    with pytest.raises(kfds.InputError, match="header row"):
+        read(folder, "title\n" * TITLE_ROWS + PLAIN)
+    table = "path,note\nin/a.mp4," + "x" * MAX_CELL_CHARACTERS
+    assert len(read(folder, table)[0][-1]["note"]) == MAX_CELL_CHARACTERS
+    with pytest.raises(kfds.InputError, match="line 2: a cell is over 16,777,216"):
+        read(folder, table + "x")
+
+
+def refusal_allowed(allowed):
+    return suppress(kfds.InputError) if allowed else nullcontext()
+
+
 @st.composite
 def mangled(draw, original):
     data = bytearray(original)
@@ -164,9 +250,31 @@ def mangled(draw, original):
 
 
 @given(mangled(PLAIN.encode()))
+@example(PLAIN.encode())
 def test_a_mangled_table_gives_clips_or_a_clear_error(folder, data):
-    with suppress(kfds.InputError):
-        assert all(end is None or 0 <= start < end for _, _, start, end, *_ in read(folder, data))
+    with refusal_allowed(data != PLAIN.encode()):
+        clips = read(folder, data)
+        assert clips and all(end is None or 0 <= start < end for _, _, start, end, *_ in clips)
+
+
+CELLS = st.text(st.sampled_from("ab é走,;\"'\n=|\t"), max_size=12)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(["run", "a, b", "走"]), CELLS), min_size=1, max_size=5),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_whatever_the_csv_module_writes_is_read_back(folder, rows, delimiter, quoting, encoding):
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, quoting=quoting)
+    writer.writerow(["note", "path", "label", "start", "end"])
+    writer.writerows([note, "in/a.mp4", label, n, n + 0.5] for n, (label, note) in enumerate(rows))
+    found = read(folder, text.getvalue().encode(encoding))
+    assert [(clip[1:4], clip[-1]) for clip in found] == [
+        ((label, n, n + 0.5), {"note": note}) for n, (label, note) in enumerate(rows)
+    ]
 
 
 LISTS = {
@@ -185,36 +293,61 @@ LISTS = {
 }
 
 
-@pytest.mark.parametrize("recipe", LISTS)
-@given(data=st.data())
-def test_a_mangled_list_gives_clips_or_a_clear_error(tmp_path_factory, recipe, data):
+def harmless(original):
+    """The same list as an editor may save it."""
+    return st.builds(
+        lambda bom, ending, blank, upper: (
+            bom + (original.upper() if upper else original).replace(b"\n", ending * blank)
+        ),
+        st.sampled_from([b"", b"\xef\xbb\xbf"]),
+        st.sampled_from([b"\n", b"\r\n", b" \n"]),
+        st.integers(1, 2),
+        st.booleans(),
+    )
+
+
+@pytest.mark.parametrize(("recipe", "count"), [("kth", 3), ("mmac", 2), ("hmdb51", 2)])
+@given(data=st.data(), valid=st.booleans())
+def test_a_list_is_read_if_valid_and_if_mangled_may_get_a_clear_error(
+    tmp_path_factory, recipe, count, data, valid
+):
     name, original = LISTS[recipe]
-    path = tmp_path_factory.getbasetemp() / f"mangled-{recipe}" / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data.draw(mangled(original)))
-    with suppress(kfds.InputError):
-        clips = from_annotations(recipe, tmp_path_factory.getbasetemp() / f"mangled-{recipe}").clips
+    root = tmp_path_factory.getbasetemp() / f"mangled-{recipe}"
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+    (root / name).write_bytes(data.draw((harmless if valid else mangled)(original)))
+    own = load_recipe(recipe)
+    if recipe == "hmdb51":
+        own.classes = ["brush_hair"]
+        for fold in "23":
+            (root / name.replace("1", fold)).write_bytes(original)
+    with refusal_allowed(not valid):
+        clips = [clip for clip in from_annotations(own, root).clips if clip.label >= 0]
         assert all(clip.span.end is None or 0 <= clip.span.start < clip.span.end for clip in clips)
+        assert len(clips) == count or not valid
 
 
-@given(mangled((RECIPES / "ucf11.toml").read_bytes()))
+UCF11 = (RECIPES / "ucf11.toml").read_bytes()
+
+
+@given(mangled(UCF11))
+@example(UCF11)
 def test_a_mangled_recipe_gives_clips_or_a_clear_error(folder, data):
     (folder / "r.toml").write_bytes(data)
-    with suppress(kfds.InputError):
-        assert load_recipe(folder / "r.toml").classes
-        assert from_annotations(folder / "r.toml", folder).clips
+    with refusal_allowed(data != UCF11):
+        recipe = load_recipe(folder / "r.toml")
+        assert recipe.classes and from_annotations(recipe, folder).clips
 
 
-@given(data=st.data())
-def test_a_mangled_manifest_is_refused_or_found_damaged_or_unchanged(dataset, folder, data):
-    original = bytearray((dataset / "manifest.arrow").read_bytes())
-    original[data.draw(st.integers(0, len(original) - 1))] ^= 1 << data.draw(st.integers(0, 7))
+@given(st.floats(0, 1, exclude_max=True), st.integers(0, 7), st.sampled_from([None] * 3 + [900]))
+@example(0, 8, None)
+def test_a_mangled_manifest_is_refused_or_found_damaged_or_unchanged(
+    dataset, folder, place, bit, length
+):
+    data = bytearray((dataset / "manifest.arrow").read_bytes())
+    data[int(place * len(data))] ^= 1 << bit & 255
     (folder / "m.arrow").unlink(missing_ok=True)
-    (folder / "m.arrow").write_bytes(
-        original[: data.draw(st.sampled_from([None, None, None, 900]))]
-    )
-    with suppress(kfds.InputError):
+    (folder / "m.arrow").write_bytes(data[:length])
+    with refusal_allowed(bit < 8):
         manifest = Manifest(folder / "m.arrow")
-        assert next(verify(manifest)).startswith("manifest.arrow") or list(manifest) == list(
-            Manifest(dataset)
-        )
+        found_damaged = next(verify(manifest)).startswith("manifest.arrow")
+        assert (found_damaged and bit < 8) or list(manifest) == list(Manifest(dataset))

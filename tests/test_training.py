@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import sys
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ import kfds
 from kfds.analysis.grid import Cell
 from kfds.analysis.quality import summary_quality
 from kfds.analysis.results import verdict
-from kfds.analysis.statistics import Difference, paired_difference
+from kfds.analysis.statistics import Difference, paired_difference, paper_tests
 from kfds.locations import data_folder
 from kfds.store.manifest import Manifest
 from kfds.training import loop
@@ -205,6 +206,40 @@ def test_a_copy_of_a_test_clip_is_left_out_of_training(videos, tiny, tmp_path):
         result.metrics["clips"]["left_out"] == 1
         and "twin" not in (result.path / "trained_on.json").read_text()
     )
+
+
+@pytest.mark.parametrize(("shared", "own_val"), [(1, True), (3, False)])
+def test_validation_clips_that_share_a_group_with_training_choose_nothing(
+    tmp_path, shared, own_val
+):
+    for number in range(16):
+        split, person = ("train", number // 2) if number < 12 else ("val", number)
+        person = number - 12 if 12 <= number < 12 + shared else person
+        path = tmp_path / "in" / split / "ab"[number % 2] / f"v_x_g{person:02}_c{number:02}.avi"
+        write_video(path, busy(2, seed=number))
+    built = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", workers=1)
+    division = divide(Manifest(built.path), make_config())
+    assert division.val and division.official_val == own_val
+    assert not {e.group for e in division.val} & {e.group for e in division.train}
+    assert division.val_left_out == (1 if own_val else 4)
+
+
+def test_the_normality_test_rejects_at_its_level():
+    def rejected(samples):
+        tests = paper_tests({str(number): sample for number, sample in enumerate(samples)})
+        return np.mean([p < 0.05 for _, _, _, p in islice(tests, len(samples))])
+
+    rng = np.random.default_rng(0)
+    # At this size the plain test rejects a quarter of exponential samples.
+    assert rejected(rng.exponential(size=(5, 40))) >= 0.8 > 0.3 > rejected(rng.normal(size=(4, 40)))
+
+
+@pytest.mark.parametrize(
+    "command", ["export {} ", "train {} --out ", "report {} --out ", "compare demo --out "]
+)
+def test_a_url_as_output_is_refused(cli, demo, tmp_path, command):
+    ran = cli(*f"{command.format(demo)}memory://x".split())
+    assert ran.status == 2 and "local path" in ran.err and not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("stop_at", [3, 6])  # in the first fit, and in the refit

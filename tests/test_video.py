@@ -1,8 +1,11 @@
 """Messy video: times, geometry, colour and damage."""
 
+import struct
+
 import av
 import numpy as np
 import pytest
+from conftest import decoded_here
 from videos import (
     busy,
     decode_with_ffmpeg,
@@ -277,3 +280,68 @@ def test_real_odd_files(real, tmp_path):
         )
         width, height = map(int, shown.split()[1:3])
         assert row.width / row.height == pytest.approx(width / height, rel=0.01), row.source
+
+
+@needs_ffmpeg
+def test_interlaced_fields_are_scaled_as_one_picture(tmp_path):
+    combed = np.zeros((2, 576, 720, 3), np.uint8)
+    combed[:, ::2] = 255
+    video = write_video(tmp_path / "v.mp4", combed)
+    interlaced = "-vf setfield=tff -flags +ildct+ilme -c:v mpeg2video -q:v 2"
+    ffmpeg("-i", video, *interlaced.split(), tmp_path / "v.mpg")
+    assert everything(tmp_path / "v.mpg", size=144).frames.std() < 10
+
+
+def test_the_containers_crop_is_applied(tmp_path):
+    image = np.full((120, 160, 3), (255, 0, 0), np.uint8)
+    image[20:100] = 0, 255, 0
+    data = bytearray(write_video(tmp_path / "v.mov", [image] * 2).read_bytes())
+    at = data.rindex(b"avcC") - 4
+    for box in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"):
+        start = data.rindex(box, 0, at) - 4
+        data[start : start + 4] = (int.from_bytes(data[start : start + 4]) + 40).to_bytes(4)
+    data[at:at] = struct.pack(">I4s8I", 40, b"clap", 160, 1, 80, 1, 0, 1, 0, 1)
+    (tmp_path / "v.mov").write_bytes(data)
+    frames = everything(tmp_path / "v.mov").frames
+    assert frames.shape == (2, 80, 160, 3) and frames[..., 0].max() < 60
+
+
+@pytest.mark.parametrize("matrix", [3, 8, 10, 11, 12, 13, 14])
+def test_any_colour_matrix_builds(tmp_path, matrix):
+    frames = busy(3)
+    video = write_video(tmp_path / "v.mkv", frames, options={"colorspace": str(matrix)})
+    assert psnr(everything(video).frames, frames) > 20 and len(decoded_here(video)[0]) == 1
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("v.mov", "-c:v prores_ks -profile:v 4 -pix_fmt yuva444p10le"),
+        ("png.mov", "-c:v png"),
+        ("v.webm", "-c:v libvpx-vp9 -pix_fmt yuva420p"),
+    ],
+)
+def test_transparent_pictures_lie_over_black(tmp_path, name, options):
+    ramp = "color=white:64x48:d=0.08,format=rgba,geq=r=255:g=255:b=255:a=4*X"
+    ffmpeg("-f", "lavfi", "-i", ramp, *options.split(), tmp_path / name)
+    assert everything(tmp_path / name).frames[0, 24, :, 1] == pytest.approx(
+        4 * np.arange(64), abs=6
+    )
+
+
+@needs_ffmpeg
+def test_an_avis_empty_fourth_byte_is_no_transparency(tmp_path):
+    white = "color=white:64x48:d=0.08,format=rgba,geq=r=255:g=255:b=255:a=0"
+    ffmpeg("-f", "lavfi", "-i", white, "-c:v", "rawvideo", "-pix_fmt", "bgra", tmp_path / "v.avi")
+    assert everything(tmp_path / "v.avi").frames.min() == 255
+
+
+@needs_ffmpeg
+def test_deep_values_too_close_to_see_are_refused(tmp_path):
+    for name, values in (("depth", "900,1000"), ("picture", "900,60000")):
+        source = f"nullsrc=64x48:d=0.2,format=gray16le,geq=lum='if(lt(X,20),{values})'"
+        ffmpeg("-f", "lavfi", "-i", source, "-c:v", "ffv1", tmp_path / f"{name}.mkv")
+    assert np.ptp(everything(tmp_path / "picture.mkv").frames) > 200
+    with pytest.raises(VideoError, match="from 900 to 1000 of 65535, would be blank"):
+        everything(tmp_path / "depth.mkv")

@@ -66,7 +66,7 @@ def compare(
     check_whole("--quality-clips", quality_clips)
     cells = make_grid(methods, ratios, frames)
     configs = [make_config(weights=weights, seed=seed, **options) for seed in dict.fromkeys(seeds)]
-    folder = Path(out or f"{short_name(load_recipe(recipe).name)}-compare")
+    folder = locations.local_path("--out", out or f"{short_name(load_recipe(recipe).name)}-compare")
     if not (folder / MARKER).exists():
         locations.check_new_folder("--out, unless it is a comparison that kfds made,", folder)
     study = Study(

@@ -70,7 +70,7 @@ def write_report(
         size_text=size_text,
     )
     beside = Path("." if locations.is_remote(manifest.folder) else manifest.folder)
-    path = Path(out or beside / REPORT)
+    path = locations.local_path("--out", out or beside / REPORT)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, "utf-8")
     return path

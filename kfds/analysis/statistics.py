@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -49,16 +49,24 @@ def paper_tests(
         return
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # equal scores give NaN, which is the right answer
-        results = [
-            ("Kolmogorov-Smirnov", name, stats.kstest(stats.zscore(sample, ddof=1), "norm"))
+        results: list[tuple[Any, ...]] = [
+            ("Kolmogorov-Smirnov", name, *_lilliefors(sample))
             for name, sample in accuracies.items()
         ]
-        results.append(("Levene", "all", stats.levene(*samples, center="mean")))
-        results.append(("ANOVA", "all", stats.f_oneway(*samples)))
+        results.append(("Levene", "all", *stats.levene(*samples, center="mean")))
+        results.append(("ANOVA", "all", *stats.f_oneway(*samples)))
         tukey = stats.tukey_hsd(*samples)
         p_values = tukey.pvalue
-    for test, about, result in results:
-        yield test, about, float(result.statistic), float(result.pvalue)
+    for test, about, statistic, p_value in results:
+        yield test, about, float(statistic), float(p_value)
     for a, b in combinations(range(len(names)), 2):
         pair = f"{names[a]} - {names[b]}"
         yield "Tukey", pair, float(tukey.statistic[a, b]), float(p_values[a, b])
+
+
+def _lilliefors(sample: Sequence[float]) -> tuple[float, float]:
+    """The plain test hardly ever rejects a normal curve that was fitted to the same sample."""
+    if len(sample) < 3 or not np.ptp(sample):
+        return np.nan, np.nan
+    test = stats.goodness_of_fit(stats.norm, sample, statistic="ks", random_state=0)
+    return test.statistic, test.pvalue

@@ -25,6 +25,7 @@ COMMANDS = (
     "predict",
     "compare",
 )
+RESUMING = ("build", "export", "train", "compare")
 INTERRUPTED = 130
 
 
@@ -39,17 +40,18 @@ def make_parser() -> Parser:
             name, help=module.__doc__, description=module.__doc__, argument_default=SUPPRESS
         )
         module.configure(command)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, resumes=name in RESUMING)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = make_parser()
+    parser, resumes = make_parser(), False
     try:
         options = vars(parser.parse_args(arguments))
         if "run" not in options:
             parser.print_help()
             return 2
+        resumes = options.pop("resumes") and "dry_run" not in options
         status: int = options.pop("run")(**options) or 0
         sys.stdout.flush()
         return status
@@ -60,11 +62,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"kfds: {error}", file=sys.stderr)
         return error.exit_status if isinstance(error, KfdsError) else 1
     except KeyboardInterrupt:
-        print("\nkfds: interrupted; the same command continues from here.", file=sys.stderr)
+        advice = "; the same command continues from here" if resumes else ""
+        print(f"\nkfds: interrupted{advice}.", file=sys.stderr)
         return INTERRUPTED
 
 
 def program() -> int:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed, as by `>&-`; the next file would take its number
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+            os.set_inheritable(getattr(sys, name).fileno(), True)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
     status = main()

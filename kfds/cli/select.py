@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kfds.cli import parser as shared
-from kfds.locations import check_new_folder
+from kfds.locations import check_new_folder, local_path
 from kfds.text import columns
 
 if TYPE_CHECKING:
@@ -31,10 +31,10 @@ def run(
     from kfds.pipeline.single import select
 
     if out:
-        check_new_folder("--out", Path(out))
+        check_new_folder("--out", local_path("--out", out))
     found = select(size=None if size == "native" else size, params=dict(params), **options)
     if out:
-        _save(found, Path(out))
+        _save(found, local_path("--out", out))
     scores: list[float | None] = [None] * found.num_frames
     if found.scores is not None:
         scores = [None if math.isnan(score) else score for score in found.scores.tolist()]

@@ -37,15 +37,19 @@ class Stored:
         blobs = self.blobs if self.is_mp4 else [self.blobs[number] for number in numbers]
         return Stored(self.row, [self.positions[number] for number in numbers], blobs)
 
+    def pictures(self) -> Iterator[Pixels]:
+        """An MP4's frames, one at a time."""
+        from kfds.video.h264 import read_mp4
+
+        with _damage_in(self.row):
+            yield from read_mp4(self.blobs[0], self.positions)
+
     def decode(self, size: int | None = None) -> Pixels:
         """uint8 [T, H, W, 3] RGB; scaled and centre-cropped to size × size if that is given."""
         shape = (size, size) if size else (self.row.height, self.row.width)
         with _damage_in(self.row):
             if self.is_mp4:
-                from kfds.video.h264 import read_mp4
-
-                images = read_mp4(self.blobs[0], self.positions)
-                return np.stack([_fitted(image, size) if size else image for image in images])
+                return np.stack([_fitted(one, size) if size else one for one in self.pictures()])
             for jpeg in self.blobs:
                 if simplejpeg.decode_jpeg_header(jpeg)[:2] != (self.row.height, self.row.width):
                     raise ValueError("a frame's size is not the manifest's")
@@ -87,20 +91,13 @@ def fetch(
     spans = _merged(wanted)
     location = locations.join(manifest.folder, row.shard)
     with _damage_in(row):
-        if file is not None:
-            blocks = _read(file, spans)
-        elif locations.is_remote(location):
-            fs, path = locations.filesystem(location)
-            starts, stops = map(list, zip(*spans, strict=True))
-            blocks = fs.cat_ranges([path] * len(spans), starts, stops, on_error="raise")
-        else:
-            with open(location, "rb", buffering=0) as opened:
-                blocks = _read(opened, spans)
-        for block, (start, stop) in zip(blocks, spans, strict=True):
-            if isinstance(block, Exception):  # some file systems return errors whatever is asked
-                raise block
-            if len(block) != stop - start:
-                raise ValueError("the shard is too short, or its host does not serve byte ranges")
+        try:
+            blocks = _read(file, spans) if file else _read_at(location, spans)
+        finally:
+            if file is None:
+                manifest.check_unchanged()
+        if [len(block) for block in blocks] != [stop - start for start, stop in spans]:
+            raise ValueError("the shard is too short, or its host does not serve byte ranges")
     blobs = []
     for start, stop in wanted:
         number = bisect_right(spans, (start, math.inf)) - 1
@@ -116,6 +113,19 @@ def _merged(ranges: list[Range]) -> list[Range]:
             start = merged.pop()[0]
         merged.append((start, stop))
     return merged
+
+
+def _read_at(location: str, spans: list[Range]) -> list[bytes]:
+    if not locations.is_remote(location):
+        with open(location, "rb", buffering=0) as file:
+            return _read(file, spans)
+    fs, path = locations.filesystem(location)
+    starts, stops = map(list, zip(*spans, strict=True))
+    blocks: list[bytes] = fs.cat_ranges([path] * len(spans), starts, stops, on_error="raise")
+    for block in blocks:
+        if isinstance(block, Exception):  # some file systems return errors whatever is asked
+            raise block
+    return blocks
 
 
 def _read(file: IO[bytes], spans: list[Range]) -> list[bytes]:
@@ -142,6 +152,8 @@ def _damage_in(row: Row) -> Iterator[None]:
     try:
         yield
     except (ValueError, FileNotFoundError) as error:
+        if type(error) is InputError:
+            raise
         raise InputError(
             f"Cannot read {row.key} from {row.shard} ({error}): run kfds verify on the dataset."
         ) from error

@@ -145,7 +145,9 @@ class Stream:
         manifest, sampler = self.dataset.manifest, self.dataset.sampler
         rows = (manifest[int(number)] for number in numbers)
         for shard, own in groupby(rows, key=lambda row: row.shard or ""):
+            manifest.check_unchanged()  # or the shard might be missing
             with locations.open_file(locations.join(manifest.folder, shard)) as file:
+                manifest.check_unchanged()
                 for row in own:
                     yield fetch(manifest, row, sampler.positions(row), file)
 

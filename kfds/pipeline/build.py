@@ -1,8 +1,10 @@
 """`kfds.build`: options in, dataset out."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from kfds import extras, locations
@@ -93,7 +95,7 @@ def build(
     if (recipe is None) == (from_manifest is None):
         raise InputError("Give either a recipe (see kfds list) or --from-manifest.")
     try:
-        with Pool(workers or available_cores(), timeout) as pool:
+        with Pool(workers or available_cores(), timeout) as pool, ExitStack() as stack:
             if engine == "local":
                 pool.warm_up()
             # Imported only now, while the workers load their own libraries.
@@ -102,7 +104,8 @@ def build(
             from kfds.sources.gather import Access
 
             where = None if root is None else locations.resolve(root)
-            request = Request(Access(where, partial, not dry_run, progress), out, chosen)
+            scratch = Path(stack.enter_context(TemporaryDirectory())) if dry_run else None
+            request = Request(Access(where, partial, scratch, progress), out, chosen)
             if recipe is not None:
                 plan, selector, output = request.from_recipe(recipe, method, params, budget)
             else:
@@ -114,8 +117,10 @@ def build(
             if dry_run:
                 facts, failures = run.estimate(), []
             else:
-                header = run.execute(overwrite, engine, workers)
+                header, written = run.execute(overwrite, engine, workers)
                 facts = [*header.facts(), ("written to", output.location)]
+                if not written:
+                    facts[-1] = "up to date", f"nothing was rebuilt in {output.location}"
                 failures = header.failures
     except OSError as error:
         raise BuildError(

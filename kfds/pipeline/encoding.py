@@ -30,6 +30,7 @@ class Encoder:
         self.extents: list[spool.Extent] = []
         self.added = self.bytes = 0
         self.problem: str | None = None
+        self.mp4: Mp4Writer | None = None
         row.frame_sizes = [] if settings.format == "jpeg" else None
 
     @property
@@ -59,9 +60,11 @@ class Encoder:
                 f"its {count:,} keyframes are over the limit of {size_text(MAX_SAMPLE_BYTES)} for "
                 "a sample; use --clip-seconds, --max-frames or a smaller --size"
             )
+        if self.done:
+            self.mp4 = None  # x264 holds megabytes, and a source may have thousands of clips
 
     def _add_to_mp4(self, painter: Painter, frame: Frame, last: bool) -> None:
-        if not self.added:
+        if self.mp4 is None:
             # Closed with the last frame, or with the encoder.
             self.mp4_file = tempfile.TemporaryFile(dir=self.scratch)  # noqa: SIM115
             self.mp4 = Mp4Writer(

@@ -1,22 +1,34 @@
 """From the shards' records to the card, the list of failures and, last, the manifest."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 
-from kfds.errors import BuildError
+from kfds.errors import BuildError, InputError
 from kfds.locations import Stamp
-from kfds.pipeline.output import Output
+from kfds.pipeline.output import OLD_CARD, Output
 from kfds.pipeline.plan import Plan
-from kfds.pipeline.records import SUFFIX, load_record
+from kfds.pipeline.records import SUFFIX, load_record, staged_name
 from kfds.pipeline.resume import leave_receipt
-from kfds.store.card import card
-from kfds.store.header import CARD, FAILURES, MANIFEST, Header, Totals, count_splits
-from kfds.store.manifest import write_manifest
+from kfds.store.card import card, unfinished_card
+from kfds.store.card_edits import with_edits
+from kfds.store.header import (
+    CARD,
+    FAILURES,
+    MANIFEST,
+    REPORT,
+    WORK_FOLDER,
+    Header,
+    Totals,
+    count_splits,
+)
+from kfds.store.manifest import Manifest, write_manifest
 from kfds.store.row import Row
 from kfds.text import csv_bytes, some
 
+SAVED_CARD = f"{WORK_FOLDER}/{OLD_CARD}"
 ROW_REMARKS = {
     "cut short": "end early, where their source ends",
     "kept although": "come from damaged sources",
@@ -30,20 +42,47 @@ def finish(output: Output, plan: Plan) -> Header:
         for shard in plan.shards:
             yield from load_record(output, shard).rows
 
+    replacing = output.size(MANIFEST) is not None
     with output.scratch() as scratch:
-        lines = [("source", "clip", "reason"), *map(msgspec.structs.astuple, header.failures)]
+        lines = [("source", "clip", "reason")] + [
+            (failure.source, failure.clip, failure.reason) for failure in header.failures
+        ]
+        if not header.totals.clips:
+            if not replacing:
+                output.write(FAILURES, csv_bytes(lines), scratch)
+            output.clear_work("*" if replacing else f"*{SUFFIX}")  # the next try may differ
+            reasons = some([f"{source}: {reason}" for source, _, reason in lines[1:]], 3)
+            raise BuildError(f"No clip could be built ({reasons}).")
+        if replacing:
+            _retire(output, scratch)
+        for shard in header.shards:
+            if output.size(staged_name(shard.path)) is not None:
+                output.move(staged_name(shard.path), shard.path)
+        output.remove_shards_except({shard.path for shard in header.shards})
         output.write(FAILURES, csv_bytes(lines) if header.failures else b"", scratch)
-        if header.totals.clips:
-            output.write(CARD, card(header), scratch)
-            with output.create(MANIFEST, scratch) as file:
-                write_manifest(file, header, rows)
-    if not header.totals.clips:
-        output.clear_work(f"*{SUFFIX}")  # so that the next try may change any setting
-        reasons = some([f"{failure.source}: {failure.reason}" for failure in header.failures], 3)
-        raise BuildError(f"No clip could be built ({reasons}).")
+        output.write(CARD, _card(output, header), scratch)
+        with output.create(MANIFEST, scratch) as file:
+            write_manifest(file, header, rows)
+    output.remove(SAVED_CARD)
     output.clear_work()
     leave_receipt(header, stamps)
     return header
+
+
+def _retire(output: Output, scratch: str) -> None:
+    """End the old dataset: the manifest first, so that no reader is misled."""
+    with suppress(InputError, FileNotFoundError):  # --overwrite may be replacing a damaged one
+        cards = card(Manifest(output.location).header), output.read(CARD)
+        output.write(SAVED_CARD, msgspec.msgpack.encode(cards), scratch)
+    output.remove(MANIFEST)
+    output.write(CARD, unfinished_card(), scratch)
+    output.remove(REPORT)
+
+
+def _card(output: Output, header: Header) -> bytes:
+    if output.size(SAVED_CARD) is None:
+        return card(header)
+    return with_edits(card(header), *msgspec.msgpack.decode(output.read(SAVED_CARD)))
 
 
 def _total(output: Output, plan: Plan) -> tuple[Header, dict[str, Stamp]]:
@@ -52,16 +91,18 @@ def _total(output: Output, plan: Plan) -> tuple[Header, dict[str, Stamp]]:
     stamps: dict[str, Stamp] = {}
     built: set[str] = set()
     by_splits: Counter[tuple[str, ...]] = Counter()
+    by_class: dict[str, Counter[str]] = defaultdict(Counter)
     remarks: Counter[str] = Counter()
     first_seen: dict[str, tuple[str, tuple[str, ...]]] = {}  # by hash: source and splits
     copies = set()
     for shard in plan.shards:
         record = load_record(output, shard)
         header.shards += [record.shard] if record.shard else []
-        header.failures += sorted(record.failures, key=msgspec.structs.astuple)
+        header.failures += sorted(record.failures, key=lambda f: (f.source, f.planned_key))
         stamps |= record.stamps
         for row in record.rows:
             by_splits[shard.splits] += 1
+            by_class[row.class_name][shard.splits[0]] += 1
             totals.keyframes += len(row.frame_indices)
             totals.frames += row.num_frames
             built.add(row.source)
@@ -72,6 +113,7 @@ def _total(output: Output, plan: Plan) -> tuple[Header, dict[str, Stamp]]:
     totals.clips = by_splits.total()
     totals.source_bytes = sum(stamps[source].size for source in built)
     totals.splits = count_splits(header.folds, by_splits)
+    totals.classes = [dict(by_class[name]) for name in header.class_names]
     notes = [
         f"clips that {ROW_REMARKS[mark]}: {count:,}" for mark, count in sorted(remarks.items())
     ]

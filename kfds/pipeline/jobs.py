@@ -11,9 +11,9 @@ from kfds.store.header import Failure
 from kfds.text import printable
 
 if TYPE_CHECKING:  # the pool imports this module before the slow libraries are loaded
-    from kfds.arrays import Array
     from kfds.locations import Stamp
     from kfds.pipeline.spool import Extent
+    from kfds.selection.method import Excerpt
     from kfds.selection.registry import Selector
     from kfds.sources.clip import Clip
     from kfds.store.header import Settings
@@ -26,7 +26,7 @@ class Job:
 
     clips: list[Clip]
     spool: str
-    # For --dataset-ratio: give back up to this many thumbnails of each clip, and build nothing.
+    # For --dataset-ratio: give back up to this many thumbnails, and build nothing.
     thumbnails: int = 0
 
     @property
@@ -39,7 +39,7 @@ class Outcome:
     stamp: Stamp
     samples: list[tuple[Row, list[Extent]]] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
-    thumbnails: list[Array] = field(default_factory=list)
+    excerpts: list[Excerpt] = field(default_factory=list)
     seconds: float = 0
 
     @classmethod

@@ -4,19 +4,20 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from typing import IO
 
 from kfds import locations
 from kfds.errors import InputError
-from kfds.store.header import CARD, FAILURES, MANIFEST, REPORT, WORK_FOLDER
+from kfds.store.header import CARD, MANIFEST, WORK_FOLDER
 from kfds.store.manifest import Manifest
 
 OWN_SHARD = re.compile(r"(train|val|test|unused|set\d+)-\d{5,}\.tar")
 LITTER = (".DS_Store", "Thumbs.db", "lost+found")
 LOCK = "lock"
+OLD_CARD = "card"  # as it was made and as it was edited, while its dataset is being replaced
 CARD_TAG = b"\ntags:\n- kfds\n"
 
 
@@ -103,18 +104,23 @@ class Output:
         with suppress(FileNotFoundError):
             self.fs.rm_file(self.path(name))
 
-    def clear(self) -> None:
-        """Remove kfds's own files and no others: the manifest first, so no reader is misled."""
-        self.remove(MANIFEST)
-        self.clear_work()
-        self.remove(FAILURES)
-        self.remove(REPORT)
+    def move(self, name: str, new_name: str) -> None:
+        if not self.remote:
+            os.makedirs(os.path.dirname(self.path(new_name)), exist_ok=True)
+            os.replace(self.path(name), self.path(new_name))
+        else:
+            self.fs.cp_file(self.path(name), self.path(new_name))
+            self.remove(name)
+
+    def remove_shards_except(self, paths: Collection[str]) -> None:
+        """Only those that kfds would have named so."""
         for name in filter(OWN_SHARD.fullmatch, self.names("shards")):
-            self.remove(f"shards/{name}")
+            if f"shards/{name}" not in paths:
+                self.remove(f"shards/{name}")
 
     def clear_work(self, pattern: str = "*") -> None:
         for name in self.names(WORK_FOLDER):
-            if name != LOCK and fnmatch(name, pattern):
+            if name not in (LOCK, OLD_CARD) and fnmatch(name, pattern):
                 path = self.path(f"{WORK_FOLDER}/{name}")
                 if not self.remote and os.path.isdir(path):
                     shutil.rmtree(path, ignore_errors=True)

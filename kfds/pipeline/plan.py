@@ -52,6 +52,12 @@ class Plan:
             counts[shard.splits] += len(shard)
         return count_splits(self.header.folds, counts)
 
+    def class_counts(self) -> list[dict[str, int]]:
+        counts: list[Counter[str]] = [Counter() for _ in self.header.class_names]
+        for clip in (clip for shard in self.shards for clip in shard.clips if clip.label >= 0):
+            counts[clip.label][clip.splits[0]] += 1
+        return list(map(dict, counts))
+
 
 def deal(clips: list[Clip], shard_size: int, seed: int) -> list[ShardPlan]:
     """Shuffle sources by the seed and fill shards evenly, never parting a source's clips."""

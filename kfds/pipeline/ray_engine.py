@@ -71,12 +71,12 @@ def _session(workers: int | None) -> Iterator[None]:
 
 def _write_shard(
     task: PackedTask, shard: ShardPlan, output: Output, format: str, timeout_seconds: float
-) -> list[int]:
+) -> tuple[tuple[str, ...], int, int]:
     if not output.names(WORK_FOLDER):
         raise BuildError(
             f"A Ray node cannot see {output.location}: --root and --out must be on shared storage."
         )
-    progress: list[tuple[int, int]] = []
+    stored: list[int] = []
     with Pool(1, timeout_seconds) as pool:
-        write_shards(pool, task, [shard], output, format, lambda *step: progress.append(step))
-    return [sum(column) for column in zip(*progress, strict=True)]
+        write_shards(pool, task, [shard], output, format, lambda *step: stored.append(step[-1]))
+    return shard.splits, len(shard), sum(stored)

@@ -17,6 +17,11 @@ class Record(Struct):
     rows: list[Row] = []
     failures: list[Failure] = []
     stamps: dict[str, Stamp] = {}  # by source, as it was when it was read
+    staged: bool = False  # written beside a finished dataset, which it is to replace a part of
+
+
+def staged_name(shard_path: str) -> str:
+    return f"{WORK_FOLDER}/{shard_path.rpartition('/')[2]}"
 
 
 def record_name(shard: ShardPlan) -> str:

@@ -40,6 +40,7 @@ def plan_replay(manifest: Manifest, settings: Settings, access: Access) -> Plan:
                     key=row.key,
                     source=row.source,
                     location=located.found[row.source],
+                    label=row.label,
                     group=row.group,
                     splits=row.splits,
                     replay=msgspec.msgpack.encode(row),

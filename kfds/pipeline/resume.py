@@ -13,9 +13,9 @@ import msgspec
 from kfds import locations
 from kfds.errors import Occupied
 from kfds.locations import Stamp
-from kfds.pipeline.output import Output
+from kfds.pipeline.output import OLD_CARD, Output
 from kfds.pipeline.plan import Plan, ShardPlan
-from kfds.pipeline.records import SUFFIX, Record, load_record, record_name, save_record
+from kfds.pipeline.records import SUFFIX, Record, load_record, record_name, save_record, staged_name
 from kfds.sources.clip import Clip
 from kfds.store.card import unfinished_card
 from kfds.store.header import CARD, MANIFEST, WORK_FOLDER, Failure, Header
@@ -29,20 +29,16 @@ Retry = Callable[[list[list[Clip]]], set[str]]
 
 
 def start(output: Output, plan: Plan) -> None:
-    """Mark the folder as an unfinished build of this plan."""
+    """Note which plan the work is for. A finished dataset in the folder stays, until `finish`."""
     with output.scratch() as scratch:
         output.write(INTENT, msgspec.json.encode(plan.header), scratch)
-        output.remove(MANIFEST)
-        output.write(CARD, unfinished_card(), scratch)
+        if output.size(MANIFEST) is None:
+            output.write(CARD, unfinished_card(), scratch)
 
 
 def unfinished(output: Output, plan: Plan, overwrite: bool) -> Header | None:
-    """How an earlier try at this plan began; None if there is nothing of it to continue.
-
-    An interrupted --overwrite is continued too: the old dataset is gone by then.
-    """
-    begun_shards = any(name.endswith(SUFFIX) for name in output.names(WORK_FOLDER))
-    if not begun_shards or output.size(INTENT) is None or output.size(MANIFEST) is not None:
+    """How an earlier try at this plan began; None if there is nothing of it to continue."""
+    if not _has_records(output):
         return None
     begun = Header.parse(output.read(INTENT))
     try:
@@ -58,14 +54,19 @@ def unfinished(output: Output, plan: Plan, overwrite: bool) -> Header | None:
 
 def continue_unfinished(output: Output, plan: Plan, retry: Retry) -> list[ShardPlan]:
     """The shards still to write."""
-    done = set(output.names(WORK_FOLDER))
+    done, replacing = set(output.names(WORK_FOLDER)), output.size(MANIFEST) is not None
     stale, failures = set(), []
     for shard in plan.shards:
         record = None
         if shard.name + SUFFIX in done:
             with suppress(msgspec.DecodeError):  # cut short by a power loss
                 record = load_record(output, shard)
-        if record is None or not _is_intact(output, record) or record.stamps != _stamps([shard]):
+        if (
+            record is None
+            or (replacing and not record.staged)  # a part of what is to be overwritten
+            or not _is_intact(output, record)
+            or record.stamps != _stamps([shard])
+        ):
             stale.add(shard.name)
         else:
             failures += record.failures
@@ -86,13 +87,17 @@ def continue_finished(
     stored = {shard.path: shard for shard in header.shards}
     stale = _mended(plan, header.failures, retry)
     stale |= {s.name for s in plan.shards if not _is_intact(output, Record(stored.get(s.path)))}
-    output.clear_work()
     if not stale:
+        # Leftovers go, but not the work of an interrupted --overwrite with other settings.
+        if unfinished(output, plan, overwrite=True) or not _has_records(output):
+            output.clear_work()
+            output.remove(f"{WORK_FOLDER}/{OLD_CARD}")
         return []
     if header.versions != plan.header.versions:
         raise _refusal(output, "a dataset by other versions, which these must not add to")
-    _unpack_into_records(output, plan, manifest, stamps)
+    output.clear_work()
     start(output, plan)
+    _unpack_into_records(output, plan, manifest, stamps)
     return _forget(output, plan, stale)
 
 
@@ -120,6 +125,8 @@ def _refusal(output: Output, holds: str) -> Occupied:
 def _check_same(output: Output, found: Header, wanted: Header, what: str) -> None:
     was, now = (msgspec.json.decode(msgspec.json.encode(h.settings)) for h in (found, wanted))
     changes = [f"{name} {was[name]}, not {now[name]}" for name in was if was[name] != now[name]]
+    if changes and (was | {"method_digest": None}) == (now | {"method_digest": None}):
+        raise _refusal(output, f"{what} from before {now['method']}, or what it uses, changed")
     if changes:
         raise _refusal(output, f"{what} with other settings ({some(changes, 3)})")
     if any(getattr(found.origin, n) != getattr(wanted.origin, n) for n in ("terms", "citation")):
@@ -139,16 +146,28 @@ def _check_sources(output: Output, plan: Plan, manifest: Manifest) -> None:
         raise _refusal(output, f"a dataset built before {count} changed ({some(changed)})")
 
 
+def _has_records(output: Output) -> bool:
+    names = output.names(WORK_FOLDER)
+    return any(name.endswith(SUFFIX) for name in names) and output.size(INTENT) is not None
+
+
 def _is_intact(output: Output, record: Record) -> bool:
-    return record.shard is None or output.size(record.shard.path) == record.shard.size
+    if record.shard is None:
+        return True
+    size = output.size(staged_name(record.shard.path)) if record.staged else None
+    if size is None and not (record.staged and output.size(MANIFEST) is not None):
+        size = output.size(record.shard.path)
+    return size == record.shard.size
 
 
 def _mended(plan: Plan, failures: list[Failure], retry: Retry) -> set[str]:
     """The shards with a failed clip that builds now. A clip that still fails costs no rewrite."""
-    failed = {failure.clip for failure in failures}
+    failed = {failure.planned_key for failure in failures}
     if not failed:
         return set()
-    mended = failed - retry([own for own in plan.sources if any(c.key in failed for c in own)])
+    again = retry([own for own in plan.sources if any(c.key in failed for c in own)])
+    # A source that now opens may fail in some of its pieces, in place of as a whole.
+    mended = {failure.planned_key for failure in failures if failure.clip not in again}
     return {shard.name for shard in plan.shards if any(c.key in mended for c in shard.clips)}
 
 
@@ -156,6 +175,7 @@ def _forget(output: Output, plan: Plan, stale: set[str]) -> list[ShardPlan]:
     shards = [shard for shard in plan.shards if shard.name in stale]
     for shard in shards:
         output.remove(record_name(shard))
+        output.remove(staged_name(shard.path))
     return shards
 
 
@@ -166,7 +186,7 @@ def _unpack_into_records(
     owners = {(own[0].source, s.splits): s.name for s in plan.shards for own in s.sources}
     failures = defaultdict(list)
     for failure in manifest.header.failures:
-        failures[failure.clip].append(failure)
+        failures[failure.planned_key].append(failure)
     built = groupby(manifest, key=lambda row: owners[row.source, row.splits])
     owner, rows = next(built)
     with output.scratch() as scratch:

@@ -30,26 +30,29 @@ class Run:
         self._settle_threshold(None)
         return estimate(self.pool, self.task, self.plan)
 
-    def execute(self, overwrite: bool, engine: str, workers: int | None) -> Header:
+    def execute(self, overwrite: bool, engine: str, workers: int | None) -> tuple[Header, bool]:
+        """The dataset's header, and whether anything had to be written."""
         output, plan = self.output, self.plan
-        PackedTask.of(self.task)  # a method that cannot be sent must fail before anything is lost
+        PackedTask.of(
+            self.task
+        )  # a method that cannot be sent must fail before anything is written
         with claim(output):
             if not overwrite and output.size(MANIFEST) is not None:
                 manifest = Manifest(output.location)
                 self._settle_threshold(manifest.header.fitted_threshold)
                 shards = resume.continue_finished(output, plan, manifest, self._retry)
                 if not shards:
-                    return manifest.header
+                    return manifest.header, False
             elif begun := resume.unfinished(output, plan, overwrite):
                 self._settle_threshold(begun.fitted_threshold)
                 shards = resume.continue_unfinished(output, plan, self._retry)
             else:
                 self._settle_threshold(None)
-                output.clear()
+                output.clear_work()
                 resume.start(output, plan)
                 shards = plan.shards
             self._write(shards, engine, workers)
-            return finish(output, plan)
+            return finish(output, plan), True
 
     def _settle_threshold(self, known: float | None) -> None:
         """Turn a --dataset-ratio budget into the threshold that it stands for."""
@@ -65,7 +68,7 @@ class Run:
             return {failure.clip for _, outcome in outcomes for failure in outcome.failures}
 
     def _write(self, shards: list[ShardPlan], engine: str, workers: int | None) -> None:
-        progress = Progress(self.output, len(self.plan), sum(map(len, shards)), self.show_progress)
+        progress = Progress(self.output, len(self.plan), shards, self.show_progress)
         work = PackedTask.of(self.task), shards, self.output, self.task.settings.format, progress
         with progress.bar:
             if engine == "ray":

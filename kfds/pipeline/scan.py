@@ -1,7 +1,7 @@
 """One pass over a source: cut out its clips, and choose the keyframes of each."""
 
 import math
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -10,56 +10,65 @@ import numpy as np
 
 from kfds.arrays import Array, release_pages
 from kfds.errors import VideoError
+from kfds.pipeline.cutting import Cutter, Piece
 from kfds.pipeline.rows import RowBuffer
-from kfds.selection.method import Footage, Selection, View
+from kfds.selection.method import Footage, Selection
 from kfds.selection.registry import Selector
-from kfds.sources.clip import Clip, part_key
+from kfds.sources.clip import Clip
 from kfds.store.row import Row
 from kfds.video.pictures import Painter, size_in_memory
 from kfds.video.reader import Frame, Video
 
 # Frames are held until their clip's keyframes are known. Past this, the source is decoded twice.
 HOLD_BYTES = 256 << 20
-SLACK_SECONDS = 1e-6
 
 
 @dataclass
 class Cut:
     """A clip, or one --clip-seconds piece of it, with its keyframes chosen."""
 
-    clip: Clip
-    key: str
-    start_frame: int
+    piece: Piece
     footage: Footage
     selection: Selection
     fps: float
     size: tuple[int, int]  # width and height, as stored
-    notes: list[str]
     keyframes: list[Frame] | None  # None if the clip was too large to hold
 
     @property
     def frame_indices(self) -> list[int]:
-        return [self.start_frame + index for index in self.selection.indices]
+        return [self.piece.start_frame + index for index in self.selection.indices]
+
+    @property
+    def note(self) -> str:
+        piece = self.piece
+        frames = piece.start_frame + len(piece.times)
+        notes = (
+            self.selection.note,
+            piece.damage and f"kept although {piece.damage}",
+            piece.cut_short and f"cut short: the source ends after {frames} frames",
+        )
+        return "; ".join(note for note in notes if note)
 
     def row(self, source_sha256: str = "") -> Row:
-        clip, times = self.clip, self.footage.timestamps
+        piece, clip, times = self.piece, self.piece.clip, self.footage.timestamps
+        end = piece.held_until or float(times[-1]) + 1 / self.fps
         return Row(
-            key=self.key,
+            key=piece.key,
             label=clip.label,
             class_name=clip.class_name,
             group=clip.group,
             source=clip.source,
             source_sha256=source_sha256,
             splits=clip.splits,
-            start_frame=self.start_frame,
+            start_frame=piece.start_frame,
             num_frames=len(times),
             start_seconds=float(times[0]),
-            duration_seconds=round(float(times[-1] - times[0]) + 1 / self.fps, 9),
+            duration_seconds=round(end - float(times[0]), 9),
             fps=self.fps,
             frame_indices=self.frame_indices,
             timestamps=times[self.selection.indices].tolist(),
             threshold=self.selection.threshold,
-            note="; ".join(self.notes),
+            note=self.note,
             width=self.size[0],
             height=self.size[1],
             metadata=clip.metadata,
@@ -68,20 +77,16 @@ class Cut:
 
 @dataclass
 class Lost:
-    clip: Clip
+    piece: Piece
     reason: str
 
 
 class Take:
-    """The frames of one clip or piece, as they go by."""
+    """The frames of one piece, as they go by."""
 
-    def __init__(
-        self, scan: "Scan", clip: Clip, start_frame: int, origin: float, part: int
-    ) -> None:
-        self.clip, self.start_frame, self.origin, self.part = clip, start_frame, origin, part
+    def __init__(self, scan: "Scan") -> None:
         self.describe = scan.selector.method.describer()
         self.rows = RowBuffer(scan.scratch)
-        self.times: list[float] = []
         self.held: list[Frame] | None = [] if scan.hold else None
         self.held_bytes = 0
 
@@ -100,65 +105,34 @@ class Scan:
     tick: Callable[[], None] = lambda: None
 
     def run(self, video: Video, clips: Sequence[Clip]) -> Iterator[Cut | Lost]:
-        """Yield an outcome for every clip. A source's clips all count in frames, or in seconds."""
-        waiting = deque(sorted(clips, key=lambda clip: clip.span.start))
-        in_frames = clips[0].span.in_frames
-        salvage = self.keep_damaged or clips[0].known_damaged
-        view = self.selector.method.view()
-        takes: list[Take] = []
-        index, seconds = -1, 0.0
-        for index, (frame, seconds) in enumerate(video.frames()):
+        """Yield an outcome for every clip, or for every piece of one."""
+        self.salvage = self.keep_damaged or clips[0].known_damaged
+        self.view = self.selector.method.view()
+        self.takes: dict[Piece, Take] = defaultdict(lambda: Take(self))
+        cutter = Cutter(clips, self.clip_seconds, video.period)
+        for moment in video.moments():
             self.tick()
-            if index == 0:
-                self.painter = Painter(frame, video, self.size, self.even)
-            position = index if in_frames else seconds + SLACK_SECONDS
-            for take in takes.copy():
-                part = self._part(take.origin, seconds)
-                over = position >= (take.clip.span.end or math.inf)
-                if over or part != take.part:
-                    takes.remove(take)
-                    yield self._close(take, video, index)
-                    if not over:
-                        takes.append(Take(self, take.clip, index, take.origin, part))
-            if video.is_damaged_before(index + 1) and not salvage:
-                break
-            while waiting and waiting[0].span.start <= position:
-                clip = waiting.popleft()
-                if position >= (clip.span.end or math.inf):
-                    yield Lost(clip, "no frame lies in its range")
-                else:
-                    takes.append(Take(self, clip, index, seconds, 0))
-            if takes:
-                self._add(frame, seconds, view, takes)
-            elif not waiting:
+            within, complete = cutter.place(moment)
+            if moment.frame is not None:
+                if moment.index == 0:
+                    self.painter = Painter(moment.frame, video, self.size, self.even)
+                if within:
+                    self._add(moment.frame, within)
+            for piece in complete:
+                yield self._close(piece, video)
+            if cutter.done:
                 return
-        next_position = index + 1 if in_frames else seconds + 1.5 / video.nominal_fps
-        for take in takes:
-            end = take.clip.span.end
-            whole = (
-                end is not None and end <= next_position and not video.is_damaged_before(index + 1)
-            )
-            if video.damage and not salvage and not whole:
-                yield Lost(take.clip, f"{video.damage}; --keep-damaged builds what decodes")
-                continue
-            cut = self._close(take, video, index + 1 if whole else math.inf)
-            if end is not None and end > next_position:
-                cut.notes.append(f"cut short: the source ends after {index + 1} frames")
-            yield cut
-        ended = f"it starts after the source's end ({index + 1} frames, {seconds:.2f} s)"
-        for clip in waiting:
-            yield Lost(clip, video.damage or (ended if index >= 0 else "no frame decodes"))
+        for piece in cutter.finish():
+            yield self._close(piece, video)
 
-    def _part(self, origin: float, seconds: float) -> int:
-        if self.clip_seconds is None:
-            return 0
-        return int((seconds - origin + SLACK_SECONDS) / self.clip_seconds)
-
-    def _add(self, frame: Frame, seconds: float, view: View | None, takes: list[Take]) -> None:
+    def _add(self, frame: Frame, pieces: list[Piece]) -> None:
+        view = self.view
         if view:
             thumbnail = self.painter.thumbnail(frame, view.size, view.color, view.square)
-        for take in takes:
-            take.times.append(seconds)
+        for piece in pieces:
+            if piece.damage and not self.salvage:
+                continue
+            take = self.takes[piece]
             if view:
                 take.rows.append(take.describe(thumbnail))
             if take.held is not None:
@@ -168,27 +142,31 @@ class Scan:
                 if take.held_bytes > HOLD_BYTES:
                     take.held = None
 
-    def _close(self, take: Take, video: Video, end_frame: float) -> Cut:
+    def _close(self, piece: Piece, video: Video) -> Cut | Lost:
+        take = self.takes.pop(piece, None)
+        if take is None or (piece.damage and not self.salvage):
+            return Lost(piece, self._why_lost(piece))
+
         def tick() -> None:
             self.tick()
             release_pages(take.rows.mapping)
 
-        key = take.clip.key
-        if self.clip_seconds is not None:
-            key = part_key(key, self.clip_seconds, take.part)
-        times = np.array(take.times)
-        footage = Footage(take.rows.finish(), times, self.selector.seed_for(key), tick)
+        times = np.array(piece.times)
+        footage = Footage(take.rows.finish(), times, self.selector.seed_for(piece.key), tick)
         selection = self.selector(footage)
         held, take.held = take.held, None
-        notes = [selection.note] if selection.note else []
-        if video.is_damaged_before(end_frame):
-            notes.append(f"kept although {video.damage}")
         keyframes = None if held is None else [held[index] for index in selection.indices]
         fps = _frame_rate(times, video.nominal_fps)
         size = self.painter.width, self.painter.height
-        return Cut(
-            take.clip, key, take.start_frame, footage, selection, fps, size, notes, keyframes
-        )
+        return Cut(piece, footage, selection, fps, size, keyframes)
+
+    def _why_lost(self, piece: Piece) -> str:
+        if piece.problem:
+            return piece.problem
+        advice = "; --keep-damaged builds what decodes" if piece.times else ""
+        cut = self.clip_seconds is not None and piece.end < math.inf
+        where = f"from {piece.start:g} to {piece.end:g} s: " if cut else ""
+        return f"{where}{piece.damage}{advice}"
 
 
 def _frame_rate(times: Array, nominal: float) -> float:
@@ -216,8 +194,11 @@ def decode_again(
     if not owners:
         return
     with open_video() as video:
-        for index, (frame, _) in enumerate(video.frames()):
+        for moment in video.moments():
             tick()
+            index, frame = moment.index, moment.frame
+            if frame is None:
+                continue
             if index == 0:
                 painter = Painter(frame, video, size, even)
             for number in owners.pop(index, ()):

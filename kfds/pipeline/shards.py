@@ -10,15 +10,15 @@ from kfds.pipeline.jobs import Job, Outcome
 from kfds.pipeline.output import Output
 from kfds.pipeline.plan import ShardPlan
 from kfds.pipeline.pool import PackedTask, Pool
-from kfds.pipeline.records import Record, save_record
+from kfds.pipeline.records import Record, save_record, staged_name
 from kfds.sources.clip import Clip
-from kfds.store.header import Shard
+from kfds.store.header import MANIFEST, Shard
 from kfds.store.shard import ShardWriter
 
 KEEP_SPOOL_BYTES = 32 << 20
 
-# Told of clips done, and of the bytes stored for them.
-OnProgress = Callable[[int, int], None]
+# Told of clips done: their splits, their number, and the bytes stored for them.
+OnProgress = Callable[[tuple[str, ...], int, int], None]
 
 
 def run_sources(
@@ -48,15 +48,16 @@ def write_shards(
         sources = (clips for shard in shards for clips in shard.sources)
         outcomes = run_sources(pool, task, sources, scratch)
         for shard in shards:
-            record = Record()
-            with output.create(shard.path, scratch) as file:
+            record = Record(staged=output.size(MANIFEST) is not None)
+            name = staged_name(shard.path) if record.staged else shard.path
+            with output.create(name, scratch) as file:
                 writer = None if format == "none" else ShardWriter(file, format)
                 for job, outcome in islice(outcomes, len(shard.sources)):
                     stored = _store(job, outcome, shard, writer)
                     record.rows += [row for row, _ in outcome.samples]
                     record.failures += outcome.failures
                     record.stamps[job.clips[0].source] = outcome.stamp
-                    on_progress(len(job.clips), stored)
+                    on_progress(shard.splits, len(job.clips), stored)
                 if writer and record.rows:
                     writer.close()
                     sha256 = writer.digest.hexdigest()

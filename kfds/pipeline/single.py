@@ -67,7 +67,7 @@ def select(
     def pictures() -> Iterator[Pixels]:
         return (painter.rgb(frame) for painter, frame in source.frames(indices, size))
 
-    return _keyframes(selector, cut.footage, cut.selection, "; ".join(cut.notes), pictures)
+    return _keyframes(selector, cut.footage, cut.selection, cut.note, pictures)
 
 
 def select_frames(

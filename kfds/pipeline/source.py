@@ -9,12 +9,12 @@ from tempfile import NamedTemporaryFile
 from typing import IO
 
 import msgspec
-import numpy as np
 
 from kfds import locations
 from kfds.errors import MethodError, VideoError
 from kfds.pipeline import spool
 from kfds.pipeline.encoding import Encoder
+from kfds.pipeline.excerpts import Excerpts
 from kfds.pipeline.jobs import Job, Outcome, Task
 from kfds.pipeline.scan import Lost, Scan, decode_again
 from kfds.selection.registry import Selector
@@ -75,15 +75,16 @@ class SourceRun:
         order = {clip.key: number for number, clip in enumerate(self.job.clips)}
         for clip, encoder in sorted(self.encoders, key=lambda pair: order[pair[0].key]):
             if encoder.problem:
-                self._fail(clip, encoder.problem)
+                self._fail(clip, encoder.row.key, encoder.problem)
             else:
                 self.outcome.samples.append((encoder.row, encoder.extents))
 
     def _open(self) -> Video:
         return open_video(self.path, self.task.settings.decoder, self.task.max_pixels)
 
-    def _fail(self, clip: Clip, reason: str) -> None:
-        self.outcome.failures.append(Failure(clip.source, clip.key, reason))
+    def _fail(self, clip: Clip, key: str, reason: str) -> None:
+        piece_of = "" if key == clip.key else clip.key
+        self.outcome.failures.append(Failure(clip.source, key, reason, piece_of))
 
     def _encoder(self, clip: Clip, row: Row) -> Encoder:
         scratch = os.path.dirname(self.job.spool)
@@ -102,21 +103,20 @@ class SourceRun:
             scratch=os.path.dirname(self.job.spool),
             tick=self.tick,
         )
+        excerpts = Excerpts(self.job.thumbnails)
         with self._open() as video:
             for cut in scan.run(video, self.job.clips):
                 if isinstance(cut, Lost):
-                    self._fail(cut.clip, cut.reason)
+                    self._fail(cut.piece.clip, cut.piece.key, cut.reason)
                 elif self.job.thumbnails:
-                    room = self.job.thumbnails - sum(map(len, self.outcome.thumbnails))
-                    if room > 0:
-                        start = max(0, len(cut.footage) - room) // 2
-                        self.outcome.thumbnails.append(np.array(cut.footage.rows[start:][:room]))
+                    excerpts.add(cut.footage)
                 else:
-                    encoder = self._encoder(cut.clip, cut.row(self.sha256))
+                    encoder = self._encoder(cut.piece.clip, cut.row(self.sha256))
                     for frame in cut.keyframes or ():
                         encoder.add(scan.painter, frame)
                         self.tick()
                     cut.keyframes = None
+        self.outcome.excerpts = excerpts.finish()
 
 
 @contextmanager

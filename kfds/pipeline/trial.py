@@ -4,8 +4,6 @@ import dataclasses
 import random
 import tempfile
 
-import numpy as np
-
 from kfds import locations
 from kfds.errors import BuildError, InputError
 from kfds.pipeline import spool
@@ -13,11 +11,10 @@ from kfds.pipeline.jobs import Task
 from kfds.pipeline.plan import Plan
 from kfds.pipeline.pool import PackedTask, Pool
 from kfds.pipeline.shards import run_sources
-from kfds.selection.method import Footage
 from kfds.selection.threshold import ThresholdMethod
 from kfds.sources.clip import Clip
-from kfds.store.header import fold_facts
-from kfds.text import plural, size_text, some
+from kfds.store.header import class_facts, fold_facts
+from kfds.text import plural, size_text
 
 FIT_SOURCES = 128
 FIT_BYTES = 256 << 20
@@ -43,14 +40,10 @@ def fit_threshold(pool: Pool, task: Task, plan: Plan) -> float:
     looking = PackedTask.of(dataclasses.replace(task, selector=task.selector.at_threshold(0)))
     with tempfile.TemporaryDirectory() as scratch:
         outcomes = run_sources(pool, looking, sample, scratch, frames_each)
-        clips = [
-            Footage(rows, np.arange(len(rows)))
-            for _, found in outcomes
-            for rows in found.thumbnails
-        ]
-    if not clips:
+        excerpts = [excerpt for _, found in outcomes for excerpt in found.excerpts]
+    if not excerpts:
         raise BuildError("No training clip decodes, so --dataset-ratio cannot be fitted.")
-    return method.fit(clips, task.selector.budget.value)
+    return method.fit(excerpts, task.selector.budget.value)
 
 
 def estimate(pool: Pool, task: Task, plan: Plan) -> list[tuple[str, str]]:
@@ -76,7 +69,7 @@ def estimate(pool: Pool, task: Task, plan: Plan) -> list[tuple[str, str]]:
     return [
         ("dataset", header.origin.title or header.origin.recipe),
         ("clips", f"{len(plan):,} in {plural(len(header.class_names), 'class')}{cut}"),
-        ("classes", some(header.class_names, 6) or "none"),
+        *class_facts(header.class_names, plan.class_counts()),
         *fold_facts(plan.split_counts(), header.origin.official_folds),
         ("estimated size", f"{size_text(stored * scale)}, from {plural(tried, 'source')}"),
         (

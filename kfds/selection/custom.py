@@ -1,20 +1,22 @@
 """A user's function as a method."""
 
-import hashlib
 import inspect
 import json
 import os
+import pickle
+import re
 import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
 
 from kfds.errors import InputError, MethodError, check_whole
+from kfds.selection.fingerprint import fingerprint
 from kfds.selection.method import Footage, Method, Selection, View
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -71,15 +73,21 @@ class UserMethod(Method):
         return self.arguments
 
     def digest(self) -> str:
-        function = getattr(self.function, "func", self.function)  # inside a functools.partial
-        values = [
-            *(cell.cell_contents for cell in getattr(function, "__closure__", None) or ()),
-            *getattr(self.function, "keywords", {}).values(),
-        ]
-        text = repr([self.view(), *(v for v in values if isinstance(v, int | float | str))])
-        with suppress(OSError, TypeError):  # typed at a prompt, or not a Python function
-            text += inspect.getsource(function)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return fingerprint(self.function, re.split("[.:]", self.name)[0])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker imports the function's module anew, and so misses what this process changed
+        in it, or has not reloaded. For that case the module's contents go along."""
+        import cloudpickle
+
+        module, contents = sys.modules.get(self.name.partition(":")[0]), None
+        if module and module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(module)
+            with suppress(Exception):  # it may hold anything
+                contents = cloudpickle.dumps(self.function)
+            cloudpickle.unregister_pickle_by_value(module)
+        fields = self.name, self.function, self.arguments, self.wants
+        return _received, (fields, self.digest(), contents)
 
     def choose(self, clip: Footage, count: int) -> Selection:
         offered = {"timestamps": clip.timestamps.copy(), "rng": np.random.default_rng(clip.seed)}
@@ -107,6 +115,13 @@ class UserMethod(Method):
                 f"{num_frames - 1}, not {' '.join(repr(returned).split())[:120]}."
             )
         return sorted(map(int, indices))
+
+
+def _received(fields: tuple[Any, ...], digest: str, contents: bytes | None) -> UserMethod:
+    method = UserMethod(*fields)
+    if contents is None or method.digest() == digest:
+        return method
+    return replace(method, function=pickle.loads(contents))
 
 
 def _import_function(name: str) -> Callable[..., Any]:

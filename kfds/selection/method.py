@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from kfds.arrays import Array, Pixels
 from kfds.errors import check_whole
@@ -27,6 +27,10 @@ class View:
     square: bool = True
 
 
+def _nothing() -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Footage:
     """One clip as a method sees it."""
@@ -34,10 +38,18 @@ class Footage:
     rows: Array  # [N, ...], a row per frame from the method's describer; may be mapped from disk
     timestamps: Array  # [N], seconds
     seed: int = 0
-    tick: Callable[[], None] = lambda: None  # to be called during long work, as a sign of life
+    tick: Callable[[], None] = _nothing  # to be called during long work, as a sign of life
 
     def __len__(self) -> int:
         return len(self.timestamps)
+
+
+class Excerpt(NamedTuple):
+    """Consecutive frames of a training clip."""
+
+    footage: Footage
+    continues: bool = False  # it starts in the middle of its clip
+    weight: float = 1  # how many frames of the training split each of its frames stands for
 
 
 @dataclass(frozen=True)

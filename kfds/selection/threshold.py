@@ -15,7 +15,7 @@ import numpy as np
 
 from kfds.arrays import Array
 from kfds.selection.budget import COUNTED, Budget
-from kfds.selection.method import Footage, Selection, ThumbnailMethod, filled
+from kfds.selection.method import Excerpt, Footage, Selection, ThumbnailMethod, filled
 from kfds.selection.threshold_search import BLOCK, MAX_PASSES, Walk, Walker, search
 
 
@@ -62,17 +62,21 @@ class ThresholdMethod(ThumbnailMethod):
             return Selection(walker.trim(walk.kept, count), threshold, f"trimmed {surplus}")
         return dataclasses.replace(filled(walk.kept, count, len(clip)), threshold=threshold)
 
-    def fit(self, clips: Sequence[Footage], ratio: float) -> float:
-        """One threshold that keeps about `ratio` of all the frames of `clips`."""
-        walkers = [self._walker(clip) for clip in clips]
+    def fit(self, excerpts: Sequence[Excerpt], ratio: float) -> float:
+        """One threshold that keeps about `ratio` of the frames that the excerpts stand for."""
+        walkers = [self._walker(excerpt.footage) for excerpt in excerpts]
 
         def walk_all(threshold: float) -> Walk:
             walks = [walker.walk(threshold) for walker in walkers]
-            kept = [index for walk in walks for index in walk.kept]
-            return Walk(kept, max(w.floor for w in walks), min(w.ceiling for w in walks))
+            # In the middle of a clip, a first frame comes half a gap early on average.
+            size = sum(
+                excerpt.weight * (walk.size - excerpt.continues / 2)
+                for excerpt, walk in zip(excerpts, walks, strict=True)
+            )
+            return Walk([], max(w.floor for w in walks), min(w.ceiling for w in walks), size)
 
         guess = float(np.mean([walker.guess(1 / ratio) for walker in walkers]))
-        count = round(ratio * sum(map(len, clips)))
+        count = round(ratio * sum(excerpt.weight * len(excerpt.footage) for excerpt in excerpts))
         return self._threshold(search(walk_all, count, guess, 2 * MAX_PASSES))
 
     def scores(self, clip: Footage, indices: list[int]) -> Array:

@@ -22,10 +22,11 @@ class Walk(NamedTuple):
     kept: list[int]
     floor: float
     ceiling: float
+    size: float  # how many frames it keeps
 
 
 def search(
-    walk: Callable[[float], Walk], count: int, guess: float, passes: int = MAX_PASSES
+    walk: Callable[[float], Walk], count: float, guess: float, passes: int = MAX_PASSES
 ) -> Walk:
     """The walk closest to `count` frames from above, or the walk at 0 if that has fewer.
 
@@ -34,14 +35,14 @@ def search(
     best = walk(0.0)
     low, high = best.ceiling, math.inf
     for _ in range(passes - 1):
-        if len(best.kept) <= count or low >= high:
+        if best.size <= count or low >= high:
             break
         tried = walk(max(guess, low) if high == math.inf else (low + high) / 2)
-        if len(tried.kept) < count:
+        if tried.size < count:
             high = tried.floor
         else:
             low, guess = tried.ceiling, 2 * tried.ceiling
-            best = min(best, tried, key=lambda candidate: len(candidate.kept))
+            best = min(best, tried, key=lambda candidate: candidate.size)
     return best
 
 
@@ -81,7 +82,7 @@ class Walker:
             if skipped and reach[skipped - 1] > floor:
                 floor = reach[skipped - 1]
             if skipped == len(reach):
-                return Walk(kept, floor, ceiling)
+                return Walk(kept, floor, ceiling, len(kept))
             if reach[skipped] < ceiling:
                 ceiling = reach[skipped]
             anchor += skipped + 1

@@ -4,7 +4,8 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
@@ -12,6 +13,8 @@ from kfds import locations
 from kfds.errors import InputError
 
 SUFFIXES = (".zip", ".rar")
+ALL_SUFFIXES = (*SUFFIXES, ".7z", ".tar", ".tgz")
+NAMES_READ = 50  # these archives have no list of their files, and may be huge
 MAX_DEPTH = 2  # HMDB51 is RARs in a RAR
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
@@ -35,6 +38,15 @@ def unpack(location: str, target: Path, depth: int = 1) -> None:
     for path in inner if depth < MAX_DEPTH else []:
         unpack(str(path), path.parent, depth + 1)
         path.unlink()
+
+
+def first_names(location: str) -> list[str] | None:
+    """The paths of a zip's files, or of another archive's first; None if it cannot be listed."""
+    with suppress(InputError, OSError), locations.open_file(location) as archive:
+        if location.lower().endswith(".zip"):
+            return [name for name, _ in _zip_members(archive, location)]
+        return [name for name, _ in islice(_rar_members(archive, location), NAMES_READ)]
+    return None
 
 
 def _zip_members(archive: IO[bytes], location: str) -> Members:

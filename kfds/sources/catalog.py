@@ -5,10 +5,11 @@ from collections import defaultdict
 
 from kfds import locations
 from kfds.errors import InputError
-from kfds.sources import subsets
+from kfds.sources import groups, subsets
 from kfds.sources.clip import Clip, Listing
 from kfds.sources.files import Files, MissingAnnotations, stem
 from kfds.sources.gather import Access, gather
+from kfds.sources.holdout import hold_out
 from kfds.sources.labels import SPLIT_NAMES
 from kfds.sources.layouts import demo, folder, hmdb51, kth, mmac, named, table
 from kfds.sources.recipe import Recipe
@@ -54,15 +55,19 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
     else:
         files = gather(recipe, access, enough)
         where, listing = files.root, narrowed(_read(recipe, files))
+    _check_reachable(listing, where, partial)
     absent = count_absent(listing)
     _drop_absent(listing, absent, recipe, where, partial)
     _check_keys(listing.clips)
     for clip in listing.clips:
         clip.known_damaged = clip.name in recipe.damaged
+    if not recipe.official:
+        groups.unify_spellings(listing.clips)
+        groups.join_conversions(listing.clips)
     if settings.holdout is not None:
         if listing.has_splits:
             raise InputError(f"--holdout is for data without splits, and {recipe.name} has them.")
-        subsets.hold_out(listing.clips, settings.holdout, settings.seed)
+        hold_out(listing.clips, settings.holdout, settings.seed)
     if settings.limit is not None:
         listing.clips = subsets.limited(listing.clips, settings.limit, settings.seed)
     origin = Origin(
@@ -105,6 +110,16 @@ def _read(recipe: Recipe, files: Files) -> Listing:
         if doubled := sum(len(files.videos[stem(source)]) > 1 for source in sources):
             listing.notes.append(f"{plural(doubled, 'source')} found more than once and used once")
     return listing
+
+
+def _check_reachable(listing: Listing, where: str, partial: bool) -> None:
+    if listing.unreachable and not partial:
+        raise InputError(
+            f"Videos may be missing from {where}, where {some(listing.unreachable)}: mend that, or "
+            "pass --partial to build the others."
+        )
+    if listing.unreachable:
+        listing.notes.append(f"left out: {some(listing.unreachable)}")
 
 
 def _drop_absent(listing: Listing, absent: int, recipe: Recipe, where: str, partial: bool) -> None:

@@ -1,12 +1,15 @@
 """Clips before they are decoded."""
 
 import hashlib
+import re
 import unicodedata
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
 from kfds.text import printable, slug
+
+NUMBER_PADDING = re.compile(r"(?<![\d.])0+(?=\d)|(?<=\d)\.0+$")
 
 
 class Span(Struct, frozen=True, gc=False):
@@ -48,6 +51,7 @@ class Listing:
     folds: int = 1
     has_splits: bool = True
     notes: list[str] = field(default_factory=list)
+    unreachable: list[str] = field(default_factory=list)  # what may hold more videos, and why
 
 
 def make_key(identity: str, span: Span = WHOLE) -> str:
@@ -70,6 +74,11 @@ def normal(text: str) -> str:
 
 def folded(text: str) -> str:
     return normal(text).casefold()
+
+
+def group_identity(name: str) -> str:
+    """What the spellings of one group share: case, spacing and leading zeros make no other."""
+    return NUMBER_PADDING.sub("", " ".join(folded(name).split()))
 
 
 def draw(seed: int, name: str) -> float:

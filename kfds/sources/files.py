@@ -15,6 +15,14 @@ VIDEO_SUFFIX = re.compile(
     r"|m4v|mjpe?g|mkv|mod|mov|mp4|mpe|mpeg|mpg|mts|mxf|nut|ogv|ps|qt|rm|rmvb|ts|vob|webm|wmv|y4m)$",
     re.IGNORECASE,
 )
+# Western text has its accents among plain letters. Other code pages, read as Western, give words
+# with no plain letter, signs inside words, or letters that only Icelandic has.
+_HIGH = r"[^\x00-\x7f\xa0‘’“”«»–—…•°€£½¼¾·×]"
+NOT_WESTERN = re.compile(
+    rf"{_HIGH}{{3,}}"
+    rf"|(?<![a-zA-Z\d])({_HIGH}|[°½¼¾·×»£])[^\x00-\x7f\xa0’”°]+(?![a-zA-Z])"
+    r"|[³¹¼¾][^\W\d]|[a-z][¿¥£¯][a-z]|[ƒˆ†‡‹‰¤¦¨¬¸ŸþÞðÐ]"
+)
 
 
 class MissingAnnotations(InputError):
@@ -30,12 +38,15 @@ def is_video(path: str) -> bool:
     return VIDEO_SUFFIX.search(path) is not None
 
 
-def stem(path: str) -> str:
-    """The folded file name without video extensions, of which a converted copy may have two."""
-    name = folded(path.rpartition("/")[2])
+def without_suffixes(name: str) -> str:
+    """Without video extensions, of which a converted copy may have two."""
     while is_video(name):
         name = name.rpartition(".")[0]
     return name
+
+
+def stem(path: str) -> str:
+    return without_suffixes(folded(path.rpartition("/")[2]))
 
 
 class Files:
@@ -43,9 +54,11 @@ class Files:
         self.root = root
         self.videos: dict[str, list[File]] = defaultdict(list)  # by stem
         self.others: dict[str, list[File]] = defaultdict(list)  # by folded name
+        self.unreadable: list[str] = []  # folders, each with the reason
+        self.unpacked: set[str] = set()  # the locations of archives whose files are among these
 
     def add_folder(self, folder: str) -> None:
-        for relative in sorted(locations.walk(folder)):
+        for relative in sorted(locations.walk(folder, self.unreadable)):
             self.add(File(printable(relative), locations.join(folder, relative)))
 
     def add(self, file: File) -> None:
@@ -82,6 +95,12 @@ def read_text(location: str) -> str:
     best = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
     if best is None or "\0" in str(best):
         raise InputError(f"{location} is not text: save it as UTF-8.")
+    if best.encoding == "cp1252" and (garbled := NOT_WESTERN.search(str(best))):
+        line = str(best).count("\n", 0, garbled.start()) + 1
+        raise InputError(
+            f"{location}, line {line}: the text is not UTF-8, and as Windows-1252 it would be "
+            f"garbled ({garbled[0]!r}): save it as UTF-8."
+        )
     return str(best).lstrip("\ufeff")
 
 

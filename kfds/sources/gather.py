@@ -27,8 +27,11 @@ class Access:
 
     root: str | None = None  # None: the data folder
     partial: bool = False
-    download: bool = True
+    scratch: Path | None = None  # in a dry run: nothing is downloaded, and nothing else is written
     progress: bool = True
+
+    def writable(self, folder: Path) -> Path:
+        return folder if self.scratch is None or folder.exists() else self.scratch / folder.name
 
 
 def gather(recipe: Recipe, access: Access, enough: Callable[[Files], bool]) -> Files:
@@ -42,19 +45,20 @@ def gather(recipe: Recipe, access: Access, enough: Callable[[Files], bool]) -> F
                 break
             identity = hashlib.sha256(repr((archive, locations.stamp(archive))).encode())
             name = f"{slug(os.path.basename(archive))}-{identity.hexdigest()[:12]}"
-            target = locations.data_folder() / "unpacked" / name
+            target = access.writable(locations.data_folder() / "unpacked" / name)
             _unpack(archive, target, say)
             files.add_folder(str(target))
+            files.unpacked.add(archive)
         return files
     if recipe.layout != "demo" and not recipe.downloads:
         raise InputError(f"{recipe.name} needs --root, the folder that holds the videos.")
     home = locations.data_folder() / short_name(recipe.name)
     if recipe.layout == "demo":
-        _make_once(home, demo.generate)
+        _make_once(home := access.writable(home), demo.generate)
     files = _scan(str(home)) if home.is_dir() else Files(str(home))
     if enough(files):
         return files
-    if not access.download:
+    if access.scratch:
         raise InputError(f"{recipe.name} is not in {home} yet. {_notice(recipe, home)}")
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / ".lock"):

@@ -1,5 +1,6 @@
 """Class and split names as users write them."""
 
+import re
 from collections.abc import Iterable
 
 from kfds.errors import InputError
@@ -12,6 +13,21 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
     "unused": "unused",
 }
+
+
+def words(name: str) -> list[str]:
+    """The words and numbers of train_set, TrainSet2 or trainset, in lower case."""
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<!\d)(?=\d)|(?<=\d)(?!\d)", " ", name).lower()
+    parted = re.sub(
+        r"\b(train|training|test|testing|val|validation)(?=set|data|vid)", r"\1 ", parted
+    )
+    return re.findall(r"mp4|[^\W_]+", parted.replace("mp 4", "mp4"))
+
+
+def unlabelled_among_labelled(clips: list[Clip]) -> list[Clip]:
+    """A whole split may lack labels, as a challenge's test clips do. A few clips are a slip."""
+    labelled = {clip.splits for clip in clips if clip.class_name} - {("unused",)}
+    return [clip for clip in clips if not clip.class_name and clip.splits in labelled]
 
 
 def number_classes(clips: list[Clip], declared: list[str]) -> list[str]:

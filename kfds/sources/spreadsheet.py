@@ -10,7 +10,8 @@ from kfds.errors import InputError
 
 DELIMITERS = ",;\t|"
 TITLE_ROWS = 50  # how far down the header may be
-csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
+MAX_CELL_CHARACTERS = 1 << 24
+csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
 
 
 class Sheet:
@@ -48,7 +49,10 @@ class Sheet:
                     yield line, cells
                 line = self.header_line + reader.line_num + 1
         except csv.Error as error:
-            raise InputError(f"{self.name}, line {line}: check the quotes ({error}).") from error
+            cause = f"check the quotes ({error})"
+            if "limit" in str(error):
+                cause = f"a cell is over {MAX_CELL_CHARACTERS:,} characters, or a quote is open"
+            raise InputError(f"{self.name}, line {line}: {cause}.") from error
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -1,14 +1,10 @@
-"""Narrowing and splitting a list of clips: --classes, --limit and --holdout."""
+"""Narrowing a list of clips: --classes and --limit."""
 
-import hashlib
-import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Mapping, Sequence
 
-from kfds import locations
 from kfds.errors import InputError, check_whole
-from kfds.sources.clip import Clip, Listing, draw, folded, normal
+from kfds.sources.clip import Clip, Listing, draw, folded
 from kfds.text import some
 
 
@@ -37,10 +33,21 @@ def keep_classes(listing: Listing, wanted: Sequence[str]) -> None:
 
 
 def limited(clips: list[Clip], limit: int, seed: int) -> list[Clip]:
-    """A seeded sample that takes from each class, and each split of fold 1, in turn."""
-    strata = [(clip.label, clip.splits[0]) for clip in clips]
-    order = in_turns([clip.key for clip in clips], strata, seed)
-    return [clips[number] for number in sorted(order[:limit])]
+    """A seeded sample with each of fold 1's splits in its proportion, and the classes in turn."""
+    by_split = defaultdict(list)
+    for clip in clips:
+        by_split[clip.splits[0]].append(clip)
+    sizes = {split: len(own) for split, own in by_split.items()}
+    quotas = apportion(min(limit, len(clips)), sizes, seed)
+    for split in quotas:
+        largest = max(quotas, key=quotas.__getitem__)
+        if not quotas[split] and quotas[largest] > 1:
+            quotas[split], quotas[largest] = 1, quotas[largest] - 1
+    kept = set()
+    for split, own in by_split.items():
+        order = in_turns([clip.key for clip in own], [clip.label for clip in own], seed)
+        kept |= {own[number].key for number in order[: quotas[split]]}
+    return [clip for clip in clips if clip.key in kept]
 
 
 def in_turns(keys: Sequence[str], strata: Sequence[Hashable], seed: int) -> list[int]:
@@ -54,53 +61,11 @@ def in_turns(keys: Sequence[str], strata: Sequence[Hashable], seed: int) -> list
     return sorted(shuffled, key=turns.__getitem__)
 
 
-def hold_out(clips: list[Clip], share: float, seed: int) -> None:
-    """Put each group in test by its own name alone, so that new clips move no old one."""
-    # A source's path may be relative to a folder that depends on the other clips; its name is not.
-    names = {c.group: normal(c.name) if c.group == normal(c.source) else c.group for c in clips}
-    _join_groups_that_share_footage(clips)
-    for clip in clips:
-        clip.splits = (
-            ("test",) if draw(seed, f"holdout {names[clip.group]}") < share else ("train",)
-        )
-
-
-def _join_groups_that_share_footage(clips: list[Clip]) -> None:
-    """Copies of a file under two names, and overlapping cuts of one, must not be split."""
-    parents: dict[str, str] = {}
-
-    def find(group: str) -> str:
-        while group in parents:
-            group = parents[group]
-        return group
-
-    for same_size in _collisions(clips, lambda location: locations.stamp(location).size):
-        for same_head in _collisions(same_size, _head_digest):
-            for copies in _collisions(same_head, locations.sha256):
-                reach, owner = -1.0, ""
-                for clip in sorted(copies, key=lambda clip: clip.span.start):
-                    if clip.span.start < reach and find(owner) != find(clip.group):
-                        # Under the shorter name, since a copy's is usually the longer.
-                        pair = find(owner), find(clip.group)
-                        first, second = sorted(pair, key=lambda name: (len(name), name))
-                        parents[second] = first
-                    reach, owner = max((reach, owner), (clip.span.end or math.inf, clip.group))
-    for clip in clips:
-        clip.group = find(clip.group)
-
-
-def _collisions(clips: list[Clip], measure: Callable[[str], Hashable]) -> Iterable[list[Clip]]:
-    """Sets of clips, from more than one group, whose files measure the same."""
-    values: dict[str, Hashable] = {clip.location: clip.location for clip in clips}
-    for location in values if len(values) > 1 else ():
-        with suppress(OSError):  # the build will report the file
-            values[location] = measure(location)
-    sets = defaultdict(list)
-    for clip in clips:
-        sets[values[clip.location]].append(clip)
-    return (found for found in sets.values() if any(c.group != found[0].group for c in found))
-
-
-def _head_digest(location: str) -> bytes:
-    with locations.open_file(location) as file:
-        return hashlib.sha256(file.read(1 << 16)).digest()
+def apportion(count: int, sizes: Mapping[str, int], seed: int) -> dict[str, int]:
+    """Whole shares of `count` in proportion to `sizes`, by the largest remainders."""
+    total = sum(sizes.values())
+    shares = {name: count * size // total for name, size in sizes.items()}
+    order = sorted(sizes, key=lambda name: (-(count * sizes[name] % total), draw(seed, name)))
+    for name in order[: count - sum(shares.values())]:
+        shares[name] += 1
+    return shares

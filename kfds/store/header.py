@@ -62,10 +62,15 @@ class Shard(Struct, frozen=True):
     splits: tuple[str, ...]
 
 
-class Failure(Struct, frozen=True):
+class Failure(Struct, frozen=True, omit_defaults=True):
     source: str
     clip: str  # its key
     reason: str
+    piece_of: str = ""  # the key of the clip that --clip-seconds cut it from
+
+    @property
+    def planned_key(self) -> str:
+        return self.piece_of or self.clip
 
 
 class Totals(Struct, kw_only=True):
@@ -74,6 +79,7 @@ class Totals(Struct, kw_only=True):
     frames: Count = 0
     source_bytes: Count = 0
     splits: list[dict[str, int]] = []  # clips per split, for each fold
+    classes: list[dict[str, int]] = []  # clips per split of fold 1, for each class
 
 
 class Header(Struct, kw_only=True):
@@ -146,7 +152,7 @@ class Header(Struct, kw_only=True):
             ("dataset", origin.title or origin.recipe),
             ("method", f"{self.settings.method} ({budget})" if budget else self.settings.method),
             ("clips", clips),
-            ("classes", some(self.class_names, 6) or "none"),
+            *class_facts(self.class_names, totals.classes),
             ("frames kept", f"{totals.keyframes:,} of {totals.frames:,} ({share:.1%})"),
             ("size", size),
             *fold_facts(totals.splits, origin.official_folds),
@@ -159,9 +165,24 @@ def fold_facts(folds: list[dict[str, int]], official: bool) -> list[tuple[str, s
     shown = folds if len(folds) <= 5 else folds[:3]
     facts = [("folds", f"{len(folds)}, the official ones")] if official else []
     for number, counts in enumerate(shown, 1):
-        listed = ", ".join(f"{counts[split]:,} {split}" for split in SPLITS if counts.get(split))
-        facts.append((f"fold {number}", listed))
+        facts.append((f"fold {number}", _by_split(counts)))
     return facts
+
+
+def class_facts(names: list[str], counts: list[dict[str, int]]) -> list[tuple[str, str]]:
+    """Each class with its clips in fold 1's splits, and the classes that a split lacks."""
+    classes = dict(zip(names, counts, strict=False))
+    described = [f"{n} ({_by_split(classes[n])})" if classes.get(n) else n for n in names]
+    facts = [("classes", some(described, 10) or "none")]
+    for split in ("train", "test"):
+        lacking = [name for name, own in classes.items() if own and split not in own]
+        if lacking and any(split in own for own in counts):
+            facts.append((f"not in {split}", some(lacking)))
+    return facts
+
+
+def _by_split(counts: dict[str, int]) -> str:
+    return ", ".join(f"{counts[split]:,} {split}" for split in SPLITS if counts.get(split))
 
 
 def count_splits(folds: int, clips_by_splits: dict[tuple[str, ...], int]) -> list[dict[str, int]]:

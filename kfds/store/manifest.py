@@ -11,16 +11,16 @@ from typing import IO, Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.json
 
 from kfds import locations
 from kfds.arrays import Array, release_pages
 from kfds.errors import InputError, check_choice, check_whole
+from kfds.store.columns import column
 from kfds.store.header import MANIFEST, SPLITS, WORK_FOLDER, Header
 from kfds.store.row import Row
 
 BATCH_ROWS = 1024
-BATCH_KEYFRAMES = 1 << 20
+BATCH_BYTES = 16 << 20
 
 SCHEMA = pa.schema(
     {
@@ -69,27 +69,22 @@ def write_manifest(file: IO[bytes], header: Header, rows: Callable[[], Iterable[
     options = pa.ipc.IpcWriteOptions(compression=compression)
     with pa.ipc.new_file(file, schema, options=options) as writer:
         for batch in _batched(rows()):
-            writer.write_table(_table(batch).replace_schema_metadata(schema.metadata))
+            writer.write_batch(_record_batch(batch, schema))
 
 
-def _table(rows: list[Row]) -> pa.Table:
-    """By way of JSON, which is exact: Arrow converts Python lists slowly, and imports pandas to."""
-    lines = msgspec.json.Encoder().encode_lines(rows)
-    return pyarrow.json.read_json(
-        pa.BufferReader(lines),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
-        pyarrow.json.ParseOptions(explicit_schema=SCHEMA),
-    )
+def _record_batch(rows: list[Row], schema: pa.Schema) -> pa.RecordBatch:
+    columns = [column([getattr(row, field.name) for row in rows], field.type) for field in schema]
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 def _batched(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    batch, keyframes = [], 0
+    batch, size = [], 0
     for row in rows:
         batch.append(row)
-        keyframes += len(row.frame_indices)
-        if len(batch) == BATCH_ROWS or keyframes >= BATCH_KEYFRAMES:
+        size += 16 * len(row.frame_indices) + len(row.metadata)
+        if len(batch) == BATCH_ROWS or size >= BATCH_BYTES:
             yield batch
-            batch, keyframes = [], 0
+            batch, size = [], 0
     if batch:
         yield batch
 
@@ -101,10 +96,11 @@ class Manifest:
         from kfds.store.checks import check_rows  # builds write manifests without its imports
 
         location = locations.resolve(place)
-        named = location.endswith(".arrow")
+        named = location.endswith(".arrow") and not locations.is_folder(location)
         self.location = location if named else locations.join(location, MANIFEST)
         self.folder = self.location.rpartition("/")[0] if named else location
         self._mapping: mmap.mmap | None = None
+        self._stamp = locations.stamp(self.location)
         try:
             reader = pa.ipc.open_file(self._source())
             self._header_json = (reader.schema.metadata or {})[b"kfds"]
@@ -142,8 +138,14 @@ class Manifest:
         except Exception as error:  # each file system has errors of its own
             raise InputError(f"{self.location} cannot be read, or is damaged: {error}.") from error
 
-    def __reduce__(self) -> tuple[type["Manifest"], tuple[str]]:
-        return Manifest, (self.location,)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopened, (self.location, self.header.sha256)
+
+    def check_unchanged(self) -> None:
+        """Call after reading a shard: a build removes the manifest before it replaces any."""
+        if (stamp := locations.stamp(self.location)) != self._stamp:
+            _reopened(self.location, self.header.sha256)
+            self._stamp = stamp
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -175,3 +177,15 @@ class Manifest:
             return np.arange(len(self))
         check_choice("split", split, SPLITS)
         return np.flatnonzero(pc.equal(pc.list_element(self.table["splits"], fold - 1), split))
+
+
+def _reopened(location: str, sha256: str) -> Manifest:
+    """Row numbers and offsets mean nothing in another build of the same folder."""
+    changed = f"The dataset at {location} has changed since it was opened: open it again."
+    try:
+        manifest = Manifest(location)
+    except InputError as error:
+        raise InputError(f"{changed} {error}") from error
+    if manifest.header.sha256 != sha256:
+        raise InputError(changed)
+    return manifest

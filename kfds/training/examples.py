@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from kfds.errors import InputError
-from kfds.sources.clip import draw
+from kfds.sources.clip import draw, group_identity
 from kfds.store.manifest import Manifest
 from kfds.training.config import Config
 
@@ -23,12 +23,12 @@ class Example(NamedTuple):
 
 def read_examples(manifest: Manifest, numbers: Iterable[int], label: str | None) -> list[Example]:
     """The labelled clips among these rows."""
-    wanted, examples = set(map(int, numbers)), []
+    wanted, examples, hashes = set(map(int, numbers)), [], manifest.source_hashes()
     for number, row in enumerate(manifest):
         if number in wanted:
             truth = row.class_name if label is None else row.parsed_metadata().get(label, "")
             # A group that is just a file's path means nothing in another dataset; its hash does.
-            group = row.source_sha256 if row.group == row.source else row.group
+            group = hashes.get(row.group, row.group)
             span = row.start_frame, row.start_frame + row.num_frames
             found = number, row.key, str(truth).strip(), group, row.source_sha256, *span
             examples.append(Example(*found, len(row.frame_indices)))
@@ -39,12 +39,12 @@ def related(examples: Iterable[Example], others: Iterable[Example]) -> list[Exam
     """Those of `examples` that share a group, or frames of the same file, with any of `others`."""
     groups, spans = set(), defaultdict(list)
     for other in others:
-        groups.add(other.group)
+        groups.add(group_identity(other.group))
         spans[other.source_sha256].append((other.start_frame, other.stop_frame))
     return [
         example
         for example in examples
-        if example.group in groups
+        if group_identity(example.group) in groups
         or any(
             start < example.stop_frame and example.start_frame < stop
             for start, stop in spans.get(example.source_sha256, ())
@@ -58,6 +58,9 @@ class Division(NamedTuple):
     test: list[Example]
     official_val: bool
     left_out: int  # training and validation clips that are related to test clips
+    val_left_out: (
+        int  # of the dataset's validation clips, as too many are related to training clips
+    )
 
 
 def divide(manifest: Manifest, config: Config, keys: Collection[str] | None = None) -> Division:
@@ -78,12 +81,18 @@ def divide(manifest: Manifest, config: Config, keys: Collection[str] | None = No
             f"Training needs clips of at least two {what}, and fold {config.fold} of "
             f"{manifest.folder} lacks them{why if leaking else ''}."
         )
-    official_val = bool(val)
-    if not official_val:
-        held = _held_out_groups(train, config)
+    # Validation clips that resemble training clips would choose an epoch that has overfitted.
+    familiar = set(related(val, train))
+    official_val = 2 * len(familiar) < len(val)
+    if official_val:
+        val = [example for example in val if example not in familiar]
+    else:
+        familiar, held = set(val), _held_out_groups(train, config)
         val = [example for example in train if example.group in held]
-        train = [example for example in train if example.group not in held]
-    return Division(train, val, test, official_val, len(leaking))
+        seen = set(related(val, (example for example in train if example.group not in held)))
+        val = [example for example in val if example not in seen]
+        train = [example for example in train if example.group not in held or example in seen]
+    return Division(train, val, test, official_val, len(leaking), len(familiar))
 
 
 def _held_out_groups(examples: list[Example], config: Config) -> set[str]:

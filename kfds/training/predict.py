@@ -16,6 +16,7 @@ from kfds.loading.stored import Stored
 from kfds.locations import Place
 from kfds.pipeline.encoding import Encoder
 from kfds.pipeline.single import Source
+from kfds.selection.fingerprint import comparable
 from kfds.selection.registry import METHODS, MethodSpec, make_selector
 from kfds.training.features import Features
 from kfds.training.run import Run
@@ -67,7 +68,11 @@ class Predictor(Classifier):
         self.selector = make_selector(method or built.method, built.params, built.seed, **budget)
         if self.settings.fitted_threshold is not None:
             self.selector = self.selector.at_threshold(self.settings.fitted_threshold)
-        if self.selector.method.digest() != built.method_digest:
+        if comparable(built.method_digest):
+            same = self.selector.method.digest() == built.method_digest
+        else:
+            same = self.selector.name.rpartition(":")[2] == built.method.rpartition(":")[2]
+        if not same:
             raise InputError(
                 f"{self.selector.name} is not the function that the run was built with."
             )

@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from kfds.errors import InputError, Occupied
-from kfds.locations import Place, check_new_folder, sha256
+from kfds.locations import Place, check_new_folder, local_path, sha256
 from kfds.store.header import Settings
 from kfds.training.config import Config
 from kfds.training.examples import Example
@@ -46,7 +46,7 @@ class RunSettings(Struct, kw_only=True):
 
 class Run:
     def __init__(self, folder: Place) -> None:
-        self.folder = Path(folder)
+        self.folder = local_path("A run's folder", folder)
 
     def settings(self) -> RunSettings:
         with self._reading():

@@ -50,10 +50,8 @@ def train(
     if out is None:
         name = slug(Path(manifest.folder).name, 80)
         out = Path("runs") / f"{name}-{config.model}-fold{config.fold}-seed{config.seed}"
-    features = open_features(config, weights, device)
-    metrics = train_run(
-        Run(out), manifest, config, features, overwrite=overwrite, progress=progress
-    )
+    run, features = Run(out), open_features(config, weights, device)
+    metrics = train_run(run, manifest, config, features, overwrite=overwrite, progress=progress)
     counts = metrics["clips"]
     held = "the dataset's" if metrics["official_val"] else "held out from training by group"
     again = "; then trained again for as many, with the val clips" if metrics["refit"] else ""
@@ -70,9 +68,12 @@ def train(
     if counts["left_out"]:
         left_out = plural(counts["left_out"], "clip")
         facts.append(("left out", f"{left_out} with the group or frames of a test clip"))
+    if counts.get("val_left_out"):
+        left_out = plural(counts["val_left_out"], "val clip")
+        facts.append(("left out", f"{left_out}: val shares groups or frames with train"))
     if not counts["test"]:
         facts.append(("test", "none: this fold has no test clips (see kfds build --holdout)"))
-    return TrainResult(Path(out), metrics, columns([*facts, ("written to", out)]))
+    return TrainResult(run.folder, metrics, columns([*facts, ("written to", out)]))
 
 
 def open_features(config: Config, weights: locations.Place | None, device: str | None) -> Features:
@@ -101,7 +102,7 @@ def train_run(
         classes=sorted({example.truth for example in division.train}),
         dataset=header.settings,
         fitted_threshold=header.fitted_threshold,
-        data_sha256=hashlib.sha256(msgspec.json.encode((header.sha256, division))).hexdigest(),
+        data_sha256=hashlib.sha256(msgspec.json.encode((header.sha256, division[:5]))).hexdigest(),
     )
     run.check_ours()
     numbers = [example.number for example in division.train + division.val + division.test]
@@ -162,6 +163,7 @@ def _fit_and_score(
             "val": len(val),
             "test": len(test),
             "left_out": division.left_out,
+            "val_left_out": division.val_left_out,
         },
         "official_val": division.official_val,
         "refit": refit,

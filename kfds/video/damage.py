@@ -1,13 +1,16 @@
-"""Damage that decoders do not report, told from headers that are merely a little off."""
+"""A stream's packets, with the damage that decoders do not report."""
 
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import av
 import av.logging
+
+from kfds.video.container import Container, format_of, log_level
+from kfds.video.endings import ends_properly
 
 SLACK_SECONDS = 0.2
 SLACK_FRAMES = 2
@@ -18,22 +21,16 @@ BROADCAST = ("mpegts", "mpeg")
 MAX_JUMP_SECONDS = 10
 
 BROKEN = re.compile("EBML number|ended prematurely|exceeds containing|Read error|CRC mismatch")
-TAIL_BYTES = 1 << 17  # more than an Ogg page
+BROKEN_CONTAINER = "truncated or damaged (the container is broken)"
+NO_COMPLAINTS: AbstractContextManager[list[str]] = nullcontext([])
 
 
 @contextmanager
 def demuxer_complaints() -> Iterator[list[str]]:
     """Matroska and Ogg skip over damage, and say so only in FFmpeg's log. Filled on leaving."""
     complaints: list[str] = []
-    level, skipping = av.logging.get_level(), av.logging.get_skip_repeated()
-    av.logging.set_level(av.logging.ERROR)
-    av.logging.set_skip_repeated(False)
-    try:
-        with av.logging.Capture() as logged:
-            yield complaints
-    finally:
-        av.logging.set_level(level)
-        av.logging.set_skip_repeated(skipping)
+    with log_level(av.logging.ERROR), av.logging.Capture() as logged:
+        yield complaints
     complaints += [message for _, _, message in logged if BROKEN.search(message)]
 
 
@@ -41,79 +38,129 @@ class Inspector:
     """Watches the packets of a file, and compares the last of them with the header's promise."""
 
     def __init__(
-        self, container: av.container.InputContainer, stream: av.VideoStream, path: str
+        self, container: Container, stream: av.VideoStream, path: str, complained: bool
     ) -> None:
+        """`complained`: the demuxer met damage while the file was being opened."""
         self.container, self.stream, self.path = container, stream, path
+        self.complained = complained
         self.file_size = os.path.getsize(path)
-        self.formats = set(container.format.name.split(","))
-        self.broadcast = container.format.name in BROADCAST
-        self.skips_damage = bool(self.formats & {"matroska", "ogg"})
+        self.format = format_of(container)
+        self.broadcast = self.format in BROADCAST
+        self.period = 1 / float(stream.guessed_rate or 25)
         self.last: av.Packet[Any] | None = None
+        self.last_key: av.Packet[Any] | None = None
         self.suspect = 0  # packets still to watch after a broken continuity counter
-        # Where only the whole file has a duration, its sound may be what lasts that long.
-        self.by_duration = bool(self.formats & {"matroska", "flv"})
-        self.streams = list(container.streams) if self.by_duration else [stream]
         self.ends: dict[int, int] = {}  # by stream, in its time base
+        self.lost_end: str | None = None  # why frames are missing after the last packet
 
-    def see(self, packet: "av.Packet[Any]") -> str | None:
-        """What is wrong with this packet, if anything."""
-        start = packet.dts if packet.pts is None else packet.pts
-        if start is not None:
-            index = packet.stream_index
-            self.ends[index] = max(self.ends.get(index, 0), start + (packet.duration or 0))
-        if packet.stream_index != self.stream.index:
-            return None
-        last, self.last = self.last, packet
-        if not self.broadcast:
-            return "truncated or damaged (a packet is incomplete)" if packet.is_corrupt else None
-        # A join breaks the counter too, but only lost data leaves a gap in time as well.
+    def packets(self) -> Iterator[tuple["av.Packet[Any]", str | None]]:
+        """Each packet, with what is wrong with it. A hole or a cut spoils the packet before it."""
+        problem = None
+        for found in self._demuxed():
+            if isinstance(found, str):
+                problem = self.lost_end = problem or found
+                continue
+            self.lost_end = None
+            if self.last is not None:
+                yield self.last, problem or (self._hole_before(found) if self.broadcast else None)
+                problem = None
+            if found.is_corrupt and not self.broadcast:
+                problem = "truncated or damaged (a packet is incomplete)"
+            self.last = found
+            if found.is_keyframe:
+                self.last_key = found
+        self.lost_end = self.lost_end or self._shortfall()
+        if self.last is not None:
+            yield self.last, problem or self.lost_end
+
+    def promised_seconds(self) -> float:
+        """How long the header says that the picture lasts; 0 if it does not say."""
+        stream = self.stream
+        ticks = stream.frames if self.format == "avi" else stream.duration
+        if ticks and stream.time_base:
+            return float(ticks * stream.time_base)
+        return (self.container.duration or 0) / av.time_base
+
+    def _demuxed(self) -> Iterator["av.Packet[Any] | str"]:
+        """The stream's packets, and what goes wrong between them."""
+        watching = self.format in ("matroska", "ogg")
+        # Where only the whole file has a duration, its sound may be what lasts that long.
+        whole_file = self.format in ("matroska", "flv", "rm")
+        ends, own = self.ends, self.stream.index
+        try:
+            if self.complained:  # opening read ahead; reading again shows where the damage is
+                with demuxer_complaints():
+                    self.container.seek(self.container.start_time or 0)
+            streams = list(self.container.streams) if whole_file else [self.stream]
+            packets = self.container.demux(streams)
+            while True:
+                with demuxer_complaints() if watching else NO_COMPLAINTS as logged:
+                    packet = next(packets, None)
+                if logged:
+                    yield BROKEN_CONTAINER
+                if packet is None:
+                    return
+                if packet.size:
+                    index, start = packet.stream_index, packet.pts
+                    if start is not None or (start := packet.dts) is not None:
+                        ends[index] = max(ends.get(index, 0), start + (packet.duration or 0))
+                    if index == own:
+                        yield packet
+        except av.FFmpegError as error:
+            yield f"damaged ({error.strerror})"
+
+    def _hole_before(self, packet: "av.Packet[Any]") -> str | None:
+        """A join breaks the counter too, but only lost data leaves a gap in time as well."""
         self.suspect = 4 if packet.is_corrupt else max(0, self.suspect - 1)
-        if self.suspect and last and last.dts is not None and packet.dts is not None:
-            gap = (packet.dts - last.dts) * packet.time_base
-            if SLACK_FRAMES / (self.stream.guessed_rate or 25) <= gap < MAX_JUMP_SECONDS:
+        if self.suspect and self.last and self.last.dts is not None and packet.dts is not None:
+            gap = (packet.dts - self.last.dts) * packet.time_base
+            if SLACK_FRAMES * self.period - 1e-9 <= gap < MAX_JUMP_SECONDS:
                 return "damaged (packets are missing)"
         return None
 
-    def shortfall(self) -> str | None:
+    def _shortfall(self) -> str | None:
         """Why the file counts as truncated, if it does."""
         stream, container = self.stream, self.container
-        entries = stream.index_entries
+        entries, reached = stream.index_entries, self.ends.get(stream.index, 0)
         if len(entries):
             last = entries[len(entries) - 1]
             if last.pos + last.size > self.file_size:
                 return "truncated (the index points past the end of the file)"
-        if "avi" in self.formats:
+        if self.format == "avi":
             # The header also counts empty frames, so a low count alone proves nothing.
-            if self.ends.get(stream.index, 0) < stream.frames and self._riff_is_cut():
-                return f"truncated (the header promises {stream.frames} frames)"
-        elif self.by_duration and container.duration:
+            cut = reached < stream.frames and not ends_properly(self.path, "avi")
+            return f"truncated (the header promises {stream.frames} frames)" if cut else None
+        if self.format == "mxf" and reached < (stream.duration or 0):
+            return f"truncated (the header promises {stream.duration} frames)"
+        if self.format in ("matroska", "flv", "rm") and container.duration:
             promised = container.duration / av.time_base
             ends = [end * (container.streams[i].time_base or 0) for i, end in self.ends.items()]
-            frame_seconds = 1 / (stream.guessed_rate or 25)
-            if max(ends, default=0) + max(SLACK_SECONDS, SLACK_FRAMES * frame_seconds) < promised:
+            if max(ends, default=0) + max(SLACK_SECONDS, SLACK_FRAMES * self.period) < promised:
                 return f"truncated (the header promises {promised:.1f} s)"
-        elif not self._ends_properly():
+        if not ends_properly(self.path, self.format) or self._last_packet_is_cut():
             return "truncated (its end is missing)"
         return None
 
-    def _ends_properly(self) -> bool:
-        """For formats that promise no length, but show where they end."""
-        if "yuv4mpegpipe" in self.formats and self.last:
-            return self.file_size - (self.last.pos or 0) - self.last.size <= len("FRAME\n")
-        if not self.formats & {"gif", "ogg"}:
-            return True
-        with open(self.path, "rb") as file:
-            file.seek(max(0, self.file_size - TAIL_BYTES))
-            tail = file.read()
-        if "gif" in self.formats:
-            return tail.rstrip(b"\0\r\n").endswith(b"\0;")
-        flags = tail.rpartition(b"OggS\0")[2][:1]
-        return bool(int.from_bytes(flags) & 4)  # the last page's end-of-stream flag
-
-    def _riff_is_cut(self) -> bool:
-        """Whether the file ends inside one of its top-level chunks."""
-        with open(self.path, "rb") as file:
-            while (head := file.read(8)).startswith(b"RIFF"):
-                if file.seek(int.from_bytes(head[4:], "little"), os.SEEK_CUR) > self.file_size:
-                    return True
+    def _last_packet_is_cut(self) -> bool:
+        last = self.last
+        if last is None:
+            return False
+        if self.format == "yuv4mpegpipe":
+            return self.file_size - (last.pos or 0) - last.size > len("FRAME\n")
+        if self.format in (*BROADCAST, "hevc") and self.stream.codec_context.name == "hevc":
+            # This decoder reads past the end of a cut frame, so what follows changes the picture.
+            return self._decoded_with(b"\x55" * 64) != self._decoded_with(b"\xaa" * 64)
         return False
+
+    def _decoded_with(self, padding: bytes) -> list[bytes]:
+        """The last frame, roughly: of the frames that it refers to, it gets the key frame alone."""
+        codec = av.CodecContext.create("hevc", "r")
+        assert isinstance(codec, av.VideoCodecContext)
+        codec.extradata, codec.thread_count = self.stream.codec_context.extradata, 1
+        codec.options = {"flags": "+output_corrupt", "flags2": "+showall"}
+        before = [self.last_key] if self.last_key not in (None, self.last) else []
+        frames = []
+        for packet in (*before, av.Packet(bytes(self.last or b"") + padding), None):
+            with suppress(av.FFmpegError):
+                frames += codec.decode(packet)
+        return [frame.to_ndarray(format="gray", threads=1).tobytes() for frame in frames]

@@ -6,23 +6,26 @@ from collections.abc import Iterator
 import decord
 
 from kfds.errors import VideoError
+from kfds.video.decoding import Decoded
 from kfds.video.reader import Frame, Video
 
 
 class DecordVideo(Video):
     """PyAV still checks the file and reads its pixel aspect; decord gives pixels and times."""
 
-    def _stamped(self) -> Iterator[tuple[Frame, float | None]]:
-        # decord hides damage by repeating frames, so PyAV decodes alongside to find it.
-        witness = self._decoded()
+    def _pictures(self) -> Iterator[Decoded]:
+        # decord hides damage by repeating frames, so PyAV decodes alongside to find it. Past
+        # damage, the two may count differently.
+        witness, damage = self.decoder.frames(), None
         try:
             reader = decord.VideoReader(self.path, num_threads=1)
             for index in range(len(reader)):
                 frame = Frame.from_ndarray(reader.next().asnumpy(), format="rgb24")
-                unturned = next(witness, None)
-                if index == 0 and unturned and frame.width != unturned.width:
+                seen = next(witness, None)
+                if index == 0 and seen and frame.width != seen.frame.width:
                     self.pixel_aspect = 1 / self.pixel_aspect  # decord has turned the picture
-                yield frame, float(reader.get_frame_timestamp(index)[0])
+                damage = damage or (seen.damage or seen.trouble if seen else self.decoder.lost_end)
+                yield Decoded(frame, float(reader.get_frame_timestamp(index)[0]), damage, None)
         except (decord.DECORDError, RuntimeError, StopIteration) as error:
             raise VideoError("decord cannot read it; try --decoder pyav") from error
         deque(witness, maxlen=0)

@@ -1,7 +1,8 @@
 """RGB frames to and from small H.264 files."""
 
 import io
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import IO
 
@@ -45,19 +46,19 @@ class Mp4Writer:
         self.container.close()
 
 
-def read_mp4(data: bytes, positions: Sequence[int]) -> list[Pixels]:
-    """The RGB frames at `positions`, which may repeat."""
-    wanted, found = set(positions), {}
-    scaler = VideoReformatter()
+def read_mp4(data: bytes, positions: Sequence[int]) -> Iterator[Pixels]:
+    """The RGB frames at `positions`, which are in order and may repeat."""
+    left, scaler = deque(positions), VideoReformatter()
     try:
         with av.open(io.BytesIO(data), "r", format="mp4") as container:
             container.streams.video[0].codec_context.thread_count = 1
-            for position, frame in enumerate(container.decode(video=0)):
-                if position in wanted:
+            frames = enumerate(container.decode(video=0))
+            while left:
+                position, frame = next(frames)
+                if position == left[0]:
                     rgb = scaler.reformat(frame, format="rgb24", threads=1).to_ndarray()
-                    found[position] = np.asarray(rgb, np.uint8)
-                    if len(found) == len(wanted):
-                        break
-        return [found[position] for position in positions]
-    except (av.FFmpegError, LookupError) as error:
+                    while left and left[0] == position:
+                        left.popleft()
+                        yield np.asarray(rgb, np.uint8)
+    except (av.FFmpegError, LookupError, StopIteration) as error:
         raise VideoError("the MP4 does not decode whole") from error

@@ -1,67 +1,68 @@
-"""Decoding a video once, in order, with a true time for every frame."""
+"""Decoding a video once, in order: what a player shows, and when."""
 
-import heapq
-import os
-from collections import deque
+import math
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
-from fractions import Fraction
-from types import TracebackType
-from typing import Any, Self
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
 
 import av
-from av.stream import Disposition
+import numpy as np
 
+from kfds.arrays import Array
 from kfds.errors import VideoError
 from kfds.video import MAX_PIXELS
-from kfds.video.damage import BROADCAST, MAX_JUMP_SECONDS, Inspector, demuxer_complaints
-
-REORDER_FRAMES = 16  # the most that H.264 can put between a frame's decoding and its showing
-REORDER_PIXELS = 64_000_000
-
-NO_COMPLAINTS: AbstractContextManager[list[str]] = nullcontext([])
+from kfds.video.clock import MAX_HOLD_SECONDS, Clock
+from kfds.video.container import cropping, main_stream, open_container
+from kfds.video.corrections import Corrector, may_hold_measurements, refuse_faint
+from kfds.video.damage import Inspector, demuxer_complaints
+from kfds.video.decoding import Decoded, Decoder
 
 Frame = av.VideoFrame
 CodecError = av.FFmpegError
 
+# A frame is held if it stays for this many periods; but never under, and always over, these times.
+HELD_PERIODS = 3
+HELD_SECONDS = 0.25, 1.5
+
+
+@dataclass(slots=True)
+class Moment:
+    """A frame on screen, or a stretch whose frames are lost. Times are on a player's clock."""
+
+    index: int  # of the frame, or of the next one
+    frame: Frame | None
+    start: float
+    end: float  # infinite where the rest of the file is lost
+    reach: float  # the latest start of a range that it belongs to: after `start` if it is held
+    damage: str | None
+
 
 class Video:
-    """An open video file.
-
-    `frames()` does not raise at damage. It sets `damage` and goes on where it can, so that the
-    caller can keep what came before.
-    """
+    """An open video file. Damage does not raise: it is noted in the moments that it reaches."""
 
     def __init__(self, path: str, max_pixels: int = MAX_PIXELS) -> None:
         self.path, self.max_pixels = path, max_pixels
-        self.damage: str | None = None
-        self.sound_frames = 0  # how many decoded before the damage
-        with demuxer_complaints() as self.complaints:
-            self.container = _open(path)
+        with demuxer_complaints() as complaints:
+            self.container = open_container(path)
         try:
-            self.stream = _main_stream(self.container)
-            codec = self.stream.codec_context
-            self.check_size(codec.width, codec.height)
+            self.stream = main_stream(self.container)
+            self.check_size(self.stream.width, self.stream.height)
         except VideoError:
             self.container.close()
             raise
-        codec.thread_count = 1  # processes use the cores better
-        if codec.name == "mjpeg":  # it flags no frame as damaged unless it may refuse them
-            codec.options = {"err_detect": "explode"}
-        rate = self.stream.guessed_rate or self.stream.average_rate
-        self.nominal_fps = float(rate or 25)
+        self.inspector = Inspector(self.container, self.stream, path, bool(complaints))
+        self.decoder = Decoder(self.inspector)
+        self.nominal_fps = float(self.stream.guessed_rate or self.stream.average_rate or 25)
+        self.period = 1 / self.nominal_fps
+        self.held_seconds = min(max(HELD_PERIODS * self.period, HELD_SECONDS[0]), HELD_SECONDS[1])
         self.pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         self.container.close()
-
-    def is_damaged_before(self, end_frame: float) -> bool:
-        return self.damage is not None and self.sound_frames < end_frame
 
     def check_size(self, width: int, height: int) -> None:
         if width * height > self.max_pixels:
@@ -70,115 +71,74 @@ class Video:
                 "--max-pixels raises the limit"
             )
 
-    def frames(self) -> Iterator[tuple[Frame, float]]:
-        """Each frame in showing order, with strictly increasing seconds from the first."""
-        origin: float | None = None
-        joinable = self.container.format.name in BROADCAST
-        previous, period = None, 1 / self.nominal_fps
-        for frame, stamp in self._stamped():
-            seconds = 0.0 if previous is None else previous + period
-            if stamp is not None:
-                if origin is None or (joinable and stamp - origin - seconds > MAX_JUMP_SECONDS):
-                    origin = stamp - seconds
-                if previous is None or stamp - origin > previous + 1e-6:
-                    # Rounded so that times do not depend on where the clock began.
-                    seconds = round(stamp - origin, 9)
-            yield frame, seconds
-            previous = seconds
+    def moments(self) -> Iterator[Moment]:
+        """The whole video in showing order. Each moment ends where the next starts."""
+        clock = Clock(self.period, self.inspector.broadcast, self._all_stamps)
+        period, shown, index = self.period, None, -1
+        for index, decoded in enumerate(self._pictures()):
+            trouble = decoded.trouble
+            if shown is None:
+                seconds = clock.start(decoded.stamp, self._lead(decoded), bool(trouble))
+                if trouble and seconds > period / 2:
+                    yield self._lost(0, 0.0, seconds, trouble)
+            else:
+                seconds = clock.next(decoded.stamp, bool(trouble))
+                if trouble and seconds - shown.start > 1.5 * period:
+                    yield self._ended(shown, shown.start + period)
+                    yield self._lost(index, shown.end, seconds, trouble)
+                else:
+                    yield self._ended(shown, seconds)
+            shown = Moment(index, decoded.frame, seconds, seconds, seconds, decoded.damage)
+        if shown is not None:
+            assert shown.frame is not None
+            lasts = float((shown.frame.duration or 0) * (self.stream.time_base or 0))
+            held = self.held_seconds < lasts < MAX_HOLD_SECONDS
+            yield self._ended(shown, shown.start + (lasts if held else period))
+        if reason := self.decoder.lost_end:
+            start = shown.end if shown else 0.0
+            promised = min(self.inspector.promised_seconds(), start + MAX_HOLD_SECONDS)
+            yield Moment(index + 1, None, start, math.inf, max(start, promised - period), reason)
 
-    def _stamped(self) -> Iterator[tuple[Frame, float | None]]:
-        """Frames with the file's own times, sorted where the container scrambles them."""
-        codec, base = self.stream.codec_context, self.stream.time_base or Fraction(1)
-        window = 0
-        waiting: deque[Frame] = deque()
-        stamps: list[float] = []
-        for frame in self._decoded():
-            # AVI stores only decoding times. Packed B-frames do not show in the header.
-            if not window and (codec.has_b_frames or frame.pict_type == 3):
-                window = max(2, min(REORDER_FRAMES, REORDER_PIXELS // (frame.width * frame.height)))
-            waiting.append(frame)
-            if frame.pts is not None:
-                heapq.heappush(stamps, frame.pts * base.numerator / base.denominator)
-            while len(waiting) > window:
-                oldest = waiting.popleft()
-                yield oldest, None if oldest.pts is None else heapq.heappop(stamps)
-        for frame in waiting:
-            yield frame, None if frame.pts is None else heapq.heappop(stamps)
+    def _ended(self, moment: Moment, end: float) -> Moment:
+        moment.end = end
+        if end - moment.start > self.held_seconds:
+            moment.reach = end - min(self.period, HELD_SECONDS[0])
+        return moment
 
-    def _decoded(self) -> Iterator[Frame]:
-        inspector = Inspector(self.container, self.stream, self.path)
-        count = 0
+    def _lost(self, index: int, start: float, end: float, reason: str) -> Moment:
+        return Moment(index, None, start, end, max(start, end - self.period), reason)
 
-        def note(problem: str | None) -> None:
-            if problem and not self.damage:
-                self.damage, self.sound_frames = f"{problem} near frame {count}", count
+    def _lead(self, first: Decoded) -> float:
+        """The time from the start of the file, which may be its sound's, to the first frame."""
+        stream, begins = self.stream, self.container.start_time
+        if begins is None or stream.start_time is None or stream.time_base is None:
+            return 0.0
+        # The first frame's own stamp may include the decoder's delay, as it does in AVI.
+        picture = float(stream.start_time * stream.time_base)
+        if first.stamp is not None and (self.decoder.starts_late or first.trouble):
+            picture = first.stamp
+        lead = picture - max(begins / av.time_base, min(picture, 0))
+        return lead if lead > 1e-5 else 0.0  # the file's start is rounded to microseconds
 
-        for packet in self._packets(inspector):
-            if isinstance(packet, str):
-                note(packet)
-                continue
-            try:
-                frames = self.stream.decode(packet)
-            except av.FFmpegError as error:
-                if count or not inspector.broadcast:
-                    note(f"damaged ({error.strerror})")
-                continue
-            for frame in frames:
-                self.check_size(frame.width, frame.height)
-                if frame.is_corrupt:
-                    note("damaged (a frame decodes with errors)")
-                count += 1
-                yield frame
-        note(inspector.shortfall())
+    def _pictures(self) -> Iterator[Decoded]:
+        if may_hold_measurements(self.stream.codec_context.format):
+            with Video(self.path, self.max_pixels) as again:
+                refuse_faint(decoded.frame for decoded in again.decoder.frames())
+        # 32-bit RGB in AVI often has a fourth byte that is always 0.
+        correct = Corrector(cropping(self.container, self.stream), self.inspector.format == "avi")
+        for decoded in self.decoder.frames():
+            frame = decoded.frame
+            self.check_size(frame.width, frame.height)
+            decoded.frame = correct(frame)
+            yield decoded
 
-    def _packets(self, inspector: Inspector) -> Iterator["av.Packet[Any] | str | None"]:
-        """The stream's packets, what is wrong between them, and None to drain the decoder."""
-        try:
-            packets = self.container.demux(inspector.streams)
-            while True:
-                with demuxer_complaints() if inspector.skips_damage else NO_COMPLAINTS as logged:
-                    packet = next(packets, None)
-                if logged or self.complaints:
-                    yield "truncated or damaged (the container is broken)"
-                if packet is None:
-                    break
-                if packet.size:
-                    if problem := inspector.see(packet):
-                        yield problem
-                    if packet.stream_index == self.stream.index:
-                        yield packet
-        except av.FFmpegError as error:
-            yield f"damaged ({error.strerror})"
-        yield None
-
-
-def _open(path: str) -> av.container.InputContainer:
-    if not os.path.isfile(path):
-        raise VideoError("not a file" if os.path.exists(path) else "the file is missing")
-    if not os.path.getsize(path):
-        raise VideoError("the file is empty")
-    try:
-        # Only local files: a playlist named .mp4 must not reach the network.
-        return av.open(
-            f"file:{path}",
-            metadata_errors="ignore",
-            container_options={"protocol_whitelist": "file"},
-        )
-    except av.FFmpegError as error:
-        raise VideoError(f"not a video, or truncated ({error.strerror})") from error
-
-
-def _main_stream(container: av.container.InputContainer) -> av.VideoStream:
-    """The default video stream, else the largest, as the ffmpeg command chooses."""
-    streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
-    if not streams:
-        raise VideoError("no video stream" + (" (sound only)" if container.streams.audio else ""))
-    streams = [stream for stream in streams if stream.codec_context]
-    if not streams:
-        raise VideoError("FFmpeg has no decoder for its video codec")
-    return max(
-        streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height)
-    )
+    def _all_stamps(self) -> Array:
+        stamps = []
+        with open_container(self.path) as container, suppress(av.FFmpegError):
+            for packet in container.demux(container.streams[self.stream.index]):
+                if packet.pts is not None:
+                    stamps.append(packet.pts)
+        return np.asarray(np.array(stamps, float) * float(self.stream.time_base or 1))
 
 
 def open_video(path: str, decoder: str = "pyav", max_pixels: int = MAX_PIXELS) -> Video:

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
@@ -11,14 +12,17 @@ import msgspec
 
 from kfds.errors import InputError
 from kfds.sources.clip import WHOLE, Clip, Listing, Span, make_key, normal
-from kfds.sources.files import read_text
+from kfds.sources.files import is_video, read_text
 from kfds.sources.finder import Finder
-from kfds.sources.labels import SPLIT_NAMES, number_classes
+from kfds.sources.groups import unify_spellings
+from kfds.sources.labels import SPLIT_NAMES, number_classes, unlabelled_among_labelled
+from kfds.sources.layouts import unread
 from kfds.sources.recipe import Recipe
 from kfds.sources.spreadsheet import Sheet, parse_seconds
-from kfds.text import plural, printable
+from kfds.text import plural, printable, some
 
 OWN_COLUMNS = ("path", "label", "start", "end", "split", "group")
+SAMPLED_VALUES = 50  # of each column, to see what it holds
 
 
 def read(recipe: Recipe, root: str, partial: bool) -> Listing:
@@ -36,7 +40,12 @@ def read(recipe: Recipe, root: str, partial: bool) -> Listing:
             problems.append(f"line {line}: {'; '.join(wrong)}")
         else:
             clips.append(clip)
+    problems += [
+        f"line {lines[clip.key]}: the label is empty, unlike others of its split"
+        for clip in unlabelled_among_labelled(clips)
+    ]
     count = len(problems)
+    unify_spellings(clips)
     problems += _leaks(clips, lines, reader.has("group"))
     if problems:
         what = plural(count, "bad row") if count else "test data in training"
@@ -54,11 +63,15 @@ class RowReader:
     def __init__(self, sheet: Sheet, root: str) -> None:
         self.width, self.finder = len(sheet.columns), Finder(root)
         self.own = {name: sheet.cells.index(name) for name in OWN_COLUMNS if name in sheet.cells}
-        self.used: set[int] = set()
+        self.delimiter = sheet.delimiter
         commas: set[str] = set()
+        samples: dict[int, set[str]] = defaultdict(set)
         for _, cells in sheet:
-            self.used.update(index for index, cell in enumerate(cells) if cell.strip())
+            for index, cell in enumerate(cells):
+                if len(samples[index]) < SAMPLED_VALUES and (cell := cell.strip()):
+                    samples[index].add(cell[:100].lower())
             commas.update(t for t in map(self._getter(cells), ("start", "end")) if "," in t)
+        self.used = {index for index, values in samples.items() if values}
         # Where every comma has three digits after it, only the delimiter says what it means.
         self.decimal_comma = bool(commas) and (
             sheet.delimiter == ";"
@@ -69,6 +82,29 @@ class RowReader:
             for index, name in enumerate(sheet.columns)
             if index not in self.own.values() and (sheet.cells[index] or index in self.used)
         }
+        self._check_unread(sheet.name, samples)
+
+    def _check_unread(self, table: str, samples: dict[int, set[str]]) -> None:
+        """As metadata, they would give whole videos for ranges, and put test rows in training."""
+        found = {}
+        for name, index in self.extra.items():
+            meant = unread.meaning(name, samples[index], self.has("start"))
+            if meant and ("start" if meant == "range" else meant) not in self.own:
+                found[name] = meant
+        if found:
+            wanted = {"range": "a start and an end", "split": "the split"}
+            meanings = [f"{name} as {wanted.get(m, f'the {m}')}" for name, m in found.items()]
+            raise InputError(
+                f"{table} has columns that kfds would not read, but that seem to be meant so: "
+                f"{some(meanings)}. Name them start, end (both in seconds) or split. To keep one "
+                "as metadata, add an empty column of that name."
+            )
+
+    def _swallows_rows(self, cell: str) -> bool:
+        """Whether a cell of several lines holds a row, as between two stray quotes."""
+        pieces = (line.split(self.delimiter) for line in cell.splitlines())
+        paths = (piece.strip(' "').replace("\\", "/") for own in pieces for piece in own)
+        return any(is_video(path) or (path and self.finder.find(path)[1]) for path in paths)
 
     def has(self, column: str) -> bool:
         return self.own.get(column) in self.used
@@ -82,6 +118,8 @@ class RowReader:
         get, wrong = self._getter(cells), []
         if "".join(cells[self.width :]).strip():
             wrong.append(f"more cells than the header's {self.width} (an unquoted separator?)")
+        if any(("\n" in cell or "\r" in cell) and self._swallows_rows(cell) for cell in cells):
+            wrong.append("check the quotes (a cell runs on over other rows)")
         path = get("path").replace("\\", "/")
         if not path:
             wrong.append("the path is empty")

@@ -1,0 +1,158 @@
+"""A hash of what a user's function will do: its code, and every value that it can reach.
+
+Pickles will not serve. They name a module's functions without their code, and their bytes differ
+from one process to the next.
+"""
+
+import dis
+import hashlib
+import inspect
+import io
+import logging
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+SCHEME = sys.implementation.cache_tag  # bytecode differs between versions of Python
+LIBRARY_FOLDERS = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    str(Path(__file__).parents[1]),
+)
+PLAIN = (bool, int, float, complex, str, type(None), range)
+NO_BEHAVIOUR = (logging.Logger, io.IOBase)
+CLASS_BOOKKEEPING = ("__doc__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__")
+
+
+def fingerprint(value: object, package: str) -> str:
+    """Installed libraries count by name alone, except for `package`, which is the value's own."""
+    return f"{SCHEME}:{_Hasher(package).digest(value).hex()[:16]}"
+
+
+def comparable(recorded: str | None) -> bool:
+    """Whether a fingerprint from a file was made as this Python would make it."""
+    return recorded is not None and recorded.startswith(f"{SCHEME}:")
+
+
+class _Hasher:
+    def __init__(self, package: str) -> None:
+        self.package = package
+        self.seen: dict[int, tuple[bytes, object]] = {}  # the object keeps its id its own
+
+    def digest(self, value: Any) -> bytes:
+        if type(value) in PLAIN:
+            return hashlib.sha256(ascii(value).encode()).digest()
+        if id(value) not in self.seen:
+            self.seen[id(value)] = b"a cycle", value
+            hasher = hashlib.sha256(type(value).__name__.encode())
+            for part in self._parts(value):
+                hasher.update(part if type(part) is bytes else self.digest(part))
+            self.seen[id(value)] = hasher.digest(), value
+        return self.seen[id(value)][0]
+
+    def _parts(self, value: Any) -> Iterator[Any]:
+        if type(value) in (tuple, list):
+            yield from value
+        elif type(value) is dict:
+            yield from value.items()
+        elif isinstance(value, set | frozenset):
+            yield from sorted(_Hasher(self.package).digest(item) for item in value)
+        elif isinstance(value, bytes | bytearray):
+            yield bytes(value)
+        elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            yield from (str(value.dtype), value.shape, value.tobytes())
+        elif "torch" in sys.modules and sys.modules["torch"].is_tensor(value):
+            yield value.detach().cpu().double().numpy()  # its own pickle holds an address
+        elif isinstance(value, CodeType):
+            yield from (value.co_code, value.co_names, value.co_consts)
+        elif isinstance(value, MethodType):
+            yield from (value.__func__, value.__self__)
+        elif isinstance(value, ModuleType):
+            yield value.__name__
+        elif isinstance(value, FunctionType):
+            yield from _function_parts(value, self.package)
+        elif isinstance(value, type):
+            yield from _class_parts(value, self.package)
+        elif isinstance(value, property | cached_property):
+            yield value.fget if isinstance(value, property) else value.func
+        elif not isinstance(value, NO_BEHAVIOUR):
+            yield from _object_parts(value)
+
+
+def _function_parts(function: FunctionType, package: str) -> Iterator[Any]:
+    yield function.__qualname__
+    yield getattr(function, "__wrapped__", None)
+    if not _is_users(function.__globals__, package):
+        return
+    code = function.__code__
+    yield from (code, function.__defaults__, function.__kwdefaults__, vars(function))
+    names = sorted(_names(code))
+    reached = [function.__globals__[name] for name in names if name in function.__globals__]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not yet assigned
+            reached.append(cell.cell_contents)
+    modules = set()
+    for value in reached:  # which grows by what it may take from the user's other modules
+        yield value
+        members = vars(value) if isinstance(value, ModuleType) and value not in modules else None
+        if members and _is_users(members, package):
+            modules.add(value)
+            reached += [members[name] for name in names if name in members]
+    yield from _imported_inside(code)
+
+
+def _imported_inside(code: CodeType) -> Iterator[bytes]:
+    """The files of the user's modules that a function imports only when it runs."""
+    folders = [folder for folder in sys.path if not folder.startswith(LIBRARY_FOLDERS)]
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME":
+            name = step.argval.replace(".", "/")
+            files = (
+                Path(folder, name + end) for folder in folders for end in (".py", "/__init__.py")
+            )
+            yield next((file.read_bytes() for file in files if file.is_file()), b"")
+
+
+def _class_parts(cls: type, package: str) -> Iterator[Any]:
+    yield cls.__qualname__
+    if _is_users(getattr(sys.modules.get(cls.__module__), "__dict__", {}), package):
+        yield cls.__bases__
+        for name, value in vars(cls).items():
+            generated = name.startswith(("_abc_", "__dataclass_", "__annotat", "__orig_"))
+            if name not in CLASS_BOOKKEEPING and not generated:
+                yield name, value
+
+
+def _object_parts(value: Any) -> Iterator[Any]:
+    yield type(value)
+    yield inspect.getattr_static(value, "__wrapped__", None) and value.__wrapped__
+    try:
+        recipe = value.__reduce_ex__(4)
+    except Exception:  # a lock, a session: Python cannot see into it
+        yield getattr(value, "__dict__", None)
+        return
+    if isinstance(recipe, str):
+        yield recipe
+    else:
+        yield from (list(part) if isinstance(part, Iterator) else part for part in recipe)
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*inner) - {"__file__", "__name__"}
+
+
+def _is_users(namespace: dict[str, Any], package: str) -> bool:
+    name, file = str(namespace.get("__name__")), namespace.get("__file__")
+    if file is None:
+        return name not in sys.builtin_module_names
+    return name.partition(".")[0] == package or not file.startswith(LIBRARY_FOLDERS)

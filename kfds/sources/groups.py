@@ -1,0 +1,91 @@
+"""Joining groups that are one in truth, so that no split can part them."""
+
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
+
+from kfds import locations
+from kfds.sources.clip import Clip, folded, group_identity, normal
+from kfds.sources.files import VIDEO_SUFFIX, without_suffixes
+
+
+def unify_spellings(clips: list[Clip]) -> None:
+    """Ann and ann are one person, and 07 is 7. A group that is a file's path stays as it is."""
+    named = [clip for clip in clips if clip.group != normal(clip.source)]
+    spellings: dict[str, str] = {}
+    chosen = {
+        name: spellings.setdefault(group_identity(name), name)
+        for name in sorted({clip.group for clip in named})
+    }
+    for clip in named:
+        clip.group = chosen[clip.group]
+
+
+def join_conversions(clips: list[Clip]) -> None:
+    """x.avi and x.mp4, or avi/x.avi and mp4/x.mp4, are the same footage."""
+    if len({clip.source.rpartition(".")[2] for clip in clips}) > 1:
+        sets = _sets(clips, lambda clip: _footage_name(clip.source))
+        _join_overlaps(clips, (own for own in sets if len({clip.source for clip in own}) > 1))
+
+
+def join_copies(clips: list[Clip]) -> None:
+    """Copies of a file under two names, and overlapping cuts of one file."""
+    sets: Iterable[list[Clip]] = [clips]
+    for measure in (lambda path: locations.stamp(path).size, _head_digest, locations.sha256):
+        sets = [alike for own in sets for alike in _measuring_alike(own, measure)]
+    _join_overlaps(clips, sets)
+
+
+def _footage_name(source: str) -> str:
+    *folders, name = folded(source).split("/")
+    kept = [folder for folder in folders if not VIDEO_SUFFIX.search(f"_.{folder}")]
+    return "/".join([*kept, without_suffixes(name)])
+
+
+def _measuring_alike(clips: list[Clip], measure: Callable[[str], Hashable]) -> Iterator[list[Clip]]:
+    values: dict[str, Hashable] = {clip.location: clip.location for clip in clips}
+    for location in values if len(values) > 1 else ():
+        with suppress(OSError):  # the build will report the file
+            values[location] = measure(location)
+    return _sets(clips, lambda clip: values[clip.location])
+
+
+def _sets(clips: list[Clip], key: Callable[[Clip], Hashable]) -> Iterator[list[Clip]]:
+    """The clips of each key, where they are of more than one group."""
+    sets = defaultdict(list)
+    for clip in clips:
+        sets[key(clip)].append(clip)
+    return (own for own in sets.values() if any(clip.group != own[0].group for clip in own))
+
+
+def _overlaps(same_footage: list[Clip]) -> Iterator[tuple[str, str]]:
+    """Pairs of groups that link all those clips whose ranges overlap."""
+    reach, owner = -1.0, ""
+    for clip in sorted(same_footage, key=lambda clip: clip.span.start):
+        if clip.span.start < reach:
+            yield owner, clip.group
+        reach, owner = max((reach, owner), (clip.span.end or math.inf, clip.group))
+
+
+def _join_overlaps(clips: list[Clip], sets: Iterable[list[Clip]]) -> None:
+    parents: dict[str, str] = {}
+
+    def root(group: str) -> str:
+        while group in parents:
+            group = parents[group]
+        return group
+
+    for pair in (pair for same_footage in sets for pair in _overlaps(same_footage)):
+        # Under the shorter name, since a copy's is usually the longer.
+        first, second = sorted(map(root, pair), key=lambda name: (len(name), name))
+        if first != second:
+            parents[second] = first
+    for clip in clips if parents else ():
+        clip.group = root(clip.group)
+
+
+def _head_digest(location: str) -> bytes:
+    with locations.open_file(location) as file:
+        return hashlib.sha256(file.read(1 << 16)).digest()

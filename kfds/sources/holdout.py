@@ -1,0 +1,114 @@
+"""--holdout: a test split of whole groups, with its share of each class."""
+
+from collections import Counter, defaultdict
+from functools import cache
+
+import numpy as np
+
+from kfds.arrays import Array
+from kfds.errors import InputError
+from kfds.sources.clip import Clip, draw, normal
+from kfds.sources.groups import join_copies
+from kfds.sources.subsets import apportion
+
+UNSETTLED = 12  # groups of a class, of which every combination is tried
+MAX_SWEEPS = 4
+
+
+def hold_out(clips: list[Clip], share: float, seed: int) -> None:
+    """Groups are taken in an order that their names fix, so new clips move only the last few."""
+    # A source's path may be relative to a folder that depends on the other clips; its name is not.
+    names = {c.group: normal(c.name) if c.group == normal(c.source) else c.group for c in clips}
+    join_copies(clips)
+    members: dict[str, dict[str, int]] = defaultdict(dict)
+    for clip in clips:
+        counts = members[clip.group]
+        counts[clip.class_name] = counts.get(clip.class_name, 0) + 1
+    order = sorted(members, key=lambda group: draw(seed, f"holdout {names[group]}"))
+    totals = Counter(clip.class_name for clip in clips)
+    quotas = apportion(max(1, int(share * len(clips) + 0.5)), totals, seed)
+    taken = Choice([members[group] for group in order], totals, quotas).make()
+    if not taken:
+        raise InputError(
+            "--holdout finds no clips to spare: each class is one group, and must stay in "
+            "training. Add videos, or name smaller groups in a table."
+        )
+    test = {order[number] for number in taken}
+    for clip in clips:
+        clip.splits = ("test",) if clip.group in test else ("train",)
+
+
+class Choice:
+    """Which groups bring each class nearest to its quota. A group is its clips per class."""
+
+    def __init__(
+        self, groups: list[dict[str, int]], totals: dict[str, int], quotas: dict[str, int]
+    ) -> None:
+        self.groups, self.totals, self.quotas = groups, totals, quotas
+        self.taken: set[int] = set()
+        self.counts = dict.fromkeys(totals, 0)
+
+    def make(self) -> set[int]:
+        by_class = defaultdict(list)
+        for number, group in enumerate(self.groups):
+            if self._helps(group):
+                self._flip(number)
+            for name in group:
+                by_class[name].append(number)
+        for _ in range(MAX_SWEEPS):
+            off = [name for name in sorted(by_class) if self.counts[name] != self.quotas[name]]
+            if not [name for name in off if self._settle(by_class[name])]:
+                break
+        return self.taken or self._any_spare()
+
+    def _helps(self, group: dict[str, int]) -> bool:
+        gain = 0
+        for name, clips in group.items():
+            if self.counts[name] + clips == self.totals[name]:
+                return False
+            gain += clips * (2 * (self.quotas[name] - self.counts[name]) - clips)
+        return gain > 0
+
+    def _flip(self, number: int) -> None:
+        self.taken ^= {number}
+        for name, clips in self.groups[number].items():
+            self.counts[name] += clips if number in self.taken else -clips
+
+    def _settle(self, numbers: list[int]) -> bool:
+        """Try the last groups taken against the first left; whether that changed anything."""
+        inside = [number for number in reversed(numbers) if number in self.taken]
+        outside = [number for number in numbers if number not in self.taken]
+        inside = inside[: max(UNSETTLED // 2, UNSETTLED - len(outside))]
+        movable = inside + outside[: UNSETTLED - len(inside)]
+        names = sorted({name for number in movable for name in self.groups[number]})
+        changes = np.array(
+            [[self.groups[n].get(name, 0) for name in names] for n in movable], float
+        )
+        changes[: len(inside)] *= -1
+        counts, quotas, totals = (
+            np.array([own[name] for name in names])
+            for own in (self.counts, self.quotas, self.totals)
+        )
+        flips = _combinations(len(movable))
+        counts = counts + flips @ changes
+        # Worst is a class that cannot be learnt, then one that is not tested.
+        untrained = (counts == totals).sum(axis=1)
+        untested = ((counts == 0) & (quotas > 0)).sum(axis=1)
+        best = np.lexsort((np.square(counts - quotas).sum(axis=1), untested, untrained))[0]
+        for place in np.flatnonzero(flips[best]):
+            self._flip(movable[place])
+        return bool(best)
+
+    def _any_spare(self) -> set[int]:
+        """Where the whole quota went to classes that have no group to spare."""
+        for number, group in enumerate(self.groups):
+            if all(clips < self.totals[name] for name, clips in group.items()):
+                return {number}
+        return set()
+
+
+@cache
+def _combinations(count: int) -> Array:
+    """[2**count, count] of 0 and 1, those with the fewest ones first."""
+    bits = np.arange(2**count)[:, None] >> np.arange(count) & 1
+    return np.asarray(bits[np.argsort(bits.sum(axis=1), kind="stable")], float)

@@ -1,0 +1,74 @@
+"""The files of a folder that are not named as videos, and whether videos hide among them."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from kfds import locations
+from kfds.sources import archives
+from kfds.sources.files import File, Files, is_video, stem
+from kfds.text import plural, some
+
+NOT_VIDEO = re.compile(
+    r"\.(txt|md|pdf|html|csv|tsv|xlsx|json|jsonl|xml|ya?ml|toml|ini|db|log|py|srt|vtt|arrow"
+    r"|jpe?g|png|heic|wav|mp3|m4a)"
+)
+EXTENSION = re.compile(r"\.[a-z][a-z0-9]{0,6}")  # not the end of take.2 or of 10.30.15
+
+
+@dataclass
+class Skipped:
+    videos: list[File] = field(default_factory=list)  # without an extension
+    unreachable: list[str] = field(default_factory=list)  # what may hold videos, and why
+    notes: list[str] = field(default_factory=list)
+
+
+def look_over(files: Files) -> Skipped:
+    skipped, suffixes, nameless = Skipped(unreachable=list(files.unreadable)), set(), []
+    for file in sorted(file for copies in files.others.values() for file in copies):
+        suffix = os.path.splitext(re.sub(r"\.(gz|bz2|xz|zst)$", "", file.source.lower()))[1]
+        if NOT_VIDEO.fullmatch(suffix):
+            continue
+        if os.path.islink(file.location) and not os.path.exists(file.location):
+            skipped.unreachable.append(f"{file.source} is a link to nothing")
+        elif suffix in archives.ALL_SUFFIXES:
+            if file.location not in files.unpacked and _holds_more_videos(file, files):
+                skipped.unreachable.append(f"{file.source} is not unpacked")
+        elif EXTENSION.fullmatch(suffix):
+            suffixes.add(suffix)
+        elif _is_footage(file):
+            skipped.videos.append(file)
+        else:
+            nameless.append(file.source)
+    if suffixes:
+        listed = some(sorted(suffixes))
+        skipped.notes.append(f"skipped {listed} files: if they are videos, use a table")
+    if nameless:
+        count = plural(len(nameless), "file")
+        skipped.notes.append(f"skipped {count} that no decoder knows: {some(nameless)}")
+    return skipped
+
+
+def _holds_more_videos(archive: File, files: Files) -> bool:
+    """An archive is often kept beside what came out of it."""
+    names = archives.first_names(archive.location)
+    if names is None:
+        return not locations.is_folder(re.sub(r"(\.tar)?\.\w+$", "", archive.location))
+    wanted = (name for name in names if not any(map(locations.is_litter, name.split("/"))))
+    return not all(_is_here(name, files) for name in wanted if is_video(name))
+
+
+def _is_here(name: str, files: Files) -> bool:
+    """With its folder, since every class may number its videos from 1."""
+    folder = name.rpartition("/")[0].rpartition("/")[2]
+    copies = files.videos.get(stem(name), [])
+    return any(not folder or f"/{folder}/" in copy.location.replace(os.sep, "/") for copy in copies)
+
+
+def _is_footage(file: File) -> bool:
+    from kfds.video.container import holds_video  # most folders are spared loading FFmpeg here
+
+    with suppress(OSError), locations.open_file(file.location) as opened:
+        return holds_video(opened)
+    return False

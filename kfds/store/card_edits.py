@@ -1,0 +1,54 @@
+"""Carrying a user's edits of a dataset card over to the card that replaces it."""
+
+import re
+from difflib import SequenceMatcher
+from typing import Any
+
+import yaml
+
+FRONT_MATTER = re.compile(r"\s*---\n(.*?\n)---\n", re.DOTALL)
+LOADER_FIELDS = ("configs", "dataset_info")  # they must match the shards
+
+
+def with_edits(new: bytes, old: bytes, edited: bytes) -> bytes:
+    """`new` with what the user changed from `old` to `edited`. Where both differ, the user wins."""
+    (front, body), (old_front, old_body), (own_front, own_body) = map(_parts, (new, old, edited))
+    if own_front:
+        changed = {name: value for name, value in own_front.items() if old_front.get(name) != value}
+        kept = {n: v for n, v in front.items() if n in own_front or n not in old_front}
+        front = kept | changed | {name: front[name] for name in LOADER_FIELDS if name in front}
+    matter = yaml.safe_dump(front, sort_keys=False)
+    text = f"---\n{matter}---\n" + "".join(_merged(body, old_body, own_body))
+    return text.encode(errors="surrogateescape")
+
+
+def _parts(card: bytes) -> tuple[dict[str, Any], list[str]]:
+    """The front matter and the other lines. Front matter that does not parse counts as text."""
+    text = card.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+    match = FRONT_MATTER.match(text)
+    try:
+        front = yaml.safe_load(match[1]) if match else None
+    except yaml.YAMLError:
+        front = None
+    if match and isinstance(front, dict):
+        return front, text[match.end() :].splitlines(keepends=True)
+    return {}, text.splitlines(keepends=True)
+
+
+def _merged(new: list[str], old: list[str], edited: list[str]) -> list[str]:
+    places = {  # of the old lines that the user has left as they were
+        start + step: own + step
+        for start, own, size in SequenceMatcher(None, old, edited, False).get_matching_blocks()
+        for step in range(size)
+    }
+    lines = [[line] for line in edited]
+    for kind, start, stop, first, last in SequenceMatcher(None, old, new, False).get_opcodes():
+        if kind == "insert" and start - 1 in places:
+            lines[places[start - 1]] += new[first:last]
+        elif kind != "equal":
+            for number in set(range(start, stop)) & places.keys():
+                # Line for line; the last takes what is left over.
+                begin = min(first + number - start, last)
+                end = last if number == stop - 1 else min(begin + 1, last)
+                lines[places[number]] = new[begin:end]
+    return [line for own in lines for line in own]

@@ -1,0 +1,85 @@
+"""Opening a video file, and what its header says."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+import av
+import av.logging
+from av.stream import Disposition
+
+from kfds.errors import VideoError
+
+Container = av.container.InputContainer
+
+# Only local files: a playlist named .mp4 must not reach the network.
+LOCAL_ONLY = {"protocol_whitelist": "file"}
+NOT_FOOTAGE = re.compile(r"image2|.*_pipe|tty|bin|xbin|idf|adf|ico|hls|concat")
+CROPPING = re.compile(r"^ {6}Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", re.IGNORECASE | re.M)
+
+
+def open_container(path: str) -> Container:
+    if not os.path.isfile(path):
+        raise VideoError("not a file" if os.path.exists(path) else "the file is missing")
+    if not os.path.getsize(path):
+        raise VideoError("the file is empty")
+    try:
+        return av.open(f"file:{path}", metadata_errors="ignore", container_options=LOCAL_ONLY)
+    except av.FFmpegError as error:
+        raise VideoError(f"not a video, or truncated ({error.strerror})") from error
+
+
+def main_stream(container: Container) -> av.VideoStream:
+    """The default video stream, else the largest, as the ffmpeg command chooses."""
+    streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    if not streams:
+        raise VideoError("no video stream" + (" (sound only)" if container.streams.audio else ""))
+    streams = [stream for stream in streams if stream.codec_context]
+    if not streams:
+        raise VideoError("FFmpeg has no decoder for its video codec")
+    return max(
+        streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height)
+    )
+
+
+def holds_video(file: IO[bytes]) -> bool:
+    """For a file whose name does not say."""
+    try:
+        with av.open(file, "r", metadata_errors="ignore", container_options=LOCAL_ONLY) as found:
+            main_stream(found)
+            return not NOT_FOOTAGE.fullmatch(found.format.name)
+    except (av.FFmpegError, VideoError, OSError):
+        return False
+
+
+def format_of(container: Container) -> str:
+    return container.format.name.partition(",")[0]
+
+
+def cropping(container: Container, stream: av.VideoStream) -> tuple[int, ...]:
+    """The (left, right, top, bottom) that the container cuts off; () for nothing."""
+    if format_of(container) not in ("mov", "matroska"):
+        return ()
+    # PyAV shows a stream's side data nowhere but in this text.
+    with log_level(av.logging.INFO):
+        description: str = container.dumps_format()  # type: ignore[attr-defined]
+    streams = description.split("\n  Stream #0:")[1:]
+    own = next((text for text in streams if re.match(rf"{stream.index}\D", text)), "")
+    found = CROPPING.search(own)
+    left, right, top, bottom = map(int, found.groups()) if found else (0, 0, 0, 0)
+    fits = left + right < stream.width and top + bottom < stream.height
+    return (left, right, top, bottom) if fits and left + right + top + bottom else ()
+
+
+@contextmanager
+def log_level(level: int) -> Iterator[None]:
+    before, skipping = av.logging.get_level(), av.logging.get_skip_repeated()
+    av.logging.set_level(level)
+    av.logging.set_skip_repeated(False)
+    try:
+        yield
+    finally:
+        av.logging.set_level(before)
+        av.logging.set_skip_repeated(skipping)

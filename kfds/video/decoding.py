@@ -1,0 +1,167 @@
+"""Packets to frames in showing order, each with the damage that reaches it."""
+
+import heapq
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import av
+from av.codec.context import Flags
+from av.video.frame import PictureType
+
+from kfds.video.damage import Inspector
+
+REORDER_FRAMES = 16  # the most that H.264 can put between a frame's decoding and its showing
+REORDER_PIXELS = 64_000_000
+B_FRAME, I_FRAME = int(PictureType.B), int(PictureType.I)
+
+# These flag no frame as damaged unless they may refuse it.
+REFUSING = ("mjpeg", "hevc")
+# FFmpeg's own VP8 and VP9 decoders ignore transparency.
+WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+
+
+@dataclass(slots=True)
+class Decoded:
+    frame: av.VideoFrame
+    stamp: float | None  # the file's own time for it, in seconds
+    damage: str | None  # why its picture is not to be trusted
+    trouble: str | None  # why frames may be missing before it
+
+
+class Mark(NamedTuple):
+    """Goes through the decoder with a packet, and comes out with its frame."""
+
+    problem: str
+    recovers: bool = False
+
+
+class Decoder:
+    """Damage reaches from the packet that has it to the next sound key frame."""
+
+    def __init__(self, inspector: Inspector) -> None:
+        self.inspector, self.stream = inspector, inspector.stream
+        self.codec = codec_for(self.stream)
+        self.starts_late = False  # the first packets gave no frames
+        self.window = 0  # how many frames are held back, to put their times in order
+        self.problem: str | None = None
+        self.lost_end: str | None = None
+
+    def frames(self) -> Iterator[Decoded]:
+        """With their times sorted, since AVI stores only the times of decoding."""
+        waiting: deque[Decoded] = deque()
+        stamps: list[float] = []
+        latest = 0.0
+
+        def released() -> Decoded:
+            oldest = waiting.popleft()
+            if oldest.stamp is not None:
+                oldest.stamp = heapq.heappop(stamps)
+            return oldest
+
+        for decoded in self._judged():
+            frame, stamp = decoded.frame, decoded.stamp
+            # Packed B-frames do not show in the header.
+            if not self.window and (self.codec.has_b_frames or frame.pict_type == B_FRAME):
+                pixels = frame.width * frame.height
+                self.window = max(2, min(REORDER_FRAMES, REORDER_PIXELS // pixels))
+            if not self.window:
+                yield decoded
+                continue
+            if decoded.damage:
+                _spoil_b_frames(waiting, decoded.damage)
+            if stamp is not None:
+                if abs(stamp - latest) > (REORDER_FRAMES + 2) * self.inspector.period:
+                    while waiting:  # a jump of the clock is no reordering
+                        yield released()
+                latest = stamp
+                heapq.heappush(stamps, stamp)
+            waiting.append(decoded)
+            if len(waiting) > self.window:
+                yield released()
+        while waiting:
+            yield released()
+
+    def _judged(self) -> Iterator[Decoded]:
+        base = self.stream.time_base
+        numerator, denominator = base.as_integer_ratio() if base else (1, 1)
+        damage = None
+        for count, frame in enumerate(self._decoded()):
+            mark = frame.opaque
+            assert mark is None or isinstance(mark, Mark)
+            trouble = damage or (mark.problem if mark else self.problem)
+            if frame.is_corrupt:
+                trouble = trouble or f"damaged (a frame decodes with errors) near frame {count}"
+                damage = trouble
+            elif mark:
+                damage = None if mark.recovers else trouble
+            elif damage and frame.key_frame:
+                damage = None
+            stamp = frame.pts
+            seconds = None if stamp is None else stamp * numerator / denominator
+            yield Decoded(frame, seconds, damage, trouble)
+
+    def _decoded(self) -> Iterator[av.VideoFrame]:
+        decode, inspector = self.codec.decode, self.inspector
+        begun, count, failed = False, 0, None
+        for packet, problem in inspector.packets():
+            begun = begun or packet.is_keyframe or self._is_listed_as_key(packet)
+            if problem and begun:
+                self.problem = self.problem or f"{problem} near frame {count}"
+            if self.problem:
+                # Without times, frames after a loss cannot be placed.
+                timed = packet.pts is not None or packet.dts is not None
+                recovers = packet.is_keyframe and timed and not problem
+                packet.opaque = mark = Mark(self.problem, recovers)
+                self.problem = None if mark.recovers else self.problem
+            try:
+                frames, failed = decode(packet), None
+            except av.FFmpegError as error:
+                if count or (begun and not inspector.broadcast):
+                    failed = f"damaged ({error.strerror})"
+                    self.problem = self.problem or f"{failed} near frame {count}"
+                self.starts_late |= not count
+                continue
+            if not begun:  # a recording may start anywhere; some codecs then paint on grey
+                begun = any(frame.key_frame or frame.pict_type == I_FRAME for frame in frames)
+                self.starts_late |= not begun
+            if begun:
+                count += len(frames)
+                yield from frames
+        if lost := inspector.lost_end or failed:
+            self.lost_end = f"{lost} near frame {count}"
+        try:
+            yield from decode(None) if begun else ()
+        except av.FFmpegError as error:
+            self.lost_end = self.lost_end or f"damaged ({error.strerror}) near frame {count}"
+
+    def _is_listed_as_key(self, packet: "av.Packet[Any]") -> bool:
+        """A first key frame that is damaged loses its flag, but not its place in the index."""
+        entries = self.stream.index_entries
+        first = entries[0] if len(entries) else None
+        return (
+            first is not None and first.is_keyframe and first.timestamp in (packet.pts, packet.dts)
+        )
+
+
+def codec_for(stream: av.VideoStream) -> av.VideoCodecContext:
+    codec = stream.codec_context
+    transparent = any(key.lower() == "alpha_mode" for key in stream.metadata)
+    if transparent and codec.name in WITH_ALPHA:
+        other = av.CodecContext.create(WITH_ALPHA[codec.name], "r")
+        assert isinstance(other, av.VideoCodecContext)
+        other.color_range, other.colorspace, codec = codec.color_range, codec.colorspace, other
+    codec.thread_count = 1  # processes use the cores better
+    codec.flags |= Flags.copy_opaque
+    if codec.name in REFUSING:
+        codec.options = {"err_detect": "explode"}
+    return codec
+
+
+def _spoil_b_frames(waiting: deque[Decoded], damage: str) -> None:
+    """The B-frames shown just before a damaged frame may be made from it."""
+    for decoded in reversed(waiting):
+        if decoded.frame.pict_type != B_FRAME or decoded.damage:
+            return
+        decoded.damage = damage

@@ -1,0 +1,114 @@
+"""Damage is noticed, and costs the clips that it touches and no others."""
+
+import random
+
+import av
+import pytest
+from conftest import decoded_here
+from videos import busy, ffmpeg, needs_ffmpeg, write_video
+
+import kfds
+from kfds.errors import VideoError
+
+HEVC = "-c:v libx265 -preset ultrafast -x265-params log-level=none"
+KINDS = {
+    "hevc.ts": HEVC,
+    "h264.mts": "-c:v libx264 -f mpegts -mpegts_m2ts_mode 1",
+    "v.mxf": "",
+    "v.mpg": "",
+    "v.vob": "",
+    "v.wmv": "",
+    "v.nut": "",
+    "v.flv": "",
+    "v.ogv": "",
+    "v.dv": "-t 0.2 -s 720x576 -pix_fmt yuv420p -an",
+    "fragments.mp4": "-movflags frag_keyframe+empty_moov",
+}
+
+
+def with_sound(path):
+    inputs = "-f lavfi -i testsrc2=160x120:d=2 -f lavfi -i sine=d=2:r=48000 -g 25"
+    ffmpeg(*inputs.split(), *KINDS[path.name].split(), path)
+    assert kfds.select(path, method="all").num_frames == (5 if path.suffix == ".dv" else 50)
+    return path.read_bytes()
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("name", KINDS)
+def test_a_cut_at_any_byte_is_noticed(tmp_path, name):
+    data, cuts = with_sound(tmp_path / name), random.Random(0)
+    for _ in range(20):
+        (tmp_path / name).write_bytes(data[: cuts.randrange(len(data) // 4, len(data) * 19 // 20)])
+        with pytest.raises(VideoError, match=r"truncated|damaged"):
+            kfds.select(tmp_path / name, method="all")
+
+
+@needs_ffmpeg
+def test_an_hevc_frame_cut_at_a_packets_edge_is_noticed(tmp_path):
+    data = with_sound(path := tmp_path / "hevc.ts")
+    with av.open(path) as container:
+        key = [packet for packet in container.demux(video=0) if packet.is_keyframe][-1]
+    path.write_bytes(data[: key.pos + key.size // 188 * 188 - 3 * 188])
+    with pytest.raises(VideoError, match="truncated"):
+        kfds.select(path, method="all")
+
+
+def recording(path, codec="libx264", b_frames=0):
+    """Ten seconds at ten frames a second, with a key frame each second."""
+    never = "0" if codec == "libx264" else "1000000000"
+    options = {"g": "10", "bf": str(b_frames), "sc_threshold": never, "flags": "+cgop"}
+    return write_video(path, busy(100, 96, 128), codec, fps=10, options=options)
+
+
+def spoil(path, number, start=0.5):
+    with av.open(path) as container:
+        packet = list(container.demux())[number]
+    data, own = bytearray(path.read_bytes()), bytes(packet)
+    skipped = int(start * len(own))
+    at = data.index(own[skipped:], packet.pos)
+    data[at : at + len(own) - skipped] = b"\xff" * (len(own) - skipped)
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("start", [0.5, 0])  # it decodes with errors; it does not decode
+@pytest.mark.parametrize("number", [0, 20, 21, 25, 29, 99])
+@pytest.mark.parametrize(("name", "b_frames"), [("v.mp4", 0), ("v.mkv", 3)])
+def test_one_bad_frame_costs_only_its_own_second(tmp_path, name, b_frames, number, start):
+    path, seconds = recording(tmp_path / name, b_frames=b_frames), [(n, n + 1) for n in range(10)]
+    clean = [(row.timestamps, data) for row, data in decoded_here(path, *seconds)[0]]
+    spoil(path, number, start)
+    for samples, failures in (decoded_here(path, *seconds), decoded_here(path, clip_seconds=1)):
+        built = [(row.timestamps, data) for row, data in samples]
+        # Without a key frame, the decoder mixes up the frames that it still holds for reordering.
+        lost = 2 if (b_frames, number, start) == (3, 20, 0) else 1
+        assert built == clean[: number // 10 + 1 - lost] + clean[number // 10 + 1 :]
+        assert len(failures) == lost and "damaged" in failures[0].reason
+
+
+def test_after_lost_frames_no_range_is_counted_in_frames(tmp_path):
+    spoil(path := recording(tmp_path / "v.mp4"), 25, start=0)
+    samples, failures = decoded_here(path, (0, 20, True), (50, 60, True))
+    assert [row.start_frame for row, _ in samples] == [0] and "damaged" in failures[0].reason
+
+
+def test_a_hole_in_a_small_matroska_file_spares_the_start(tmp_path):
+    data = bytearray((path := recording(tmp_path / "v.mkv")).read_bytes())
+    data[len(data) // 4 : len(data) // 4 + 3000] = bytes(3000)
+    clean = decoded_here(path, (0, 1), (9, 10))[0]
+    path.write_bytes(data)
+    samples, failures = decoded_here(path, (0, 1), (9, 10), (1, 9))
+    assert [data for _, data in samples] == [data for _, data in clean] and len(failures) == 1
+
+
+def test_every_lost_piece_is_listed_and_a_rerun_keeps_the_list(tmp_path):
+    path = recording(tmp_path / "in" / "v.avi", "mpeg4")
+    whole = {row.key for row, _ in decoded_here(path, clip_seconds=1)[0]}
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 55 // 100])
+    samples, failures = decoded_here(path, clip_seconds=1)
+    keys = [row.key for row, _ in samples] + [failure.clip for failure in failures]
+    assert sorted(keys) == sorted(whole) and failures[-1].reason.startswith("from 9 to 10 s: trunc")
+    for summary in ("written to", "nothing was rebuilt"):
+        result = kfds.build(
+            "folder", root=path.parent, out=tmp_path / "o", clip_seconds=1, workers=1
+        )
+        assert summary in result.summary and len(result.failures) == len(failures) > 3

@@ -1,0 +1,115 @@
+"""Ranges mean what a player shows."""
+
+from fractions import Fraction
+from itertools import pairwise
+
+import av
+import numpy as np
+import pytest
+from conftest import decoded_here
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from videos import ffmpeg, needs_ffmpeg, numbered, write_video
+
+import kfds
+
+
+def restamped(path, count, ticks, last_duration=1, b_frames=0):
+    """Frames at ten a second, whose packets then get the stamps `ticks(n)`, in tenths."""
+    options = {"bf": str(b_frames)} if b_frames else {"tune": "zerolatency"}
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", 10, options=options, width=32, height=32)
+        frames = [av.VideoFrame.from_ndarray(image, "rgb24") for image in numbered(count)]
+        for number, frame in enumerate(frames):
+            frame.pts, frame.time_base = number, Fraction(1, 10)
+        for packet in [packet for frame in (*frames, None) for packet in stream.encode(frame)]:
+            number = packet.pts
+            packet.pts, packet.duration = ticks(number), last_duration if number == count - 1 else 1
+            packet.dts = packet.pts if path.suffix == ".mp4" else min(packet.dts, 0)
+            container.mux(packet)
+    return path
+
+
+def frames_in(video, *spans, **settings):
+    samples, failures = decoded_here(video, *spans, format="none", **settings)
+    assert not failures
+    return [row.frame_indices for row, _ in samples]
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("name", ["late.mp4", "late.mkv", "late.ts"])
+def test_a_picture_that_starts_after_the_sound(tmp_path, name):
+    video = write_video(tmp_path / "v.mp4", numbered(60), fps=10)
+    sound = "-f", "lavfi", "-i", "sine=d=8"
+    ffmpeg(*sound, "-itsoffset", 2, "-i", video, "-c:v", "copy", tmp_path / name)
+    assert frames_in(tmp_path / name, (4, 6), (1, 2.5)) == [list(range(20, 40)), list(range(5))]
+    assert kfds.select(tmp_path / name, ratio=1).timestamps[0] == pytest.approx(2, abs=0.03)
+
+
+@pytest.fixture
+def screen(tmp_path):
+    """Frames 0 to 9 in the first second, the last held; 10 to 19 from 20 s, the last until 30."""
+    return restamped(tmp_path / "v.mp4", 20, lambda n: n if n < 10 else 190 + n, last_duration=91)
+
+
+def test_a_held_frame_counts_in_the_ranges_that_it_spans(screen):
+    samples, _ = decoded_here(screen, (5, 10), (15, 21), (24, 28), (19.99, 20.3), (0, None))
+    rows = [row for row, _ in samples]
+    assert [row.frame_indices for row in rows[:4]] == [[9], list(range(9, 20)), [19], [10, 11, 12]]
+    assert [(row.start_seconds, row.duration_seconds) for row in rows] == [
+        (5, 5),
+        (15, 6),
+        (24, 4),
+        (20, 0.3),
+        (0, 30),
+    ]
+    assert not any(row.note for row in rows)
+    pieces = frames_in(screen, clip_seconds=7)
+    assert pieces == [list(range(10)), [9], list(range(9, 20)), [19], [19]]
+
+
+@pytest.fixture(scope="module")
+def uneven(tmp_path_factory):
+    """As a phone records: some frames are late, and some are dropped."""
+    steps = np.random.default_rng(0).choice([33, 34, 41, 67], 90)
+    path = tmp_path_factory.mktemp("uneven") / "v.mkv"
+    return write_video(path, numbered(90), fps=30, times_ms=np.cumsum(steps).tolist())
+
+
+@settings(max_examples=25)
+@given(st.lists(st.floats(0.1, 0.9), max_size=3))
+def test_neighbouring_ranges_of_ordinary_video_share_no_frame(uneven, lengths):
+    edges = [0, *np.cumsum(lengths).tolist(), None]
+    ranges = frames_in(uneven, *pairwise(edges))
+    pieces = frames_in(uneven, clip_seconds=sum(lengths) or 0.01)
+    assert sum(ranges, []) == sum(pieces, []) == list(range(90))  # noqa: RUF017
+
+
+@pytest.mark.parametrize("b_frames", [0, 2])
+@pytest.mark.parametrize(
+    ("strays", "ahead"),
+    [([20], 50_000), ([0], 50_000), (range(10, 50), 50_000), ([20], 300), ([50], -45)],
+)
+def test_stray_stamps_move_no_other_frame(tmp_path, strays, ahead, b_frames):
+    video = restamped(
+        tmp_path / "v.mkv", 100, lambda n: n + ahead * (n in strays), b_frames=b_frames
+    )
+    assert frames_in(video, (6, 8)) == [list(range(60, 80))]
+    assert kfds.select(video, method="all").timestamps == pytest.approx(np.arange(100) / 10)
+
+
+def test_repeated_stamps_do_not_make_the_clock_drift(tmp_path):
+    video = restamped(tmp_path / "v.mkv", 110, lambda n: n - n // 11)
+    assert kfds.select(video, method="all").timestamps[-1] == pytest.approx(10)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("codec", ["libvpx", "libvpx-vp9", "libx264", "mpeg4"])
+def test_a_recording_that_starts_before_a_key_frame(tmp_path, codec):
+    options = {"g": "25", "keyint_min": "25", "bf": "0", "sc_threshold": "1000000000"}
+    options |= {"sc_threshold": "0"} if codec == "libx264" else {"qmax": "63"}
+    video = write_video(tmp_path / "v.mkv", numbered(100), codec, options=options)
+    ffmpeg("-i", video, "-ss", 1.4, "-c", "copy", "-copyinkf", tmp_path / "cut.mkv")
+    found = kfds.select(tmp_path / "cut.mkv", method="all")
+    assert np.array_equal(found.frames, kfds.select(video, method="all").frames[50:])
+    assert found.timestamps[0] == pytest.approx(0.6)
