@@ -12,6 +12,7 @@ from sklearn.metrics.pairwise import cosine_distances, euclidean_distances
 import kfds
 from kfds.analysis.quality import summary_quality
 from kfds.loading.stored import open_stored
+from kfds.options.training import ModelOptions
 from kfds.selection.medoids import medoids
 from kfds.training.config import make_config
 from kfds.training.train import open_features
@@ -24,7 +25,9 @@ def main():
     parser.add_argument("--split", help="of fold 1 (default: every clip)")
     options = parser.parse_args()
     manifest = open_stored(options.dataset)
-    features = open_features(make_config(backbone="resnet18.a1_in1k", image_size=112), None, None)
+    features = open_features(
+        make_config(ModelOptions(backbone="resnet18.a1_in1k", image_size=112)), None, None
+    )
     uncovered = defaultdict(float)
     for row, keys in features.of_rows(manifest, manifest.indices(options.split)):
         vectors = features.load(keys).astype(float)

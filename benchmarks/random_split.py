@@ -12,7 +12,6 @@ from pathlib import Path
 
 import kfds
 from kfds.store.manifest import Manifest
-from kfds.training.train import train
 
 MODEL = {"backbone": "resnet18.a1_in1k", "image_size": 112, "progress": False}
 
@@ -44,7 +43,9 @@ def main():
                 table, root=options.root, out=f"{scratch}/data", progress=False, **chosen
             )
             accuracies.append(
-                train(built.path, f"{scratch}/run", seed=seed, **MODEL).metrics["test"]["accuracy"]
+                kfds.train(
+                    built.path, out=f"{scratch}/run", seed=seed, **MODEL
+                ).metrics.test.accuracy
             )
     mean, spread = statistics.mean(accuracies), statistics.stdev(accuracies)
     print(f"accuracy {100 * mean:.1f} ± {100 * spread:.1f} (standard deviation)")

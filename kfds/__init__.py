@@ -7,44 +7,72 @@ from kfds.errors import BuildError, InputError, KfdsError, MethodError
 from kfds.version import __version__
 
 if TYPE_CHECKING:
+    from kfds.analysis.report import report
+    from kfds.experiments import compare, evaluate, predict, train
     from kfds.loading.dataset import Dataset
+    from kfds.loading.export import export
     from kfds.loading.samples import collate
     from kfds.loading.streaming import stream
     from kfds.pipeline.build import build
-    from kfds.pipeline.single import select, select_frames
+    from kfds.pipeline.select_video import select, select_frames
+    from kfds.selection.budget import Budget
     from kfds.selection.custom import needs
-
-__all__ = [
-    "BuildError",
-    "Dataset",
-    "InputError",
-    "KfdsError",
-    "MethodError",
-    "__version__",
-    "build",
-    "collate",
-    "needs",
-    "select",
-    "select_frames",
-    "stream",
-]
+    from kfds.selection.method import ClipFrames, Excerpt, Method, Selection, View
+    from kfds.store.info import info
+    from kfds.store.verify import verify
 
 # Imported on first use, so that `kfds --help` and the workers start quickly.
 _HOMES = {
-    "Dataset": "loading.dataset",
-    "build": "pipeline.build",
-    "collate": "loading.samples",
-    "needs": "selection.custom",
-    "select": "pipeline.single",
-    "select_frames": "pipeline.single",
-    "stream": "loading.streaming",
+    "analysis.report": ("report",),
+    "experiments": ("compare", "evaluate", "predict", "train"),
+    "loading.dataset": ("Dataset",),
+    "loading.export": ("export",),
+    "loading.samples": ("collate",),
+    "loading.streaming": ("stream",),
+    "pipeline.build": ("build",),
+    "pipeline.select_video": ("select", "select_frames"),
+    "selection.budget": ("Budget",),
+    "selection.custom": ("needs",),
+    "selection.method": ("ClipFrames", "Excerpt", "Method", "Selection", "View"),
+    "store.info": ("info",),
+    "store.verify": ("verify",),
 }
+
+__all__ = [
+    "Budget",
+    "BuildError",
+    "ClipFrames",
+    "Dataset",
+    "Excerpt",
+    "InputError",
+    "KfdsError",
+    "Method",
+    "MethodError",
+    "Selection",
+    "View",
+    "__version__",
+    "build",
+    "collate",
+    "compare",
+    "evaluate",
+    "export",
+    "info",
+    "needs",
+    "predict",
+    "report",
+    "select",
+    "select_frames",
+    "stream",
+    "train",
+    "verify",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'kfds' has no attribute {name!r}")
-    return getattr(import_module(f"kfds.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"kfds.{home}"), name)
+    raise AttributeError(f"module 'kfds' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

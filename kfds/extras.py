@@ -12,7 +12,8 @@ MODULES = {
 
 
 def require(extra: str) -> None:
-    for module in MODULES[extra]:
+    """An engine or decoder that is no extra requires nothing."""
+    for module in MODULES.get(extra, ()):
         if find_spec(module) is None:
             raise InputError(
                 f"This needs {module}, which is not installed: run "

@@ -153,11 +153,6 @@ def is_litter(name: str) -> bool:
     return name.startswith(".") or name.lower() in LITTER
 
 
-def check_new_folder(name: str, folder: Path) -> None:
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{name} must be a new or empty folder, and {folder} is not.")
-
-
 def data_folder() -> Path:
     """Where kfds keeps downloads and caches."""
     from platformdirs import user_cache_path

@@ -6,16 +6,15 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import pytest
 from hypothesis import settings
 from videos import busy, write_video
 
 import kfds
 from kfds.cli import main
-from kfds.pipeline.jobs import Job, Task
-from kfds.pipeline.options import selector_settings
-from kfds.selection.registry import make_selector
+from kfds.pipeline.messages import SourceJob, WorkerSetup
+from kfds.pipeline.worker.process_source import process_source
+from kfds.selection.selector import make_selector
 from kfds.sources.clip import Clip, Span, make_key
 
 settings.register_profile(
@@ -93,13 +92,15 @@ def decoded_here(video, *spans, method="all", budget=None, **settings):
     Gives the rows, each with its stored bytes, and the failures.
     """
     selector = make_selector(method, **(budget or {}))
-    settings = msgspec.structs.replace(selector_settings(selector), **settings)
+    settings = selector.settings(**settings)
     clips = [
         Clip(name="v", key=make_key("v", span), group="", location=str(video), span=span)
         for span in [Span(*span) for span in spans] or [Span()]
     ]
     spool = Path(f"{video}.spool")
-    outcome = Task(settings, selector, 10**7)(Job(clips, str(spool)), lambda: None)
+    outcome = process_source(
+        WorkerSetup(settings, selector, 10**7), SourceJob(clips, str(spool)), lambda: None
+    )
     data = spool.read_bytes()
     samples = [(row, b"".join(data[a:b] for a, b in extents)) for row, extents in outcome.samples]
     return samples, outcome.failures

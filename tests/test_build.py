@@ -17,8 +17,7 @@ from conftest import contents, decoded_here
 from videos import busy, decode_with_opencv, number_on, numbered, psnr, write_video
 
 import kfds
-from kfds.pipeline import rows as row_buffers
-from kfds.pipeline import scan
+from kfds.pipeline.worker import descriptor_buffer, scan
 from kfds.selection.registry import METHODS
 
 
@@ -118,7 +117,7 @@ def test_a_clip_too_large_to_hold_gives_the_same_samples(tmp_path, monkeypatch, 
 
     held = samples()
     monkeypatch.setattr(scan, "HOLD_BYTES", 50_000)
-    monkeypatch.setattr(row_buffers, "MEMORY_BYTES", 100)
+    monkeypatch.setattr(descriptor_buffer, "MEMORY_BYTES", 100)
     assert samples() == held and len(held) == 3
 
 

@@ -21,10 +21,9 @@ from conftest import contents, decoded_here, wait_for
 from videos import busy, numbered, write_video
 
 import kfds
-from kfds.pipeline import encoding, progress
-from kfds.pipeline.output import Output
-from kfds.store.manifest import Manifest
-from kfds.store.verify import verify
+from kfds.pipeline.engines import progress
+from kfds.pipeline.output.folder import Output
+from kfds.pipeline.worker import encoding
 
 KILLS = int(os.environ.get("KFDS_TEST_KILLS", 5))
 # The clip of 22 frames holds the GIL in native code for as long as the file `hang` exists.
@@ -363,7 +362,7 @@ def test_an_overwrite_without_one_good_clip_or_stopped_as_it_swaps_loses_nothing
     with pytest.raises(KeyboardInterrupt):
         kfds.build("folder", **again)
     kfds.build("folder", **again)
-    assert not list(verify(Manifest(out))) and len(moves) == 5
+    assert kfds.verify(out).intact and len(moves) == 5
     assert (out / "README.md").read_text().endswith("Filmed by us.\n")
 
 

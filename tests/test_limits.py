@@ -11,9 +11,10 @@ from videos import busy, write_video
 
 import kfds
 from kfds.errors import VideoError
-from kfds.pipeline import encoding, progress
+from kfds.pipeline.engines import progress
+from kfds.pipeline.worker import encoding
+from kfds.video.converter import MAX_JPEG_SIDE, FrameConverter
 from kfds.video.h264 import Mp4Writer
-from kfds.video.pictures import MAX_JPEG_SIDE, Painter
 from kfds.video.reader import Frame, Video
 
 
@@ -38,9 +39,9 @@ def test_the_pixel_limit(tmp_path):
 
 def test_the_limit_of_a_side():
     frame = Frame.from_ndarray(np.zeros((2, MAX_JPEG_SIDE, 3), np.uint8), "rgb24")
-    assert Painter(frame).jpeg(frame, 85).startswith(b"\xff\xd8")
+    assert FrameConverter(frame).jpeg(frame, 85).startswith(b"\xff\xd8")
     with pytest.raises(VideoError, match="a side is over"):
-        Painter(Frame(MAX_JPEG_SIDE + 1, 2, "rgb24"))
+        FrameConverter(Frame(MAX_JPEG_SIDE + 1, 2, "rgb24"))
 
 
 def test_the_limit_of_a_samples_bytes(tmp_path, monkeypatch):

@@ -24,7 +24,7 @@ from videos import busy, number_on, numbered, psnr, write_video
 
 import kfds
 from kfds.arrays import parts
-from kfds.store.shard import jpeg_ranges, list_item, list_prefix
+from kfds.store.formats import format_named
 
 
 def same(first, second):
@@ -70,9 +70,9 @@ def test_parts_are_ordered_and_cover_the_clip(length, count):
 @given(st.lists(st.sampled_from([1, 255, 256, 65535, 65536]), min_size=1, max_size=20))
 def test_byte_ranges_follow_msgpack(sizes):
     blobs = [bytes([number]) * size for number, size in enumerate(sizes)]
-    member = list_prefix(len(blobs)) + b"".join(map(list_item, blobs))
-    row = SimpleNamespace(offset=0, frame_sizes=sizes)
-    assert [member[a:b] for a, b in jpeg_ranges(row)] == blobs == msgpack.unpackb(member)
+    member = msgpack.packb(blobs)
+    ranges = format_named("jpeg").ranges(SimpleNamespace(frame_sizes=sizes), range(len(sizes)))
+    assert [member[start:stop] for start, stop in ranges] == blobs
 
 
 @pytest.mark.parametrize("size", [16, 100, 300])

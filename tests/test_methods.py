@@ -15,11 +15,12 @@ from hypothesis.extra.numpy import arrays
 from videos import busy, decode_with_opencv, number_on, numbered, psnr, texture, write_video
 
 import kfds
-from kfds.pipeline import trial
+from kfds.pipeline.engines import trials
 from kfds.selection.action_template import Tracker
 from kfds.selection.budget import Budget
-from kfds.selection.method import Footage, filled
-from kfds.selection.registry import METHODS, make_selector, method_class
+from kfds.selection.method import ClipFrames, filled
+from kfds.selection.registry import METHODS, method_class
+from kfds.selection.selector import make_selector
 from kfds.store.manifest import Manifest
 
 RNG = np.random.default_rng(0)
@@ -243,7 +244,7 @@ def test_medoids_need_no_square_matrix_for_an_hour(count):
         -1, 64, 64, 3
     )
     tracemalloc.start()
-    picks = method.choose(Footage(rows, np.arange(len(rows))), count).indices
+    picks = method.choose(ClipFrames(rows, np.arange(len(rows))), count).indices
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(set(picks)) == count and peak < 100e6
@@ -347,7 +348,7 @@ def test_dataset_ratio_is_fitted_on_the_whole_of_long_recordings(tmp_path, monke
         calm = np.repeat(busy(50, seed=number), 40, axis=0)
         frames = [*calm, *busy(1500, seed=number), *calm[:500]]
         write_video(tmp_path / "in" / f"{number}.avi", frames)
-    monkeypatch.setattr(trial, "FIT_BYTES", 2 * 2100 * 64 * 64)
+    monkeypatch.setattr(trials, "FIT_BYTES", 2 * 2100 * 64 * 64)
     options = {"dataset_ratio": 0.2, "format": "none", **pieces}
     built = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", **options)
     totals = Manifest(built.path).header.totals

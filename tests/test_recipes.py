@@ -8,11 +8,11 @@ import pytest
 from videos import busy, number_on, numbered, write_video
 
 import kfds
+from kfds.options.building import Settings
 from kfds.sources.catalog import LAYOUTS, list_clips
 from kfds.sources.files import Files
 from kfds.sources.gather import Access
 from kfds.sources.recipe import load_recipe
-from kfds.store.header import Settings
 
 
 def from_annotations(recipe, root):

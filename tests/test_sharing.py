@@ -1,6 +1,7 @@
 """Replay, verification, the card, the report, and manifests from strangers."""
 
 import csv
+import hashlib
 import importlib.util
 import json
 import os
@@ -11,6 +12,7 @@ import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
+import msgpack
 import pyarrow as pa
 import pytest
 import yaml
@@ -130,6 +132,19 @@ def test_the_version_1_datasets_open_whole(cli, format):
     assert len(kfds.Dataset(folder, "test")) == 1 and cli("verify", folder).status == 0
 
 
+def test_added_columns_are_hashed_and_do_not_stop_another_kfds_from_verifying(dataset, tmp_path):
+    assert not kfds.verify(rewritten(dataset, tmp_path / "a", damaged=True)).intact
+    # Version 0.1.0's hash, written plainly.
+    table = pa.ipc.open_file(dataset / "manifest.arrow").read_all()
+    header = json.loads(table.schema.metadata[b"kfds"])
+    first = pa.ipc.open_file(REPOSITORY / "tests/version1/jpeg/manifest.arrow").schema
+    digest = hashlib.sha256(json.dumps(header | {"sha256": ""}, sort_keys=True).encode())
+    for row in table.select(first.names).to_pylist():
+        digest.update(msgpack.packb(list(row.values())))
+    assert digest.hexdigest() == header["sha256"] and len(table.schema) > len(first)
+    assert table.select(first.names).schema.types == first.types
+
+
 def test_a_published_manifest_replays_on_the_real_clips(real, tmp_path):
     published = sorted(REPOSITORY.glob("manifests/*.arrow"))
     assert len(published) >= 5 and all(len(Manifest(path)) == 271 for path in published)
@@ -175,7 +190,9 @@ def test_the_cards_snippets_run(tmp_path, capsys, format):
     assert len(capsys.readouterr().out.splitlines()) == 3
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/loading.md", "docs/methods.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/loading.md", "docs/methods.md", "docs/python.md"]
+)
 def test_the_docs_examples_run(page, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     os.symlink(demo, "demo-norm_rows-0.5")
@@ -184,6 +201,8 @@ def test_the_docs_examples_run(page, demo, tmp_path, monkeypatch):
     blocks = python_blocks(REPOSITORY / page)
     assert blocks
     for block in blocks:
+        if "kfds.train(" in block:  # it downloads a backbone; test_training.py has these calls
+            continue
         if "import decord" not in block or importlib.util.find_spec("decord"):
             exec(block, {"__name__": "__main__"})
 

@@ -15,7 +15,6 @@ import kfds
 from kfds.sources.recipe import RECIPES, load_recipe
 from kfds.sources.spreadsheet import MAX_CELL_CHARACTERS, TITLE_ROWS
 from kfds.store.manifest import Manifest
-from kfds.store.verify import verify
 
 PLAIN = (
     "path,label,start,end,split,group,Caption\n"
@@ -349,5 +348,5 @@ def test_a_mangled_manifest_is_refused_or_found_damaged_or_unchanged(
     (folder / "m.arrow").write_bytes(data[:length])
     with refusal_allowed(bit < 8):
         manifest = Manifest(folder / "m.arrow")
-        found_damaged = next(verify(manifest)).startswith("manifest.arrow")
+        found_damaged = not manifest.is_intact()
         assert (found_damaged and bit < 8) or list(manifest) == list(Manifest(dataset))

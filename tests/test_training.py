@@ -7,6 +7,7 @@ import sys
 from itertools import islice
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -22,17 +23,22 @@ from kfds.analysis.quality import summary_quality
 from kfds.analysis.results import verdict
 from kfds.analysis.statistics import Difference, paired_difference, paper_tests
 from kfds.locations import data_folder
+from kfds.options.training import ModelOptions
 from kfds.store.manifest import Manifest
 from kfds.training import loop
 from kfds.training.backbone import Extractor
 from kfds.training.config import Backbone, make_config
-from kfds.training.evaluate import evaluate
 from kfds.training.examples import Example, divide
-from kfds.training.heads import RECURRENT
+from kfds.training.heads import RECURRENT, Head
 from kfds.training.metrics import score
-from kfds.training.optimizer import Optimizer
-from kfds.training.predict import Predictor
-from kfds.training.train import train
+
+
+def train(dataset, out, **options):
+    return kfds.train(dataset, out=out, **options)
+
+
+def configured(seed=0, **options):
+    return make_config(ModelOptions(**options), seed=seed)
 
 
 def random_weights(name, folder):
@@ -71,22 +77,23 @@ def reversed_pair(tmp_path_factory):
 @pytest.mark.parametrize("model", ["resnet-lstm", "vgg-lstm", "vgg-convlstm", "linear"])
 def test_recurrent_heads_learn_order_and_linear_cannot(reversed_pair, tiny, tmp_path, model):
     result = train(reversed_pair, tmp_path, model=model, steps=4, epochs=30, **tiny)
-    accuracy = result.metrics["test"]["accuracy"]
+    accuracy = result.metrics.test.accuracy
     assert accuracy <= 0.625 if model == "linear" else accuracy >= 0.875
 
 
-@pytest.mark.parametrize("preset", [None, "norm-of-rows"])
-def test_the_optimizer_steps_as_torchs_does(preset):
-    config, gradients = make_config(preset=preset), torch.randn(5, 4, 3)
-    ours, theirs = torch.ones(4, 3), torch.ones(4, 3)
-    optimizer = Optimizer([ours], config)
-    reference = torch.optim.AdamW([theirs], 0.1, weight_decay=config.weight_decay)
-    if preset:
-        reference = torch.optim.SGD([theirs], 0.1, config.momentum)
-    for theirs.grad in gradients:
-        optimizer.step([theirs.grad], 0.1)
-        reference.step()
-    assert torch.allclose(ours, theirs, atol=1e-6)
+def test_a_version_1_checkpoint_continues_as_it_did(tmp_path):
+    class Steps:
+        def batches(self, numbers, size, device):
+            yield numbers, torch.sin(torch.arange(24.0)).reshape(6, 1, 4)[numbers]
+
+    checkpoint = Path(
+        shutil.copy(Path(__file__).parent / "version1/checkpoint.safetensors", tmp_path)
+    )
+    config = configured(model="linear")
+    head, clips = Head(config, [4], 2), np.arange(6)
+    loop.Fit(head, config, Steps(), torch.arange(6) % 2, clips, clips[:0], checkpoint).run(5, False)
+    expected = [-0.016577, 0.256268, -0.398145, -0.354199]
+    assert head.classifier[1].weight[0].tolist() == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_peephole_lstm_is_the_papers_equation():
@@ -117,7 +124,7 @@ def test_a_transformer_backbone_at_another_size(tmp_path, local, shape):
 
 
 def test_presets_hold_the_papers_settings_and_train(demo, tiny, tmp_path):
-    first, second = make_config(preset="norm-of-rows"), make_config(preset="action-template")
+    first, second = configured(preset="norm-of-rows"), configured(preset="action-template")
     assert (first.backbone.image_size, first.backbone.grey) == (64, True)
     assert (first.optimizer, first.learning_rate, first.momentum, first.batch_size) == (
         "sgd",
@@ -131,11 +138,11 @@ def test_presets_hold_the_papers_settings_and_train(demo, tiny, tmp_path):
         0.3,
         "vgg-convlstm",
     )
-    assert len(train(demo, tmp_path / "a", preset="norm-of-rows", **tiny).metrics["history"]) == 5
+    assert len(train(demo, tmp_path / "a", preset="norm-of-rows", **tiny).metrics.history) == 5
     stopped = train(
         demo, tmp_path / "b", preset="action-template", steps=2, learning_rate=30, **tiny
     ).metrics
-    assert len(stopped["history"]) == stopped["best_epoch"] + 5
+    assert len(stopped.history) == stopped.best_epoch + 5
 
 
 def test_a_run_holds_its_files_and_scores_equal_scikit_learns(run):
@@ -148,19 +155,19 @@ def test_a_run_holds_its_files_and_scores_equal_scikit_learns(run):
     truth, chances = rng.choice(classes[:7], 60), rng.random((60, 8))
     scores = score([Example(0, "", name, "", "", 0, 1, 1) for name in truth], chances, classes)
     guesses = np.array(classes)[chances.argmax(1)]
-    assert scores["accuracy"] == pytest.approx(sklearn.accuracy_score(truth, guesses))
-    assert scores["macro_f1"] == pytest.approx(sklearn.f1_score(truth, guesses, average="macro"))
-    assert scores["top5"] == pytest.approx(
+    assert scores.accuracy == pytest.approx(sklearn.accuracy_score(truth, guesses))
+    assert scores.macro_f1 == pytest.approx(sklearn.f1_score(truth, guesses, average="macro"))
+    assert scores.top5 == pytest.approx(
         sklearn.top_k_accuracy_score(truth, chances, k=5, labels=classes)
     )
     recalls = sklearn.recall_score(truth, guesses, average=None, zero_division=0)
-    assert [own["recall"] for own in scores["per_class"].values()] == pytest.approx(recalls)
+    assert [own.recall for own in scores.per_class.values()] == pytest.approx(recalls)
 
 
 def test_features_are_shared_between_runs_and_methods(reversed_pair, tiny, tmp_path, monkeypatch):
     train(reversed_pair, tmp_path / "a", epochs=1, **tiny)
     other = kfds.build("demo", out=tmp_path / "o", classes=["grow", "shrink"], method="motion").path
-    monkeypatch.setitem(sys.modules, "timm", None)
+    monkeypatch.setattr("kfds.training.features.Extractor", None)
     assert "0 frames computed" in train(other, tmp_path / "b", model="linear", **tiny).summary
 
 
@@ -186,13 +193,13 @@ def grouped(videos, tmp_path_factory):
 
 def test_validation_is_held_out_by_group_and_test_clips_steer_nothing(grouped, tiny, tmp_path):
     for seed in range(5):
-        division = divide(Manifest(grouped[0]), make_config(seed=seed))
+        division = divide(Manifest(grouped[0]), configured(seed=seed))
         train_groups, val_groups = ({e.group for e in part} for part in division[:2])
         assert val_groups and not train_groups & val_groups and len(train_groups | val_groups) == 9
     a, b = (train(data, tmp_path / str(n), **tiny).path for n, data in enumerate(grouped))
     assert (a / "weights.safetensors").read_bytes() == (b / "weights.safetensors").read_bytes()
     assert set(
-        train(grouped[0], tmp_path / "side", label="side", **tiny).metrics["test"]["per_class"]
+        train(grouped[0], tmp_path / "side", label="side", **tiny).metrics.test.per_class
     ) == {"l", "r"}
 
 
@@ -203,7 +210,7 @@ def test_a_copy_of_a_test_clip_is_left_out_of_training(videos, tiny, tmp_path):
     assert "identical files in different splits" in built.summary
     result = train(built.path, tmp_path / "run", epochs=1, **tiny)
     assert (
-        result.metrics["clips"]["left_out"] == 1
+        result.metrics.clips.left_out == 1
         and "twin" not in (result.path / "trained_on.json").read_text()
     )
 
@@ -218,7 +225,7 @@ def test_validation_clips_that_share_a_group_with_training_choose_nothing(
         path = tmp_path / "in" / split / "ab"[number % 2] / f"v_x_g{person:02}_c{number:02}.avi"
         write_video(path, busy(2, seed=number))
     built = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", workers=1)
-    division = divide(Manifest(built.path), make_config())
+    division = divide(Manifest(built.path), configured())
     assert division.val and division.official_val == own_val
     assert not {e.group for e in division.val} & {e.group for e in division.train}
     assert division.val_left_out == (1 if own_val else 4)
@@ -262,12 +269,14 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
     with pytest.raises(kfds.InputError, match="other settings"):
         train(grouped[0], tmp_path / "run", epochs=6, **tiny)
     resumed = train(grouped[0], tmp_path / "run", epochs=5, **tiny)
-    assert len(epochs) == 5 + clean.metrics["best_epoch"] + 1
+    assert len(epochs) == 5 + clean.metrics.best_epoch + 1
     assert contents(resumed.path) == contents(clean.path)
 
 
 def test_evaluate_repeats_the_test_scores_and_refuses_what_the_run_saw(run, demo, cli, tmp_path):
-    assert json.loads(cli("evaluate", run.path, demo, "--json").out) == run.metrics["test"]
+    assert json.loads(cli("evaluate", run.path, demo, "--json").out) == msgspec.to_builtins(
+        run.metrics.test
+    )
     ran = cli("evaluate", run.path, demo, "--split", "train")
     assert ran.status == 2 and "60 of these 60" in ran.err
     shutil.copy(data_folder() / "demo/up/up_01.mp4", "renamed.mp4")
@@ -283,21 +292,23 @@ def test_evaluate_repeats_the_test_scores_and_refuses_what_the_run_saw(run, demo
 def test_predict_agrees_with_evaluate(tiny, tmp_path, cli, options):
     data = kfds.build("demo", out=tmp_path / "o", limit=36, **options).path
     folder = train(data, tmp_path / "run", **tiny).path
-    rows, predictor = {row.key: row for row in Manifest(data)}, Predictor(folder)
-    for expected in evaluate(folder, data)["predictions"][:4]:
-        video = data_folder() / "demo" / rows[expected["key"]].source
-        found = predictor(video)
-        assert found.frame_indices == rows[expected["key"]].frame_indices
-        assert max(found.probabilities, key=found.probabilities.get) == expected["predicted"]
-        assert max(found.probabilities.values()) == pytest.approx(expected["probability"], abs=5e-3)
-    ran = cli("predict", folder, "absent.mp4", video)
-    assert (ran.status, ran.out.splitlines()[1].split()[0]) == (3, expected["predicted"])
+    rows, scored = (
+        {row.key: row for row in Manifest(data)},
+        kfds.evaluate(folder, data).predictions[:4],
+    )
+    videos = [data_folder() / "demo" / rows[expected.key].source for expected in scored]
+    for expected, found in zip(scored, kfds.predict(folder, videos), strict=True):
+        assert found.frame_indices == rows[expected.key].frame_indices
+        assert max(found.probabilities, key=found.probabilities.get) == expected.predicted
+        assert max(found.probabilities.values()) == pytest.approx(expected.probability, abs=5e-3)
+    ran = cli("predict", folder, "absent.mp4", videos[-1])
+    assert (ran.status, ran.out.splitlines()[1].split()[0]) == (3, expected.predicted)
 
 
 def test_the_version_1_run_opens():
-    from kfds.training.run import Run
+    from kfds.training.run import RunFolder
 
-    old = Run(Path(__file__).parent / "version1" / "run")
+    old = RunFolder(Path(__file__).parent / "version1" / "run")
     head = old.head(torch.device("cpu"))
     assert old.settings().classes == ["grow", "shrink"] and len(old.trained_on()) == 3
     assert head(torch.ones(1, 2, 96))[0].tolist() == pytest.approx([-19.7331, -80.4094], abs=1e-2)
@@ -346,7 +357,7 @@ def test_the_verdict_allows_for_the_number_of_comparisons():
     assert "no difference" in verdict(lucky | {Cell("fps", "frames", 4): Difference(0, -1, 1, 1)})
 
 
-def test_compare_writes_its_results_and_resumes(cli, tiny, tmp_path):
+def test_compare_writes_its_results_and_resumes(cli, tiny, tmp_path, caplog, capsys):
     command = "compare", "demo", "--methods", "motion,fps", "all", "--frames", 3, "--seeds", 0, 1
     command += "--limit", 36, "--epochs", 2, *flags(tiny)
     first, out = cli(*command), tmp_path / "demo-compare"
@@ -373,7 +384,11 @@ def test_compare_writes_its_results_and_resumes(cli, tiny, tmp_path):
         and (out / "accuracy.png").exists()
     )
     weights = {path: path.stat().st_mtime_ns for path in out.rglob("weights.safetensors")}
-    assert cli(*command).out == first.out
+    caplog.set_level("INFO", "kfds")
+    options = {"frames": 3, "seeds": [0, 1], "limit": 36, "epochs": 2, "progress": False, **tiny}
+    again = kfds.compare("demo", methods=["motion", "fps", "all"], **options)
+    assert again.summary + "\n" == first.out and "building motion-3-frames" in caplog.messages
+    assert again.rows[1].accuracy == pytest.approx(accuracy) and capsys.readouterr() == ("", "")
     assert len(weights) == 8 and all(
         path.stat().st_mtime_ns == time for path, time in weights.items()
     )

@@ -3,12 +3,16 @@
 import os
 import subprocess
 import sys
+import threading
 
+import numpy as np
 import pytest
 from videos import busy, write_video
 
 import kfds
-from kfds.selection.registry import make_selector
+from kfds.selection.motion import Motion
+from kfds.selection.selector import make_selector
+from kfds.store.manifest import Manifest
 
 MODULE = """
 import functools, logging, threading
@@ -51,7 +55,7 @@ def digest_after(folder, monkeypatch, old="", new=""):
     for name, text in FILES.items():
         (folder / f"{name}.py").write_text(text.replace(old, new))
         monkeypatch.delitem(sys.modules, name, raising=False)
-    return make_selector("mine:pick").method.digest()
+    return make_selector("mine:pick").digest
 
 
 @pytest.mark.parametrize(
@@ -77,9 +81,7 @@ def test_whatever_a_method_uses_counts(tmp_path, monkeypatch, old, new, changes)
 
 def test_another_process_agrees(tmp_path, monkeypatch):
     digest = digest_after(tmp_path, monkeypatch)
-    script = (
-        "from kfds.selection.registry import *; print(make_selector('mine:pick').method.digest())"
-    )
+    script = "from kfds.selection.selector import *; print(make_selector('mine:pick').digest)"
     for seed in "12":
         environment = os.environ | {"PYTHONHASHSEED": seed}
         command = [sys.executable, "-c", script]
@@ -103,3 +105,80 @@ def test_a_changed_method_is_noticed_and_is_what_the_workers_run(tmp_path, monke
     with pytest.raises(kfds.InputError, match="constant:pick, or what it uses, changed"):
         build()
     assert kfds.Dataset(build(overwrite=True).path)[0]["frame_indices"] == [3]
+
+
+class Nearest(kfds.Method):
+    """Keeps the frames nearest in brightness to the training clips of class 0."""
+
+    batch_size = 4
+
+    def __init__(self, log):
+        self.log = log
+
+    def view(self):
+        return kfds.View(8, color=True)
+
+    def setup(self):
+        with open(self.log, "a") as log:
+            log.write("set up\n")
+        self.unsendable = threading.Lock()
+
+    def describe(self, frames):
+        assert len(frames) <= 4 and frames.shape[1:] == (8, 8, 3) and self.unsendable
+        return frames.mean(axis=(1, 2, 3))
+
+    def fit(self, excerpts, budget):
+        own = [excerpt.frames.descriptors for excerpt in excerpts if excerpt.label == 0]
+        return {"level": np.concatenate(own).mean(keepdims=True), "seen": len(excerpts)}
+
+    def choose(self, clip, count):
+        return abs(clip.descriptors - clip.fitted["level"][0]).argsort()[:count]
+
+
+def test_a_method_object_is_set_up_once_described_in_batches_and_fitted_on_training(tmp_path):
+    ramp = [np.full((16, 16, 3), 20 * step, np.uint8) for step in range(11)]
+    for name, frames in {"train/a": [ramp[3]] * 5, "train/b": ramp, "test/a": ramp[::-1]}.items():
+        write_video(tmp_path / "in" / name / "v.mp4", frames)
+    method, where = Nearest(tmp_path / "log"), {"root": tmp_path / "in", "out": tmp_path / "o"}
+    out = kfds.build("folder", method=method, frames=1, workers=1, **where).path
+    picks = {sample["source"][:7]: sample["frame_indices"][0] for sample in kfds.Dataset(out)}
+    assert (picks["train/b"], picks["test/a/"]) == (3, 7) and method.log.read_text() == "set up\n"
+    assert Manifest(out).header.fitted == {"level": [pytest.approx(60, abs=2)], "seen": 2}
+    assert "nothing was rebuilt" in kfds.build("folder", method=method, frames=1, **where).summary
+    with pytest.raises(kfds.InputError, match="must be fitted"):
+        kfds.select_frames(busy(3), method=method)
+
+
+def test_labels_are_fitted_only_where_no_fold_tests(tmp_path):
+    recipe = 'layout = "named"\nclasses = ["a"]\ntemplate = "{stem}-{group}-{clip}"\ngroups = 3\n'
+    for group in "123":
+        write_video(tmp_path / "in" / f"a-{group}-1.mp4", busy(3))
+
+    def build(folds):
+        (tmp_path / "r.toml").write_text(f"{recipe}test_groups = {folds}")
+        where = {"root": tmp_path / "in", "out": tmp_path / str(len(folds)), "workers": 1}
+        return kfds.build(tmp_path / "r.toml", method=Nearest(tmp_path / "log"), **where)
+
+    assert Manifest(build([[1], [2]]).path).header.fitted["seen"] == 1
+    with pytest.raises(kfds.InputError, match="clips that no fold tests on"):
+        build([[1], [2], [3]])
+
+
+@pytest.mark.parametrize("step", ["setup", "describe", "choose", "scores"])
+def test_a_fault_in_any_step_is_the_methods(step):
+    steps = {"choose": lambda self, clip, count: range(count), step: lambda *arguments: 1 / 0}
+    with pytest.raises(kfds.MethodError, match=r"Mine raised ZeroDivisionError.*test_user_methods"):
+        kfds.select_frames(busy(3), method=type("Mine", (kfds.Method,), steps)())
+
+
+def test_a_class_takes_parameters_and_kfds_own_objects_go_by_their_names():
+    class From(kfds.Method):
+        def __init__(self, start):
+            self.start = start
+
+        def choose(self, clip, count):
+            return range(self.start, self.start + count)
+
+    found = kfds.select_frames(busy(9), method=From, params={"start": 4}, frames=2)
+    assert found.frame_indices.tolist() == [4, 5]
+    assert make_selector(Motion(size=32)) == make_selector("motion", {"size": 32})

@@ -1,7 +1,7 @@
 """`kfds compare`: build, train and score a grid. Every step is kept, so a rerun continues."""
 
 import json
-import sys
+import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -15,69 +15,58 @@ import msgspec
 import numpy as np
 
 from kfds import locations
+from kfds.analysis.comparison import Comparison
 from kfds.analysis.grid import ALL, Cell, make_grid
 from kfds.analysis.quality import Quality, summary_quality
 from kfds.analysis.results import Result, write_results
-from kfds.errors import InputError, Occupied, check_choice, check_whole
+from kfds.errors import InputError, Occupied, check_choice
+from kfds.folders import check_ours
 from kfds.loading.stored import fetch, open_stored
+from kfds.options.building import (
+    ClipOptions,
+    DecodingOptions,
+    SourceOptions,
+    StorageOptions,
+    WorkerOptions,
+)
+from kfds.options.training import CompareOptions
 from kfds.pipeline.build import build
-from kfds.sources.clip import draw
+from kfds.sources.clip import stable_uniform
 from kfds.sources.recipe import load_recipe, short_name
+from kfds.store.formats import format_named
 from kfds.store.manifest import Manifest
 from kfds.training.config import Config, make_config
 from kfds.training.features import Features
 from kfds.training.predict import Classifier
-from kfds.training.run import TIMING, Run
+from kfds.training.results import Scores
+from kfds.training.run import TIMING, RunFolder
 from kfds.training.train import open_features, train_run
 
-BUILD_OPTIONS = (
-    *("root", "partial", "classes", "limit", "clip_seconds", "holdout", "workers"),
-    *("size", "format", "quality", "decoder", "keep_damaged"),
-)
+BUILD_GROUPS = (SourceOptions, ClipOptions, StorageOptions, DecodingOptions, WorkerOptions)
 TIMED_CLIPS = 5
 MARKER = ".kfds-comparison"
 
 T = TypeVar("T")
+logger = logging.getLogger(__name__)
 
 
-def compare(
-    recipe: locations.Place,
-    *,
-    out: locations.Place | None = None,
-    methods: Sequence[str] = ("norm_rows",),
-    ratios: Sequence[float] = (),
-    frames: Sequence[int] = (),
-    folds: Sequence[int] = (),
-    seeds: Sequence[int] = (0, 1, 2),
-    quality_clips: int = 32,
-    weights: locations.Place | None = None,
-    device: str | None = None,
-    overwrite: bool = False,
-    progress: bool = True,
-    **options: Any,
-) -> str:
-    """Write the results under `out`, and return the table and the verdict as text.
-
-    `options` are those of `kfds build` that choose and store clips, and those of `kfds train`.
-    """
-    building = {name: options.pop(name) for name in BUILD_OPTIONS if name in options}
-    if building.get("format") == "none":
-        raise InputError("--format must be jpeg or mp4: a comparison trains on the frames.")
-    check_whole("--quality-clips", quality_clips)
-    cells = make_grid(methods, ratios, frames)
-    configs = [make_config(weights=weights, seed=seed, **options) for seed in dict.fromkeys(seeds)]
-    folder = locations.local_path("--out", out or f"{short_name(load_recipe(recipe).name)}-compare")
-    if not (folder / MARKER).exists():
-        locations.check_new_folder("--out, unless it is a comparison that kfds made,", folder)
-    study = Study(
-        recipe, folder, building, open_features(configs[0], weights, device), overwrite, progress
-    )
+def compare_methods(options: CompareOptions) -> Comparison:
+    if not format_named(options.format).holds_frames:
+        raise InputError("--format must store the frames: a comparison trains on them.")
+    building = {name: v for group in BUILD_GROUPS for name, v in options.given(group).items()}
+    cells = make_grid(options.methods, options.ratios, options.frames)
+    configs = [make_config(options, seed=seed) for seed in dict.fromkeys(options.seeds or [0])]
+    out = options.out or f"{short_name(load_recipe(options.recipe).name)}-compare"
+    folder = locations.local_path("--out", out)
+    check_ours("--out", folder, lambda names: MARKER in names)
+    features = open_features(configs[0], options.weights, options.device)
+    study = Study(options.recipe, folder, building, features, options.overwrite, options.progress)
     first = study.begin(cells[0])
-    folds = _folds(first, folds)
+    folds = _folds(first, options.folds)
     manifests = {cells[0]: first} | {cell: study.build(cell) for cell in cells[1:]}
     common = set.intersection(*(set(manifest.column("key")) for manifest in manifests.values()))
     # Coverage needs features of every frame, so it is measured on a sample of the clips.
-    limit = min(quality_clips, building.get("limit", quality_clips))
+    limit = min(options.quality_clips, options.limit or options.quality_clips)
     qualities = study.qualities(manifests.get(ALL) or study.build(ALL, limit), manifests, common)
     grid = [msgspec.structs.replace(config, fold=fold) for fold, config in product(folds, configs)]
     results = [
@@ -123,17 +112,17 @@ class Study:
         name, options = cell.name, self.building | cell.build_options()
         if limit:
             name, options = f"{name}-{limit}-clips", options | {"limit": limit}
-        self._say(f"building {name}")
+        logger.info("building %s", name)
         out = self.folder / "datasets" / name
-        built = self._step(partial(build, self.recipe, out=out, progress=self.progress, **options))
+        built = self._step(partial(build, self.recipe, out=out, **options))
         if built.failures:
-            self._say(f"{len(built.failures):,} clips failed, and are left out of every cell")
+            logger.warning("%d clips failed, and are left out of every cell", len(built.failures))
         return open_stored(built.path)
 
     def qualities(
         self, whole: Manifest, manifests: dict[Cell, Manifest], common: set[str]
     ) -> dict[Cell, list[Quality]]:
-        self._say("features of every frame, for coverage")
+        logger.info("features of every frame, for coverage")
         numbers = [number for number, key in enumerate(whole.column("key")) if key in common]
         places = {cell: _places(manifest) for cell, manifest in manifests.items()}
         found: dict[Cell, list[Quality]] = {cell: [] for cell in manifests}
@@ -154,30 +143,32 @@ class Study:
         common: set[str],
         qualities: list[Quality],
     ) -> Result:
-        tests: list[dict[str, Any]] = []
+        tests: list[Scores] = []
         for config in grid:
-            self._say(f"training {cell.name}, fold {config.fold}, seed {config.seed}")
-            run = Run(self.folder / "runs" / cell.name / f"fold{config.fold}-seed{config.seed}")
+            logger.info("training %s, fold %d, seed %d", cell.name, config.fold, config.seed)
+            run = RunFolder(
+                self.folder / "runs" / cell.name / f"fold{config.fold}-seed{config.seed}"
+            )
             shown = self.progress and not tests  # later runs find their features cached
             metrics = self._step(
                 partial(
                     train_run, run, manifest, config, self.features, keys=common, progress=shown
                 )
             )
-            if metrics["test"] is None:
+            if metrics.test is None:
                 raise InputError(f"Fold {config.fold} has no labelled test clips: see --folds.")
-            tests.append(metrics["test"])
+            tests.append(metrics.test)
         sizes = [(len(row.frame_indices), row.size or 0) for row in manifest if row.key in common]
         keyframes, stored_bytes = np.mean(sizes, axis=0).tolist()
         seconds = self._inference_seconds(run, manifest, common)
         return Result(cell, tests, qualities, keyframes, stored_bytes, seconds)
 
-    def _inference_seconds(self, run: Run, manifest: Manifest, common: set[str]) -> float:
+    def _inference_seconds(self, run: RunFolder, manifest: Manifest, common: set[str]) -> float:
         """From stored frames to class scores, without the cache: the mean over a few clips."""
         kept = run.folder / TIMING
         if not kept.exists():
             classifier, places = Classifier(run, self.features), _places(manifest)
-            keys = sorted(common, key=lambda key: draw(0, key))[:TIMED_CLIPS]
+            keys = sorted(common, key=lambda key: stable_uniform(0, key))[:TIMED_CLIPS]
             clips = [fetch(manifest, manifest[places[key]]) for key in keys]
             classifier.classify(clips[0].only([0]))  # loads the backbone
             started = time.perf_counter()
@@ -194,10 +185,6 @@ class Study:
             if not self.overwrite:
                 raise
             return step(overwrite=True)
-
-    def _say(self, text: str) -> None:
-        if self.progress:
-            print(text, file=sys.stderr)
 
 
 def _places(manifest: Manifest) -> dict[str, int]:

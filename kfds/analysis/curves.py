@@ -6,13 +6,14 @@ import numpy as np
 
 from kfds.arrays import Array, centres
 from kfds.errors import InputError
-from kfds.pipeline.single import Source
+from kfds.options.building import Settings
+from kfds.pipeline.select_video import Source
 from kfds.selection.distances import Euclidean
-from kfds.selection.method import Footage, ThumbnailMethod
-from kfds.selection.registry import METHODS, Selector, make_selector, method_class
+from kfds.selection.method import ClipFrames, ThumbnailMethod
+from kfds.selection.registry import METHODS, method_class
+from kfds.selection.selector import Selector, make_selector
 from kfds.selection.threshold import ThresholdMethod
 from kfds.sources.clip import Span
-from kfds.store.header import Settings
 from kfds.store.row import Row
 
 MATRIX_FRAMES = 120
@@ -29,9 +30,9 @@ def trace(video: Source, row: Row, settings: Settings) -> Curves:
     """Frame-to-frame change stands in for methods without a score, and for a user's function,
     which a manifest may name but never makes kfds import."""
 
-    def footage(selector: Selector) -> Footage:
+    def frames_for(selector: Selector) -> ClipFrames:
         span = Span(row.start_frame, row.start_frame + row.num_frames, in_frames=True)
-        found = video.cut(selector, span).footage
+        found = video.select(selector, span).frames
         if len(found) != row.num_frames:
             raise InputError(f"{video.path} does not decode to the manifest's frames.")
         return found
@@ -39,12 +40,12 @@ def trace(video: Source, row: Row, settings: Settings) -> Curves:
     selector = make_selector("motion", frames=1)
     if settings.method in METHODS and method_class(settings.method).score_name:
         selector = make_selector(settings.method, settings.params, frames=1)
-    method, clip = selector.method, footage(selector)
+    method, clip = selector.method, frames_for(selector)
     scores = method.scores(clip, [index - row.start_frame for index in row.frame_indices])
     assert scores is not None
     if not isinstance(method, ThumbnailMethod):
-        clip = footage(make_selector("motion", frames=1))
+        clip = frames_for(make_selector("motion", frames=1))
     measure = method if isinstance(method, ThresholdMethod) else Euclidean()
-    frames = clip.rows[centres(len(clip), min(len(clip), MATRIX_FRAMES))]
+    frames = clip.descriptors[centres(len(clip), min(len(clip), MATRIX_FRAMES))]
     distances = np.stack([measure.distance(frames, frame) for frame in frames])
     return Curves(method.score_name, clip.timestamps, scores, distances)

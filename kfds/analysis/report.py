@@ -1,6 +1,5 @@
 """`kfds report`: one self-contained page that shows what a dataset kept."""
 
-import base64
 import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -9,15 +8,17 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import simplejpeg
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kfds import locations
 from kfds.analysis.curves import trace
 from kfds.arrays import Array, Pixels, centres
-from kfds.errors import InputError, check_whole
+from kfds.errors import InputError
+from kfds.loading.notebook import STRIP_FRAMES, STRIP_HEIGHT, data_url
 from kfds.loading.stored import fetch
-from kfds.pipeline.single import Source
+from kfds.options.base import takes
+from kfds.options.datasets import ReportOptions
+from kfds.pipeline.select_video import Source
 from kfds.sources.gather import Access
 from kfds.sources.locate import locate
 from kfds.sources.subsets import in_turns
@@ -26,8 +27,6 @@ from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 from kfds.text import size_text
 
-STRIP_FRAMES = 10
-STRIP_HEIGHT = 120
 MAX_POINTS = 1000  # of a curve, and marks on a timeline
 MAX_TABLE_ROWS = 1000
 
@@ -45,18 +44,12 @@ class Shown:
     matrix: str = ""
 
 
-def write_report(
-    dataset: locations.Place,
-    *,
-    out: locations.Place | None = None,
-    root: locations.Place | None = None,
-    clips: int = 12,
-) -> Path:
-    """Write the page and return its path. With `root`, the sampled clips are decoded again."""
-    check_whole("--clips", clips, 0, 1000)
-    manifest = Manifest(dataset)
+@takes(ReportOptions)
+def report(options: ReportOptions) -> Path:
+    """Write one self-contained HTML page that shows what a dataset kept, and return its path."""
+    manifest, out, root = Manifest(options.dataset), options.out, options.root
     header = manifest.header
-    rows = _sample(manifest, clips)
+    rows = _sample(manifest, options.clips)
     videos = {} if root is None else _videos(manifest, rows, locations.resolve(root))
     environment = Environment(
         loader=PackageLoader("kfds.analysis", "."), autoescape=True, undefined=StrictUndefined
@@ -86,8 +79,8 @@ def _videos(manifest: Manifest, rows: list[Row], root: str) -> dict[str, Source]
     located = locate(manifest.header.origin.recipe, hashes, Access(root))
     if lacking := located.different + located.absent:
         raise InputError(f"--root must hold the dataset's own videos; {lacking[0]} is not there.")
-    decoder = manifest.header.settings.decoder
-    return {name: Source(path, decoder, keep_damaged=True) for name, path in located.found.items()}
+    decoding = dataclasses.replace(manifest.header.settings, keep_damaged=True)
+    return {name: Source(path, decoding) for name, path in located.found.items()}
 
 
 def _class_table(manifest: Manifest) -> list[tuple[str, Counter[str]]]:
@@ -117,9 +110,9 @@ def _shown(manifest: Manifest, row: Row, video: Source | None) -> Shown:
         images = fetch(manifest, row, positions).decode()
     elif video:
         frames = video.frames([row.frame_indices[p] for p in positions], STRIP_HEIGHT)
-        images = (painter.rgb(frame) for painter, frame in frames)
+        images = (converter.rgb(frame) for converter, frame in frames)
     strip = [
-        (_data_url(image, STRIP_HEIGHT), row.frame_indices[position], marks[position])
+        (data_url(image, STRIP_HEIGHT), row.frame_indices[position], marks[position])
         for image, position in zip(images, positions, strict=False)
     ]
     marked = centres(count, min(count, MAX_POINTS))
@@ -138,11 +131,5 @@ def _shown(manifest: Manifest, row: Row, video: Source | None) -> Shown:
         score_name=curves.name,
         curve=" ".join(f"{xs[n]},{ys[n]}" for n in drawn if not np.isnan(curves.scores[n])),
         dots=tuple(zip(xs[kept], ys[kept], strict=True)),
-        matrix=_data_url(heat, 2 * STRIP_HEIGHT),
+        matrix=data_url(heat, 2 * STRIP_HEIGHT),
     )
-
-
-def _data_url(image: Array, height: int) -> str:
-    width = min(4 * height, max(1, round(image.shape[1] * height / image.shape[0])))
-    small = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
-    return "data:image/jpeg;base64," + base64.b64encode(simplejpeg.encode_jpeg(small, 80)).decode()

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from kfds.analysis.comparison import Comparison, ComparisonRow
 from kfds.analysis.grid import BASELINE, Cell
 from kfds.analysis.quality import Quality
 from kfds.analysis.statistics import ALPHA, Difference, paired_difference, paper_tests
 from kfds.text import columns, csv_bytes, plural, size_text, some
-from kfds.training.metrics import Scores
+from kfds.training.results import Scores
 
 Differences = dict[Cell, Difference]
 
@@ -29,9 +30,9 @@ class Result:
     def outcomes(self) -> dict[tuple[int, str], tuple[bool, str]]:
         """(run, key) -> (whether it was right, its group)."""
         return {
-            (number, p["key"]): (p["truth"] == p["predicted"], p["group"])
+            (number, p.key): (p.truth == p.predicted, p.group)
             for number, test in enumerate(self.tests)
-            for p in test["predictions"]
+            for p in test.predictions
         }
 
     @property
@@ -40,7 +41,7 @@ class Result:
 
     @property
     def macro_f1(self) -> float:
-        return float(np.mean([test["macro_f1"] for test in self.tests]))
+        return float(np.mean([test.macro_f1 for test in self.tests]))
 
     @property
     def quality(self) -> Quality:
@@ -51,7 +52,7 @@ class Result:
             )
 
 
-def write_results(folder: Path, results: list[Result]) -> str:
+def write_results(folder: Path, results: list[Result]) -> Comparison:
     by_cell = {result.cell: result for result in results}
     differences = {
         result.cell: _difference(result, by_cell[baseline])
@@ -59,7 +60,8 @@ def write_results(folder: Path, results: list[Result]) -> str:
         if (baseline := result.cell.baseline)
     }
     tests = _paper_tests(results)
-    (folder / "results.csv").write_bytes(csv_bytes(_csv_rows(results, differences)))
+    rows = [_row(result, differences.get(result.cell)) for result in results]
+    (folder / "results.csv").write_bytes(csv_bytes([ComparisonRow._fields, *map(_cells, rows)]))
     (folder / "tests.csv").write_bytes(
         csv_bytes([("budget", "test", "methods", "statistic", "p"), *tests])
     )
@@ -77,7 +79,7 @@ def write_results(folder: Path, results: list[Result]) -> str:
     ]
     text = "\n\n".join(filter(None, blocks))
     (folder / "results.txt").write_text(text + "\n", "utf-8")
-    return text
+    return Comparison(folder, rows, verdict(differences), text)
 
 
 def verdict(differences: Differences) -> str:
@@ -111,22 +113,26 @@ def _difference(result: Result, baseline: Result) -> Difference:
 def _paper_tests(results: list[Result]) -> list[tuple[str, str, str, float, float]]:
     accuracies: dict[str, dict[str, list[float]]] = defaultdict(dict)
     for result in results:
-        accuracies[result.cell.budget][result.cell.method] = [t["accuracy"] for t in result.tests]
+        accuracies[result.cell.budget][result.cell.method] = [t.accuracy for t in result.tests]
     return [(budget, *test) for budget, runs in accuracies.items() for test in paper_tests(runs)]
 
 
-def _csv_rows(results: list[Result], differences: Differences) -> list[tuple[object, ...]]:
-    names = "method budget frames_per_clip accuracy macro_f1 difference ci_low ci_high p_value"
-    rows: list[tuple[object, ...]] = [
-        (*names.split(), *Quality._fields, "bytes_per_clip", "inference_seconds_per_clip")
-    ]
-    for r in results:
-        difference = differences.get(r.cell, [math.nan] * 4)
-        numbers = r.keyframes, r.accuracy, r.macro_f1, *difference, *r.quality
-        numbers += r.stored_bytes, r.inference_seconds
-        cells = ("" if math.isnan(number) else round(number, 6) for number in numbers)
-        rows.append((r.cell.method, r.cell.budget, *cells))
-    return rows
+def _row(r: Result, difference: Difference | None) -> ComparisonRow:
+    return ComparisonRow(
+        r.cell.method,
+        r.cell.budget,
+        r.keyframes,
+        r.accuracy,
+        r.macro_f1,
+        *(difference or Difference(*[math.nan] * 4)),
+        *r.quality,
+        r.stored_bytes,
+        r.inference_seconds,
+    )
+
+
+def _cells(row: ComparisonRow) -> list[object]:
+    return [*row[:2], *("" if math.isnan(number) else round(number, 6) for number in row[2:])]
 
 
 def _table_rows(results: list[Result], differences: Differences) -> list[tuple[str, ...]]:

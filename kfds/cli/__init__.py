@@ -1,46 +1,33 @@
-"""The command line. Each command's module imports the heavy parts only when it runs."""
+"""The command line. The heavy parts are imported only when a command runs."""
 
 import gc
 import io
+import logging
 import os
 import sys
 from argparse import SUPPRESS
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from kfds.cli.parser import Parser
+from kfds.cli.commands import COMMANDS
+from kfds.cli.parser import Parser, keywords
 from kfds.errors import KfdsError
 from kfds.version import __version__
 
-COMMANDS = (
-    "build",
-    "select",
-    "list",
-    "info",
-    "verify",
-    "report",
-    "export",
-    "train",
-    "evaluate",
-    "predict",
-    "compare",
-)
-RESUMING = ("build", "export", "train", "compare")
 INTERRUPTED = 130
 
 
 def make_parser() -> Parser:
     parser = Parser(prog="kfds", description="Turn video datasets into keyframe datasets.")
     parser.add_argument("--version", action="version", version=f"kfds {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", title="commands")
-    for name in COMMANDS:
-        module = import_module(f"kfds.cli.{name}")
+    commands = parser.add_subparsers(metavar="COMMAND", title="commands", dest="command")
+    for name, command in COMMANDS.items():
         # Options that are not given stay out of the way of the Python functions' own defaults.
-        command = commands.add_parser(
-            name, help=module.__doc__, description=module.__doc__, argument_default=SUPPRESS
-        )
-        module.configure(command)
-        command.set_defaults(run=module.run, resumes=name in RESUMING)
+        about = command.run.__doc__
+        own = commands.add_parser(name, help=about, description=about, argument_default=SUPPRESS)
+        own.add_options(command.options)
+        for flag, settings in command.own_options.items():
+            own.add_argument(flag, **settings)
     return parser
 
 
@@ -48,13 +35,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser, resumes = make_parser(), False
     try:
         options = vars(parser.parse_args(arguments))
-        if "run" not in options:
+        command = COMMANDS.get(options.pop("command"))
+        if command is None:
             parser.print_help()
             return 2
-        resumes = options.pop("resumes") and "dry_run" not in options
-        status: int = options.pop("run")(**options) or 0
+        resumes = command.resumes and "dry_run" not in options
+        with _messages_on_stderr():
+            status = command.run(**keywords(command.options, options))
         sys.stdout.flush()
-        return status
+        return status or 0
     except BrokenPipeError:  # as in `kfds select ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -65,6 +54,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         advice = "; the same command continues from here" if resumes else ""
         print(f"\nkfds: interrupted{advice}.", file=sys.stderr)
         return INTERRUPTED
+
+
+@contextmanager
+def _messages_on_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("kfds"), logging.StreamHandler()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def program() -> int:

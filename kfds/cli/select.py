@@ -1,38 +1,26 @@
-"""Show the keyframes of one video, and optionally save them as images."""
+"""`kfds select`."""
 
 import json
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kfds.cli import parser as shared
-from kfds.locations import check_new_folder, local_path
+import kfds
+from kfds.folders import check_ours
+from kfds.locations import local_path
 from kfds.text import columns
 
 if TYPE_CHECKING:
-    from kfds.pipeline.single import Keyframes
+    from kfds.pipeline.select_video import Keyframes
 
 IMAGE_QUALITY = 95
 
 
-def configure(parser: shared.Parser) -> None:
-    add = parser.add_argument
-    add("video")
-    add("--json", dest="as_json", action="store_true", help="print JSON, with every frame's score")
-    add("--out", metavar="DIR", help="a new or empty folder for the keyframes, as JPEG files")
-    add("--size", type=shared.side, metavar="N|native", help="cap on their shorter side")
-    shared.add_selection_options(parser)
-    shared.add_decoding_options(parser)
-
-
-def run(
-    as_json: bool = False, out: str = "", size: Any = "native", params: Any = (), **options: Any
-) -> None:
-    from kfds.pipeline.single import select
-
+def select(as_json: bool = False, out: str = "", **options: Any) -> None:
+    """Show the keyframes of one video, and optionally save them as images."""
     if out:
-        check_new_folder("--out", local_path("--out", out))
-    found = select(size=None if size == "native" else size, params=dict(params), **options)
+        check_ours("--out", local_path("--out", out))
+    found = kfds.select(**options)
     if out:
         _save(found, local_path("--out", out))
     scores: list[float | None] = [None] * found.num_frames

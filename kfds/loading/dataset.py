@@ -1,23 +1,31 @@
-"""Samples by index."""
+"""Samples by index or key."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
 
 from kfds.loading.samples import Sample, Sampler, Transform
 from kfds.loading.stored import fetch, open_stored
 from kfds.locations import Place
+from kfds.text import plural
 
 
 class Dataset:
     """A map-style dataset over a built folder or fsspec URL. It needs no torch.
 
-    Args:
-        split: "train", "val", "test" or "unused"; None for every clip.
-        fold: from 1.
-        frames: exactly this many keyframes, one from each of as many equal parts, repeating
-            where there are too few; None for every keyframe.
-        size: scale and centre-crop to size × size.
-        sampling: "center" or "random": which keyframe of each part.
-        transform: applied to the frames, uint8 [T, H, W, 3] RGB.
+    Index it by number or by key. A sample is a dict of "frames" (uint8 [T, H, W, 3] RGB), "label",
+    "class_name", "key", "source", "group", "frame_indices", "timestamps" and "metadata".
 
-    A sample is a dict of "frames", "label", "key", "frame_indices", "timestamps" and "metadata".
+    Args:
+        path: The dataset's folder or URL.
+        split: "train", "val", "test" or "unused"; None for every clip.
+        fold: From 1.
+        frames: Exactly this many keyframes, one from each of as many equal parts, repeating
+            where there are too few; None for every keyframe.
+        size: Scale and centre-crop to size × size.
+        sampling: "center" or "random": which keyframe of each part.
+        transform: Applied to a sample's frames.
     """
 
     def __init__(
@@ -33,12 +41,34 @@ class Dataset:
     ) -> None:
         self.sampler = Sampler(frames, size, sampling, transform)
         self.manifest = open_stored(path)
+        self.split, self.fold = split, fold
         self.rows = self.manifest.indices(split, fold)
         self.class_names = self.manifest.header.class_names
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, index: int) -> Sample:
-        row = self.manifest[int(self.rows[index])]
+    def __getitem__(self, index: int | str) -> Sample:
+        number = self._rows_by_key[index] if isinstance(index, str) else int(self.rows[index])
+        row = self.manifest[number]
         return self.sampler.sample(fetch(self.manifest, row, self.sampler.positions(row)))
+
+    def __repr__(self) -> str:
+        header, sampler = self.manifest.header, self.sampler
+        which = f" ({self.split}, fold {self.fold})" if self.split else ""
+        frames = plural(sampler.frames, "frame") if sampler.frames else "every keyframe"
+        size = f" of {sampler.size}×{sampler.size}" if sampler.size else ""
+        classes = plural(len(self.class_names), "class")
+        return (
+            f"<kfds.Dataset {self.manifest.folder}: {plural(len(self), 'clip')}{which} in "
+            f"{classes}, by {header.settings.method}; {frames}{size}>"
+        )
+
+    def to_arrow(self) -> pa.Table:
+        """The manifest's rows for these clips, in the order of their indices."""
+        return self.manifest.table.take(np.asarray(self.rows)).replace_schema_metadata()
+
+    @cached_property
+    def _rows_by_key(self) -> dict[str, int]:
+        keys = self.manifest.column("key")
+        return {keys[number]: number for number in self.rows.tolist()}

@@ -2,37 +2,41 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
 
-import simplejpeg
-
-from kfds.loading.stored import Stored, fetch, open_stored
-from kfds.locations import Place, check_new_folder, local_path
+from kfds.folders import check_ours, drafted
+from kfds.loading.stored import fetch, open_stored
+from kfds.locations import local_path
+from kfds.options.base import takes
+from kfds.options.datasets import ExportOptions
+from kfds.store.manifest import Manifest
+from kfds.store.row import Row
 from kfds.text import slug
 
-MP4_FRAME_QUALITY = 95
+
+@dataclass(frozen=True)
+class ExportResult:
+    path: Path
+    clips: int
 
 
-def export(dataset: Place, out: Place) -> int:
-    """Write the files, or continue an interrupted export, and return the number of clips."""
-    manifest, folder = open_stored(dataset), local_path("OUT", out)
+@takes(ExportOptions)
+def export(options: ExportOptions) -> ExportResult:
+    """Write a dataset as frame folders, with MMAction2's list files and JSON Lines.
+
+    The same call continues an interrupted export.
+    """
+    manifest, folder = open_stored(options.dataset), local_path("OUT", options.out)
     marker = folder / f".kfds-exporting-{slug(manifest.header.sha256, 16)}"
     if not marker.exists():
-        check_new_folder("OUT", folder)
+        check_ours("OUT", folder)
     folder.mkdir(parents=True, exist_ok=True)
     marker.touch()
     lists = defaultdict(list)
-    draft = folder / "clips.jsonl.part"
-    with draft.open("w", encoding="utf-8") as lines:
+    with drafted(folder / "clips.jsonl") as draft, draft.open("w", encoding="utf-8") as lines:
         for row in manifest:
-            count = len(row.frame_indices)
-            paths = [f"frames/{row.key}/img_{number + 1:05}.jpg" for number in range(count)]
-            if not (whole := folder / "frames" / row.key).exists():
-                part = whole.with_suffix(".part")
-                part.mkdir(parents=True, exist_ok=True)
-                for path, jpeg in zip(paths, _jpegs(fetch(manifest, row)), strict=True):
-                    (part / path.rpartition("/")[2]).write_bytes(jpeg)
-                part.rename(whole)
+            paths = _write_frames(manifest, row, folder)
             entry = {"key": row.key, "label": row.label, "splits": row.splits, "frames": paths}
             print(json.dumps(entry | row.sample_json()), file=lines)
             for fold, split in enumerate(row.splits, 1):
@@ -40,15 +44,19 @@ def export(dataset: Place, out: Place) -> int:
                     lists[f"fold{fold}_{split}"].append(
                         f"frames/{row.key} {len(paths)} {row.label}"
                     )
-    lists["classes"] = [" ".join(name.split()) for name in manifest.header.class_names]
-    for name, entries in lists.items():
-        (folder / f"{name}.txt").write_text("".join(f"{line}\n" for line in entries), "utf-8")
-    draft.replace(folder / "clips.jsonl")
+        lists["classes"] = [" ".join(name.split()) for name in manifest.header.class_names]
+        for name, entries in lists.items():
+            (folder / f"{name}.txt").write_text("".join(f"{line}\n" for line in entries), "utf-8")
     marker.unlink()
-    return len(manifest)
+    return ExportResult(folder, len(manifest))
 
 
-def _jpegs(stored: Stored) -> Iterable[bytes]:
-    if stored.is_mp4:
-        return (simplejpeg.encode_jpeg(frame, MP4_FRAME_QUALITY) for frame in stored.pictures())
-    return stored.blobs
+def _write_frames(manifest: Manifest, row: Row, folder: Path) -> list[str]:
+    """Gives their paths in `folder`."""
+    names = [f"img_{number + 1:05}.jpg" for number in range(len(row.frame_indices))]
+    if not (own := folder / "frames" / row.key).exists():
+        with drafted(own) as draft:
+            draft.mkdir(parents=True)
+            for name, jpeg in zip(names, fetch(manifest, row).jpegs(), strict=True):
+                (draft / name).write_bytes(jpeg)
+    return [f"frames/{row.key}/{name}" for name in names]

@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +10,18 @@ import numpy as np
 
 from kfds.arrays import centres, parts
 from kfds.errors import InputError, check_choice, check_whole
+from kfds.loading.notebook import filmstrip
 from kfds.loading.stored import Stored
 from kfds.store.row import Row
 
-Sample = dict[str, Any]
 Transform = Callable[[Any], Any]
+
+
+class Sample(dict[str, Any]):
+    """A plain dict, which a notebook shows as a filmstrip."""
+
+    def _repr_html_(self) -> str | None:
+        return filmstrip(self)
 
 
 @dataclass(frozen=True)
@@ -43,26 +50,32 @@ class Sampler:
 
     def sample(self, stored: Stored) -> Sample:
         row, frames = stored.row, stored.decode(self.size)
-        return {
-            "frames": self.transform(frames) if self.transform else frames,
-            "label": row.label,
-            "key": row.key,
-            "frame_indices": np.array(row.frame_indices)[stored.positions],
-            "timestamps": np.array(row.timestamps)[stored.positions],
-            "metadata": row.parsed_metadata(),
-        }
+        return Sample(
+            frames=self.transform(frames) if self.transform else frames,
+            label=row.label,
+            class_name=row.class_name,
+            key=row.key,
+            source=row.source,
+            group=row.group,
+            frame_indices=np.array(row.frame_indices)[stored.positions],
+            timestamps=np.array(row.timestamps)[stored.positions],
+            metadata=row.parsed_metadata(),
+        )
 
 
-def collate(samples: Sequence[Sample]) -> Sample:
+def collate(samples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Stack samples, padding in time, and add "lengths".
 
     "frames" is [B, T, ...], padded with 0; "frame_indices" and "timestamps" are [B, T], padded
-    with -1. Arrays become torch tensors if torch has been imported. "key" and "metadata" are lists.
+    with -1. Arrays become torch tensors if torch has been imported. The rest are lists.
+
+    Args:
+        samples: As a `Dataset` or a stream gives them, with frames of one size.
     """
     shapes = {tuple(sample["frames"].shape[1:]) for sample in samples}
     if len(shapes) > 1:
         raise InputError(f"Frames of different shapes {sorted(shapes)} do not stack: pass size=.")
-    batch: Sample = {name: [sample[name] for sample in samples] for name in samples[0]}
+    batch: dict[str, Any] = {name: [sample[name] for sample in samples] for name in samples[0]}
     arrays = {
         "label": np.array(batch["label"]),
         "lengths": np.array([len(indices) for indices in batch["frame_indices"]]),

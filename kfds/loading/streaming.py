@@ -4,8 +4,6 @@ Shards are uneven, so dividing whole shards, as stock WebDataset does, would giv
 numbers of samples and hang distributed training.
 """
 
-import multiprocessing.context
-import multiprocessing.sharedctypes
 import os
 import sys
 from collections.abc import Iterator
@@ -46,22 +44,38 @@ def stream(
 
     With `shuffle`, every pass has a new order, and every rank gets the same number of samples:
     fewer than `world_size` clips are repeated to make it so. Without, each clip comes exactly
-    once across the ranks. `rank` and `world_size` default to torch.distributed's, else to the
-    environment's RANK and WORLD_SIZE.
+    once across the ranks.
+
+    Args:
+        path: The dataset's folder or URL.
+        split: "train", "val", "test" or "unused"; None for every clip.
+        fold: From 1.
+        shuffle: Mix the order of the shards, and of the samples within a buffer.
+        seed: For the shuffle; the same on every rank.
+        frames: Exactly this many keyframes, from equal parts; None for every keyframe.
+        size: Scale and centre-crop to size × size.
+        sampling: "center" or "random": which keyframe of each part.
+        transform: Applied to a sample's frames.
+        rank: By default torch.distributed's, else the environment's RANK.
+        world_size: By default torch.distributed's, else the environment's WORLD_SIZE.
     """
-    _introduce_to_torch()
     dataset = Dataset(
         path, split, fold=fold, frames=frames, size=size, sampling=sampling, transform=transform
     )
     return Stream(dataset, shuffle, seed, rank, world_size)
 
 
-def _introduce_to_torch() -> None:
-    """This is how a DataLoader knows not to index a stream."""
-    if find_spec("torch"):
-        from torch.utils.data import IterableDataset
+def _for_torch(epochs: Any) -> Any:
+    """Tell a DataLoader not to index a stream, and put `epochs` where its workers share them.
 
-        IterableDataset.register(Stream)
+    A tensor goes to a child process as the same memory, and to any other pickle as a copy.
+    """
+    if not find_spec("torch"):
+        return epochs
+    import torch
+
+    torch.utils.data.IterableDataset.register(Stream)
+    return (epochs if torch.is_tensor(epochs) else torch.tensor(epochs)).share_memory_()
 
 
 class Stream:
@@ -75,7 +89,7 @@ class Stream:
         self.group: tuple[int, int] | None = None
         self._place()
         # Each worker's next epoch, in shared memory: workers are copies that may not last.
-        self.epochs: Any = multiprocessing.sharedctypes.RawArray("q", MAX_LOCAL_RANKS * MAX_WORKERS)
+        self.epochs = _for_torch(np.zeros((MAX_LOCAL_RANKS, MAX_WORKERS), np.int64))
         shard_numbers = dataset.manifest.table["shard"].combine_chunks().dictionary_encode().indices
         self.shard_starts = np.flatnonzero(np.diff(np.asarray(shard_numbers)[dataset.rows])) + 1
 
@@ -104,18 +118,16 @@ class Stream:
 
     def __getstate__(self) -> dict[str, Any]:
         self._place()  # notes the process group, which a spawned worker cannot ask
-        spawning = multiprocessing.context.get_spawning_popen() is not None
-        return vars(self) | {"epochs": self.epochs if spawning else list(self.epochs)}
+        return vars(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        _introduce_to_torch()
-        vars(self).update(state)
-        if isinstance(self.epochs, list):  # a copy, not a child process: it counts for itself
-            self.epochs = multiprocessing.sharedctypes.RawArray("q", self.epochs)
+        vars(self).update(state, epochs=_for_torch(state["epochs"]))
+
+    def __repr__(self) -> str:
+        return f"<kfds.stream{', shuffled,' if self.shuffle else ''} of {self.dataset}>"
 
     def _own_epochs(self) -> Array:
-        slots = np.frombuffer(self.epochs, np.int64).reshape(MAX_LOCAL_RANKS, MAX_WORKERS)
-        return np.asarray(slots[self._place()[0] % MAX_LOCAL_RANKS])
+        return np.asarray(self.epochs[self._place()[0] % MAX_LOCAL_RANKS])
 
     def _place(self) -> tuple[int, int]:
         """(rank, world size), asked anew each time: the stream may be older than the group."""
@@ -157,9 +169,9 @@ def _shuffled(items: Iterator[Stored], rng: np.random.Generator) -> Iterator[Sto
     held = 0
     for item in items:
         buffer.append(item)
-        held += sum(map(len, item.blobs))
+        held += item.size
         while len(buffer) > BUFFER_SAMPLES or held > BUFFER_BYTES:
             taken = buffer.pop(rng.integers(len(buffer)))
-            held -= sum(map(len, taken.blobs))
+            held -= taken.size
             yield taken
     yield from (buffer[number] for number in rng.permutation(len(buffer)))

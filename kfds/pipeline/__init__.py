@@ -1,1 +1,1 @@
-"""Plan a build, run one source, run many, resume."""
+"""A build, grouped by the process that runs the code."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from kfds.sources.clip import Clip, draw
+from kfds.sources.clip import Clip, stable_uniform
 from kfds.store.header import Header, count_splits
 
 
@@ -59,7 +59,7 @@ class Plan:
         return list(map(dict, counts))
 
 
-def deal(clips: list[Clip], shard_size: int, seed: int) -> list[ShardPlan]:
+def assign_shards(clips: list[Clip], shard_size: int, seed: int) -> list[ShardPlan]:
     """Shuffle sources by the seed and fill shards evenly, never parting a source's clips."""
     sets: dict[tuple[str, ...], dict[str, list[Clip]]] = defaultdict(lambda: defaultdict(list))
     for clip in clips:
@@ -67,7 +67,7 @@ def deal(clips: list[Clip], shard_size: int, seed: int) -> list[ShardPlan]:
     shards = []
     for number, splits in enumerate(sorted(sets)):
         # By key, not by path, so that every copy of a dataset gives the same order.
-        sources = sorted(sets[splits].values(), key=lambda own: draw(seed, own[0].key))
+        sources = sorted(sets[splits].values(), key=lambda own: stable_uniform(seed, own[0].key))
         total = sum(map(len, sources))
         count, dealt = -(-total // shard_size), 0
         filling: dict[int, list[list[Clip]]] = defaultdict(list)

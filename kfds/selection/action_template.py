@@ -10,13 +10,21 @@ import numpy as np
 
 from kfds.arrays import Array, Pixels, centres
 from kfds.errors import check_positive, check_whole
-from kfds.selection.method import Describer, Footage, Method, Selection, View, filled
+from kfds.selection.method import (
+    BuiltIn,
+    ClipFrames,
+    Describer,
+    Selection,
+    View,
+    filled,
+    frame_by_frame,
+)
 
 WINDOW = 7
 
 
 @dataclass(frozen=True)
-class ActionTemplate(Method):
+class ActionTemplate(BuiltIn):
     summary = "frames where a tracked action region changes moderately (SSIM bands)"
     score_name = "the action region's SSIM with the frame before"
 
@@ -35,9 +43,9 @@ class ActionTemplate(Method):
         return View(self.size, color=True, square=False)
 
     def describer(self) -> Describer:
-        return Tracker()
+        return frame_by_frame(Tracker())
 
-    def choose(self, clip: Footage, count: int) -> Selection:
+    def choose(self, clip: ClipFrames, count: int) -> Selection:
         similarity = self.scores(clip, [])
         above = similarity > self.low
         listed, note = np.flatnonzero(above & (similarity < self.high)), "primary list"
@@ -48,8 +56,8 @@ class ActionTemplate(Method):
             listed = listed[centres(len(listed), count)]
         return filled(listed.tolist(), count, len(clip), note)
 
-    def scores(self, clip: Footage, indices: list[int]) -> Array:
-        return clip.rows[:, 0]
+    def scores(self, clip: ClipFrames, indices: list[int]) -> Array:
+        return clip.descriptors[:, 0]
 
 
 class Tracker:

@@ -6,24 +6,24 @@ import numpy as np
 
 from kfds.arrays import centres
 from kfds.selection.budget import Budget
-from kfds.selection.method import Footage, Method, Selection
+from kfds.selection.method import BuiltIn, ClipFrames, Selection
 
 
 @dataclass(frozen=True)
-class Uniform(Method):
+class Uniform(BuiltIn):
     summary = "the centres of K equal parts"
     default_budget = Budget("ratio", 0.5)
 
-    def choose(self, clip: Footage, count: int) -> Selection:
+    def choose(self, clip: ClipFrames, count: int) -> Selection:
         return Selection(centres(len(clip), count))
 
 
 @dataclass(frozen=True)
-class Random(Method):
+class Random(BuiltIn):
     summary = "K frames drawn by the seed and the clip's key"
     default_budget = Budget("ratio", 0.5)
 
-    def choose(self, clip: Footage, count: int) -> Selection:
+    def choose(self, clip: ClipFrames, count: int) -> Selection:
         drawn = np.random.default_rng(clip.seed).choice(len(clip), count, replace=False)
         return Selection(sorted(drawn.tolist()))
 
@@ -34,5 +34,5 @@ class All(Uniform):
     budgets = ()
     default_budget = Budget("none")
 
-    def choose_freely(self, clip: Footage, value: float) -> Selection:
+    def choose_freely(self, clip: ClipFrames, value: float) -> Selection:
         return Selection(list(range(len(clip))))

@@ -1,12 +1,7 @@
 """How many frames a clip may keep."""
 
-import math
 from dataclasses import dataclass
 from fractions import Fraction
-from numbers import Real
-
-from kfds.errors import InputError, check_positive, check_whole
-from kfds.text import option_name
 
 COUNTED = ("ratio", "frames")
 
@@ -19,20 +14,6 @@ class Budget:
     value: float = 0
     min_frames: int | None = None
     max_frames: int | None = None
-
-    def __post_init__(self) -> None:
-        name = option_name(self.kind)
-        if self.kind == "frames":
-            check_whole(name, self.value)
-        elif self.kind == "threshold":
-            if not (isinstance(self.value, Real) and 0 <= self.value < math.inf):
-                raise InputError(f"{name} must be a number of at least 0, not {self.value!r}.")
-        elif self.kind != "none":
-            check_positive(name, self.value, math.inf if self.kind == "fps" else 1)
-        if self.min_frames is not None:
-            check_whole("--min-frames", self.min_frames)
-        if self.max_frames is not None:
-            check_whole("--max-frames", self.max_frames, low=self.min_frames or 1)
 
     def count(self, num_frames: int) -> int:
         """K for a clip of `num_frames`, under a ratio or frames budget."""

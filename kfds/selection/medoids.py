@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from kfds.arrays import Array, Pixels, centres
-from kfds.selection.method import Footage, Method, Selection, View
+from kfds.selection.method import BuiltIn, ClipFrames, Selection, View
 
 # Frames are compared by edges and colour in a grid of cells. Tuned on UCF101's training groups
 # and confirmed on UCF11: see docs/results.md.
@@ -23,25 +23,25 @@ MAX_SWEEPS = 4
 
 
 @dataclass(frozen=True)
-class Medoids(Method):
+class Medoids(BuiltIn):
     summary = "the frames that leave the others closest to a keyframe"
     score_name = "distance from the nearest keyframe"
 
     def view(self) -> View:
         return View(SIDE, color=True)
 
-    def choose(self, clip: Footage, count: int) -> Selection:
+    def choose(self, clip: ClipFrames, count: int) -> Selection:
         blocks = math.ceil(count / MAX_PICKS)
         picks: list[int] = []
         for block in range(blocks):
             first, last = block * count // blocks, (block + 1) * count // blocks
             start, stop = first * len(clip) // count, last * len(clip) // count
             sample = start + np.array(centres(stop - start, min(stop - start, MAX_CANDIDATES)))
-            picks += sample[medoids(distances(clip.rows[sample]), last - first)].tolist()
-            clip.tick()
+            picks += sample[medoids(distances(clip.descriptors[sample]), last - first)].tolist()
+            clip.heartbeat()
         return Selection(sorted(picks))
 
-    def scores(self, clip: Footage, indices: list[int]) -> Array:
+    def scores(self, clip: ClipFrames, indices: list[int]) -> Array:
         """Each frame's distance from the nearest keyframe of its stretch of the clip."""
         scores, keyframes = np.zeros(len(clip)), np.array(indices)
         for start in range(0, len(clip), MAX_CANDIDATES):
@@ -49,7 +49,7 @@ class Medoids(Method):
             first, last = np.searchsorted(keyframes, block[[0, -1]])
             around = keyframes[max(0, first - 1) : last + 1]
             both = np.union1d(block, around)
-            nearest = distances(clip.rows[both])[np.searchsorted(both, around)].min(axis=0)
+            nearest = distances(clip.descriptors[both])[np.searchsorted(both, around)].min(axis=0)
             scores[block] = nearest[np.searchsorted(both, block)]
         return scores
 

@@ -3,28 +3,37 @@
 import dataclasses
 import heapq
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from kfds.arrays import Array, Pixels
 from kfds.errors import check_whole
 from kfds.selection.budget import COUNTED, Budget
 
 Describer = Callable[[Pixels], Array]
+Fitted = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class View:
     """The upright, full-range frames that a method needs: uint8 [H, W], or [H, W, 3] RGB.
 
-    `size` is the side of a square, or with `square=False` a cap on the shorter side.
+    Args:
+        size: The side of a square, or with `square=False` a cap on the shorter side.
+        color: RGB, not grey.
+        square: Squeeze frames to a square. Otherwise they keep their shape.
     """
 
     size: int = 64
     color: bool = False
     square: bool = True
+
+    def __post_init__(self) -> None:
+        check_whole("size", self.size, 2, 4096)
 
 
 def _nothing() -> None:
@@ -32,13 +41,22 @@ def _nothing() -> None:
 
 
 @dataclass(frozen=True)
-class Footage:
-    """One clip as a method sees it."""
+class ClipFrames:
+    """One clip as a method sees it. Its length is its number of frames, N.
 
-    rows: Array  # [N, ...], a row per frame from the method's describer; may be mapped from disk
-    timestamps: Array  # [N], seconds
+    Attributes:
+        descriptors: [N, ...], what `describe` made of each frame; may be mapped from disk.
+        timestamps: [N], seconds.
+        seed: From the build's seed and the clip's key.
+        heartbeat: To be called during long work, so that --timeout does not end it.
+        fitted: What the method's `fit` returned.
+    """
+
+    descriptors: Array
+    timestamps: Array
     seed: int = 0
-    tick: Callable[[], None] = _nothing  # to be called during long work, as a sign of life
+    heartbeat: Callable[[], None] = _nothing
+    fitted: Fitted = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.timestamps)
@@ -47,9 +65,11 @@ class Footage:
 class Excerpt(NamedTuple):
     """Consecutive frames of a training clip."""
 
-    footage: Footage
+    frames: ClipFrames
+    label: int = -1
+    group: str = ""
     continues: bool = False  # it starts in the middle of its clip
-    weight: float = 1  # how many frames of the training split each of its frames stands for
+    weight: float = 1  # how many frames of its source each of its frames stands for
 
 
 @dataclass(frozen=True)
@@ -59,45 +79,73 @@ class Selection:
     note: str = ""
 
 
-@dataclass(frozen=True)
 class Method(ABC):
-    """A way to pick keyframes. The fields of a subclass are its `--param` parameters."""
+    """A way to pick keyframes. Only `choose` is required.
 
-    summary: ClassVar[str]
+    A build calls `setup` once in each worker, `fit` once, and then for each clip `describe` on
+    its frames, a batch at a time, and `choose` on the result.
+    """
+
+    summary: ClassVar[str] = ""
     score_name: ClassVar[str] = ""
     budgets: ClassVar[tuple[str, ...]] = COUNTED
     default_budget: ClassVar[Budget] = Budget("frames", 16)
+    batch_size: ClassVar[int] = 32  # the most frames that `describe` gets at once
+    fit_sources: ClassVar[int] = 128  # the most videos that `fit` sees
+    fits_on_labels: ClassVar[bool] = True  # so it sees no clip that any fold tests on
 
     def view(self) -> View | None:
-        """The frames to show to the describer, or None if times are enough."""
-        return None
+        """The frames to describe; None if their times are enough."""
+        return View()
+
+    def setup(self) -> None:  # noqa: B027
+        """Load what is too large or too local to be sent to a worker, such as a network."""
+
+    def describe(self, frames: Pixels) -> Array:
+        """uint8 [B, ...] frames of one clip, in order -> [B, ...] descriptors."""
+        return frames
 
     def describer(self) -> Describer:
-        """A new function that turns each frame of one clip, in order, into its row."""
-        return lambda frame: frame
+        """`describe` for a new clip. Override this instead, to keep state between batches."""
+        return self.describe
+
+    def fit(self, excerpts: Sequence[Excerpt], budget: Budget) -> Fitted:
+        """Learn from a sample of the training split. The result is stored, so it must be JSON."""
+        raise NotImplementedError
+
+    def needs_fit(self, budget: Budget) -> bool:
+        return type(self).fit is not Method.fit
 
     @abstractmethod
-    def choose(self, clip: Footage, count: int) -> Selection:
-        """Exactly `count` frames, where 1 <= count <= len(clip)."""
+    def choose(self, clip: ClipFrames, count: int) -> Selection | Iterable[int]:
+        """Exactly `count` different frames, where 1 <= count <= len(clip)."""
 
-    def choose_freely(self, clip: Footage, value: float) -> Selection:
+    def choose_freely(self, clip: ClipFrames, value: float) -> Selection | Iterable[int]:
         """As many frames as a budget that fixes no count gives; for methods that take one."""
         raise NotImplementedError
 
-    def scores(self, clip: Footage, indices: list[int]) -> Array | None:
+    def scores(self, clip: ClipFrames, indices: list[int]) -> Array | None:
         """[N], what the method measured at each frame; NaN where it is undefined."""
+        return None
+
+
+@dataclass(frozen=True)
+class BuiltIn(Method):
+    """A method of kfds's own. Its fields are its `--param` parameters."""
+
+    def view(self) -> View | None:
         return None
 
     def params(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
-    def digest(self) -> str | None:
-        """Tells versions of a method apart, where the version of kfds does not."""
-        return None
+
+def frame_by_frame(describe: Callable[[Pixels], Array]) -> Describer:
+    return lambda frames: np.array([describe(frame) for frame in frames])
 
 
 @dataclass(frozen=True)
-class ThumbnailMethod(Method):
+class ThumbnailMethod(BuiltIn):
     """A method that works on square grey thumbnails."""
 
     size: int = 64

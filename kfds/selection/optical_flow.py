@@ -9,7 +9,15 @@ from scipy.signal import find_peaks
 
 from kfds.arrays import Array, Pixels
 from kfds.errors import check_whole
-from kfds.selection.method import Describer, Footage, Method, Selection, View, filled
+from kfds.selection.method import (
+    BuiltIn,
+    ClipFrames,
+    Describer,
+    Selection,
+    View,
+    filled,
+    frame_by_frame,
+)
 
 MIN_SIDE = 64  # DIS refuses, or crashes on, frames too small for its pyramid
 MAX_REPEATS = 3  # a longer run of equal frames is a real pause, not frame-rate conversion
@@ -17,7 +25,7 @@ REPEAT_SHARE = 0.2  # compression leaves a repeat a little motion
 
 
 @dataclass(frozen=True)
-class OpticalFlow(Method):
+class OpticalFlow(BuiltIn):
     summary = "the most prominent local minima of dense optical flow"
     score_name = "optical flow from the frame before"
 
@@ -30,16 +38,16 @@ class OpticalFlow(Method):
         return View(self.size, square=False)
 
     def describer(self) -> Describer:
-        return FlowMeter()
+        return frame_by_frame(FlowMeter())
 
-    def choose(self, clip: Footage, count: int) -> Selection:
-        moving = _without_repeats(clip.rows[1:]) + 1
-        minima, found = find_peaks(-clip.rows[moving], prominence=0)
+    def choose(self, clip: ClipFrames, count: int) -> Selection:
+        moving = _without_repeats(clip.descriptors[1:]) + 1
+        minima, found = find_peaks(-clip.descriptors[moving], prominence=0)
         best = minima[np.argsort(-found["prominences"], kind="stable")[:count]]
         return filled(moving[best].tolist(), count, len(clip))
 
-    def scores(self, clip: Footage, indices: list[int]) -> Array:
-        return clip.rows
+    def scores(self, clip: ClipFrames, indices: list[int]) -> Array:
+        return clip.descriptors
 
 
 class FlowMeter:

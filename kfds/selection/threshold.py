@@ -15,7 +15,7 @@ import numpy as np
 
 from kfds.arrays import Array
 from kfds.selection.budget import COUNTED, Budget
-from kfds.selection.method import Excerpt, Footage, Selection, ThumbnailMethod, filled
+from kfds.selection.method import ClipFrames, Excerpt, Fitted, Selection, ThumbnailMethod, filled
 from kfds.selection.threshold_search import BLOCK, MAX_PASSES, Walk, Walker, search
 
 
@@ -24,6 +24,7 @@ class ThresholdMethod(ThumbnailMethod):
     score_name = "distance from the last keyframe"
     budgets = (*COUNTED, "threshold", "dataset_ratio")
     default_budget = Budget("ratio", 0.5)
+    fits_on_labels = False
     # How many distances to compute at once, in the hope of needing them.
     lookahead: ClassVar[int] = 4
     # The search runs on the roots of squared distances, so that a square changes no pick.
@@ -38,7 +39,7 @@ class ThresholdMethod(ThumbnailMethod):
         """Distances between uint8 frames, [N, H, W] against [N, H, W] or [H, W]."""
         return self.magnitude(np.subtract(first, second, dtype=np.int16).astype(np.float32))
 
-    def _walker(self, clip: Footage) -> Walker:
+    def _walker(self, clip: ClipFrames) -> Walker:
         if self.squared:
             return Walker(clip, lambda a, b: np.sqrt(self.distance(a, b)), self.lookahead)
         return Walker(clip, self.distance, self.lookahead)
@@ -48,11 +49,12 @@ class ThresholdMethod(ThumbnailMethod):
         middle = walk.floor * 1.001 if walk.ceiling == math.inf else (walk.floor + walk.ceiling) / 2
         return middle**2 if self.squared else middle
 
-    def choose_freely(self, clip: Footage, value: float) -> Selection:
+    def choose_freely(self, clip: ClipFrames, value: float) -> Selection:
+        value = clip.fitted.get("threshold", value)
         walk = self._walker(clip).walk(math.sqrt(value) if self.squared else value)
         return Selection(walk.kept, float(value))
 
-    def choose(self, clip: Footage, count: int) -> Selection:
+    def choose(self, clip: ClipFrames, count: int) -> Selection:
         if count == 1:
             return Selection([0])
         walker = self._walker(clip)
@@ -62,9 +64,13 @@ class ThresholdMethod(ThumbnailMethod):
             return Selection(walker.trim(walk.kept, count), threshold, f"trimmed {surplus}")
         return dataclasses.replace(filled(walk.kept, count, len(clip)), threshold=threshold)
 
-    def fit(self, excerpts: Sequence[Excerpt], ratio: float) -> float:
-        """One threshold that keeps about `ratio` of the frames that the excerpts stand for."""
-        walkers = [self._walker(excerpt.footage) for excerpt in excerpts]
+    def needs_fit(self, budget: Budget) -> bool:
+        return budget.kind == "dataset_ratio"
+
+    def fit(self, excerpts: Sequence[Excerpt], budget: Budget) -> Fitted:
+        """One threshold that keeps the budget's share of the frames that the excerpts stand for."""
+        ratio = budget.value
+        walkers = [self._walker(excerpt.frames) for excerpt in excerpts]
 
         def walk_all(threshold: float) -> Walk:
             walks = [walker.walk(threshold) for walker in walkers]
@@ -76,14 +82,16 @@ class ThresholdMethod(ThumbnailMethod):
             return Walk([], max(w.floor for w in walks), min(w.ceiling for w in walks), size)
 
         guess = float(np.mean([walker.guess(1 / ratio) for walker in walkers]))
-        count = round(ratio * sum(excerpt.weight * len(excerpt.footage) for excerpt in excerpts))
-        return self._threshold(search(walk_all, count, guess, 2 * MAX_PASSES))
+        count = round(ratio * sum(excerpt.weight * len(excerpt.frames) for excerpt in excerpts))
+        return {"threshold": self._threshold(search(walk_all, count, guess, 2 * MAX_PASSES))}
 
-    def scores(self, clip: Footage, indices: list[int]) -> Array:
+    def scores(self, clip: ClipFrames, indices: list[int]) -> Array:
         """Each frame's distance from the last keyframe before it."""
         scores = np.full(len(clip), np.nan)
         for kept, following in pairwise([*indices, len(clip) - 1]):
             for start in range(kept + 1, following + 1, BLOCK):
                 stop = min(start + BLOCK, following + 1)
-                scores[start:stop] = self.distance(clip.rows[start:stop], clip.rows[kept])
+                scores[start:stop] = self.distance(
+                    clip.descriptors[start:stop], clip.descriptors[kept]
+                )
         return scores

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kfds.arrays import Array
-from kfds.selection.method import Footage
+from kfds.selection.method import ClipFrames
 
 MAX_PASSES = 12
 BLOCK = 32  # pairs of frames per call: enough to hide NumPy's overhead, and still in the cache
@@ -50,17 +50,17 @@ class Walker:
     """Runs the rule on one clip at any threshold, remembering distances between passes."""
 
     def __init__(
-        self, clip: Footage, distance: Callable[[Array, Array], Array], lookahead: int
+        self, clip: ClipFrames, distance: Callable[[Array, Array], Array], lookahead: int
     ) -> None:
         self.clip, self.distance, self.lookahead = clip, distance, lookahead
-        frames = clip.rows
+        frames = clip.descriptors
         near = np.zeros((len(clip), lookahead))
         for start in range(0, len(clip), BLOCK):
             for lag in range(1, min(lookahead + 1, len(clip) - start)):
                 later = frames[start + lag : start + lag + BLOCK]
                 stop = start + len(later)
                 near[start:stop, lag - 1] = distance(later, frames[start:stop])
-            clip.tick()
+            clip.heartbeat()
         self.steps = near[:-1, 0]
         # reach[i][j]: the greatest distance from frame i to frames i+1 .. i+1+j. It is sorted,
         # so the next keyframe is a bisection away.
@@ -91,20 +91,20 @@ class Walker:
     def _extend(self, anchor: int, reach: list[float]) -> None:
         start = anchor + len(reach) + 1
         length = min(BLOCK, max(self.lookahead, len(reach) // 2))
-        frames = self.clip.rows
+        frames = self.clip.descriptors
         distances = self.distance(frames[start : start + length], frames[anchor])
         reach.extend(accumulate(distances.tolist(), max, initial=reach.pop()))
-        self.clip.tick()
+        self.clip.heartbeat()
 
     def trim(self, kept: list[int], count: int) -> list[int]:
         """Drop frames down to `count`: nearest to its predecessor first, then the smallest gap."""
-        end, frames = len(self.clip), self.clip.rows
+        end, frames = len(self.clip), self.clip.descriptors
         after = dict(pairwise([*kept, end]))
         before = {right: left for left, right in after.items()}
 
         def entry(index: int) -> tuple[float, int, int]:
             distance = self.distance(frames[index : index + 1], frames[before[index]])
-            self.clip.tick()
+            self.clip.heartbeat()
             return float(distance[0]), after[index] - before[index], index
 
         current = {index: entry(index) for index in kept[1:]}

@@ -2,9 +2,11 @@
 
 import os
 from collections import defaultdict
+from typing import cast
 
 from kfds import locations
 from kfds.errors import InputError
+from kfds.options.building import Settings
 from kfds.sources import groups, subsets
 from kfds.sources.clip import Clip, Listing
 from kfds.sources.files import Files, MissingAnnotations, stem
@@ -13,7 +15,7 @@ from kfds.sources.holdout import hold_out
 from kfds.sources.labels import SPLIT_NAMES
 from kfds.sources.layouts import demo, folder, hmdb51, kth, mmac, named, table
 from kfds.sources.recipe import Recipe
-from kfds.store.header import Origin, Settings
+from kfds.store.header import Origin
 from kfds.text import plural, some
 
 LAYOUTS = {
@@ -31,8 +33,8 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
     partial = access.partial
 
     def narrowed(listing: Listing) -> Listing:
-        if settings.classes:
-            subsets.keep_classes(listing, settings.classes)
+        if settings.classes is not None:
+            subsets.keep_classes(listing, cast(list[str], settings.classes))
         return listing
 
     def count_absent(listing: Listing) -> int:

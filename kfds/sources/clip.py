@@ -81,6 +81,6 @@ def group_identity(name: str) -> str:
     return NUMBER_PADDING.sub("", " ".join(folded(name).split()))
 
 
-def draw(seed: int, name: str) -> float:
+def stable_uniform(seed: int, name: str) -> float:
     """A number in [0, 1) that depends on nothing but its arguments."""
     return int.from_bytes(hashlib.sha256(f"{seed} {name}".encode()).digest()[:6]) / 2**48

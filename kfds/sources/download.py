@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from kfds import locations
 from kfds.errors import BuildError
+from kfds.folders import drafted
 from kfds.sources.recipe import Download
 from kfds.text import size_text
 
@@ -25,8 +26,13 @@ def fetch(download: Download, folder: Path, progress: bool) -> None:
 
     Raises OSError, of which requests' errors are a kind, with the reason.
     """
-    part = folder / f".{download.name}.part"
-    part.touch()
+    with drafted(folder / download.name, resumable=True) as part:
+        part.touch()
+        _fill(download, part, progress)
+
+
+def _fill(download: Download, part: Path, progress: bool) -> None:
+    folder = part.parent
     if download.size and shutil.disk_usage(folder).free < 2 * download.size - part.stat().st_size:
         raise BuildError(
             f"{download.name} and its contents need {size_text(2 * download.size)} in {folder}: "
@@ -45,7 +51,6 @@ def fetch(download: Download, folder: Path, progress: bool) -> None:
     if problem := _problem(download, part):
         part.unlink()
         raise OSError(problem)
-    part.replace(folder / download.name)
 
 
 def _continue(download: Download, part: Path, progress: bool) -> None:

@@ -1,9 +1,8 @@
 """Getting a dataset's files at hand: as they lie, unpacked, downloaded or generated."""
 
 import hashlib
+import logging
 import os
-import shutil
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -14,11 +13,14 @@ from filelock import FileLock
 
 from kfds import locations
 from kfds.errors import BuildError, InputError
+from kfds.folders import drafted
 from kfds.sources import archives
 from kfds.sources.files import File, Files
 from kfds.sources.layouts import demo
 from kfds.sources.recipe import Recipe, short_name
 from kfds.text import size_text, slug
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,7 @@ class Access:
 
 def gather(recipe: Recipe, access: Access, enough: Callable[[Files], bool]) -> Files:
     """The dataset's files, for no more trouble than is `enough`."""
-    root, progress = access.root, access.progress
-    say = partial(print, file=sys.stderr) if progress else lambda text: None
+    root = access.root
     if root is not None:
         files = _scan(root)
         for archive in _archives(recipe, files):
@@ -46,7 +47,7 @@ def gather(recipe: Recipe, access: Access, enough: Callable[[Files], bool]) -> F
             identity = hashlib.sha256(repr((archive, locations.stamp(archive))).encode())
             name = f"{slug(os.path.basename(archive))}-{identity.hexdigest()[:12]}"
             target = access.writable(locations.data_folder() / "unpacked" / name)
-            _unpack(archive, target, say)
+            _unpack(archive, target)
             files.add_folder(str(target))
             files.unpacked.add(archive)
         return files
@@ -62,9 +63,9 @@ def gather(recipe: Recipe, access: Access, enough: Callable[[Files], bool]) -> F
         raise InputError(f"{recipe.name} is not in {home} yet. {_notice(recipe, home)}")
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / ".lock"):
-        _download(recipe, home, say, progress)
+        _download(recipe, home, access.progress)
     for archive in _archives(recipe, _scan(str(home))):
-        _unpack(archive, Path(archive).with_suffix(""), say)
+        _unpack(archive, Path(archive).with_suffix(""))
     return _scan(str(home))
 
 
@@ -101,7 +102,7 @@ def _notice(recipe: Recipe, home: Path) -> str:
     return f"A build downloads {size} into {home}. Terms: {recipe.terms or 'not stated.'}"
 
 
-def _download(recipe: Recipe, home: Path, say: Callable[[str], None], progress: bool) -> None:
+def _download(recipe: Recipe, home: Path, progress: bool) -> None:
     from kfds.sources.download import fetch
 
     missing = [
@@ -111,7 +112,7 @@ def _download(recipe: Recipe, home: Path, say: Callable[[str], None], progress: 
         and not (home / download.name).with_suffix("").is_dir()
     ]
     if missing:
-        say(_notice(recipe, home))
+        logger.warning("%s", _notice(recipe, home))
     for number, download in enumerate(missing):
         try:
             fetch(download, home, progress)
@@ -123,9 +124,9 @@ def _download(recipe: Recipe, home: Path, say: Callable[[str], None], progress: 
             ) from error
 
 
-def _unpack(archive: str, target: Path, say: Callable[[str], None]) -> None:
+def _unpack(archive: str, target: Path) -> None:
     if not target.exists():
-        say(f"Unpacking {archive} into {target}")
+        logger.info("Unpacking %s into %s", archive, target)
     _make_once(target, partial(archives.unpack, archive))
 
 
@@ -134,13 +135,8 @@ def _make_once(target: Path, make: Callable[[Path], None]) -> None:
     if target.exists():
         return
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.part")
     with FileLock(target.with_name(f".{target.name}.lock")):
         if not target.exists():
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            try:
+            with drafted(target) as draft:
+                draft.mkdir()
                 make(draft)
-                draft.rename(target)
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from kfds.arrays import Array
 from kfds.errors import InputError
-from kfds.sources.clip import Clip, draw, normal
+from kfds.sources.clip import Clip, normal, stable_uniform
 from kfds.sources.groups import join_copies
 from kfds.sources.subsets import apportion
 
@@ -24,7 +24,7 @@ def hold_out(clips: list[Clip], share: float, seed: int) -> None:
     for clip in clips:
         counts = members[clip.group]
         counts[clip.class_name] = counts.get(clip.class_name, 0) + 1
-    order = sorted(members, key=lambda group: draw(seed, f"holdout {names[group]}"))
+    order = sorted(members, key=lambda group: stable_uniform(seed, f"holdout {names[group]}"))
     totals = Counter(clip.class_name for clip in clips)
     quotas = apportion(max(1, int(share * len(clips) + 0.5)), totals, seed)
     taken = Choice([members[group] for group in order], totals, quotas).make()

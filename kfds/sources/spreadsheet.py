@@ -11,7 +11,6 @@ from kfds.errors import InputError
 DELIMITERS = ",;\t|"
 TITLE_ROWS = 50  # how far down the header may be
 MAX_CELL_CHARACTERS = 1 << 24
-csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
 
 
 class Sheet:
@@ -43,7 +42,7 @@ class Sheet:
         )
         line, path = self.header_line + 1, self.cells.index("path")
         try:
-            for cells in reader:
+            while (cells := _next_row(reader)) is not None:
                 repeated = len(cells) > path and cells[path].strip("\ufeff ").lower() == "path"
                 if not repeated and "".join(cells).replace("\x1a", "").strip():
                     yield line, cells
@@ -55,9 +54,18 @@ class Sheet:
             raise InputError(f"{self.name}, line {line}: {cause}.") from error
 
 
+def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
+    """The csv module's limit is the whole process's, so it is ours only while a row is read."""
+    before = csv.field_size_limit(MAX_CELL_CHARACTERS)
+    try:
+        return next(reader, None)
+    finally:
+        csv.field_size_limit(before)
+
+
 def _cells(line: str, delimiter: str) -> list[str]:
     reader = csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)
-    return [cell.strip() for cell in next(reader, [])]
+    return [cell.strip() for cell in _next_row(reader) or []]
 
 
 TIME = re.compile(

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
 from kfds.errors import InputError, check_whole
-from kfds.sources.clip import Clip, Listing, draw, folded
+from kfds.sources.clip import Clip, Listing, folded, stable_uniform
 from kfds.text import some
 
 
@@ -52,7 +52,7 @@ def limited(clips: list[Clip], limit: int, seed: int) -> list[Clip]:
 
 def in_turns(keys: Sequence[str], strata: Sequence[Hashable], seed: int) -> list[int]:
     """The items' numbers in a seeded order: one of each stratum, then a second of each, ..."""
-    shuffled = sorted(range(len(keys)), key=lambda number: draw(seed, keys[number]))
+    shuffled = sorted(range(len(keys)), key=lambda number: stable_uniform(seed, keys[number]))
     taken: Counter[Hashable] = Counter()
     turns = {}
     for number in shuffled:
@@ -65,7 +65,9 @@ def apportion(count: int, sizes: Mapping[str, int], seed: int) -> dict[str, int]
     """Whole shares of `count` in proportion to `sizes`, by the largest remainders."""
     total = sum(sizes.values())
     shares = {name: count * size // total for name, size in sizes.items()}
-    order = sorted(sizes, key=lambda name: (-(count * sizes[name] % total), draw(seed, name)))
+    order = sorted(
+        sizes, key=lambda name: (-(count * sizes[name] % total), stable_uniform(seed, name))
+    )
     for name in order[: count - sum(shares.values())]:
         shares[name] += 1
     return shares

@@ -53,9 +53,8 @@ def card(header: Header) -> bytes:
         front |= _loader_front_matter(header)
         first = header.totals.splits[0]
         split = next((name for name in ("train", "val", "test") if name in first), "unused")
-        member = "frames.mp" if header.settings.format == "jpeg" else "mp4"
         body += ["## Loading", "`PATH` is this folder."] + [
-            _fenced(snippet.format(split=split, member=member), "python")
+            _fenced(snippet.format(split=split, member=header.format.member), "python")
             for snippet in (LOAD_WITH_KFDS, LOAD_WITH_DATASETS, LOAD_WITH_WEBDATASET)
         ]
     if header.class_names:
@@ -101,11 +100,10 @@ def _features(header: Header) -> list[dict[str, Any]]:
         {"name": "fps", "dtype": "float64"},
         {"name": "metadata", "dtype": "json"},
     ]
-    jpeg = header.settings.format == "jpeg"
     return [
         {"name": "cls", "dtype": {"class_label": {"names": names}} if names else "int64"},
         {"name": "json", "struct": fields},
-        {"name": "frames.mp", "list": "image"} if jpeg else {"name": "mp4", "dtype": "binary"},
+        {"name": header.format.member, **header.format.feature},
         {"name": "__key__", "dtype": "string"},
         {"name": "__url__", "dtype": "string"},
     ]

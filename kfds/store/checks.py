@@ -1,7 +1,8 @@
 """What must hold of a manifest's rows. A manifest may come from a stranger."""
 
 from collections.abc import Callable
-from typing import Any
+from types import NoneType
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,11 @@ import pyarrow.compute as pc
 
 from kfds.arrays import Array
 from kfds.store.header import SPLITS, Header
+from kfds.store.row import Row
 
+ALWAYS_FILLED = [
+    name for name, hint in get_type_hints(Row).items() if NoneType not in get_args(hint)
+]
 STORAGE = ("shard", "offset", "size")
 MAX_SIDE = 65500
 OUTSIDE = r"^$|^[/\\]|^[A-Za-z]:[/\\]|://|^pipe:|(^|[/\\])\.\.([/\\]|$)|\x00"
@@ -20,26 +25,25 @@ def check_rows(table: pa.Table, header: Header, after_batch: Callable[[], None])
     _require(len(table) == header.totals.clips > 0, "the number of rows is wrong")
     _require(len(header.totals.splits) == header.folds, "the number of folds is wrong")
     _require(pc.count_distinct(table["key"]).as_py() == len(table), "a key is repeated")
-    optional = {"threshold"}
-    if header.settings.format != "jpeg":
-        optional |= {"frame_sizes"}
-    if header.settings.format == "none":
-        optional |= set(STORAGE)
+    format = header.format
+    required = {*ALWAYS_FILLED, *(STORAGE if format.holds_frames else ()), *format.columns}
     shard_paths = pa.array([shard.path for shard in header.shards], pa.string())
     shard_sizes = np.array([shard.size for shard in header.shards], np.float64)
     for batch in table.to_batches():
-        for name in set(batch.schema.names) - optional:
+        for name in required.intersection(batch.schema.names):
             column = batch[name]
             inner_nulls = pa.types.is_list(column.type) and column.flatten().null_count
             _require(not column.null_count and not inner_nulls, f"a {name} is missing")
         _check_names(batch, header)
         _check_frames(batch, header)
-        if header.settings.format != "none":
+        if format.holds_frames:
             shards = pc.index_in(batch["shard"], shard_paths)
             _require(not shards.null_count, "a row's shard is not one of the dataset's")
             offset, size = (np.asarray(batch[name], np.float64) for name in ("offset", "size"))
             inside = (offset >= 0) & (size > 0) & (offset + size <= shard_sizes[np.asarray(shards)])
             _require(inside, "a sample lies outside its shard")
+        for holds, problem in format.rules(batch):
+            _require(holds, problem)
         after_batch()
 
 
@@ -71,12 +75,6 @@ def _check_frames(batch: pa.RecordBatch, header: Header) -> None:
     start = np.asarray(batch["start_frame"], np.int64)
     inside = (indices[ends - counts] >= start) & (indices[ends - 1] < start + batch["num_frames"])
     _require(inside & (start >= 0), "a keyframe lies outside its clip")
-    if header.settings.format == "jpeg":
-        _require(_lengths(batch["frame_sizes"]) == counts, "a row lacks a size for each frame")
-        sizes = np.asarray(batch["frame_sizes"].flatten(), np.int64)
-        _require(sizes > 0, "a frame has no bytes")
-        fits = np.add.reduceat(sizes, ends - counts) < np.asarray(batch["size"])
-        _require(fits, "a row's frames are larger than its sample")
 
 
 def _lengths(lists: pa.ListArray) -> Array:

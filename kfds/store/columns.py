@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Annotated, Any, get_args, get_origin
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +10,22 @@ import pyarrow as pa
 from kfds.arrays import Array
 
 
+def arrow_type(hint: Any) -> pa.DataType:
+    """For the annotation of one of Row's fields."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (list, tuple):
+        return pa.list_(arrow_type(arguments[0]))
+    if origin is Annotated:
+        return pa.type_for_alias(arguments[1])
+    if origin is not None:  # something or None
+        return arrow_type(arguments[0])
+    return {str: pa.string, bytes: pa.binary, int: pa.int32, float: pa.float64, bool: pa.bool_}[
+        hint
+    ]()
+
+
 def column(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
-    """For numbers, strings and lists of them. Any value may be None."""
+    """For the types that `arrow_type` gives. Any value may be None."""
     present = np.array([value is not None for value in values], bool)
     validity = None if present.all() else np.packbits(present, bitorder="little")
     children = None
@@ -19,11 +33,14 @@ def column(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
         lists = [value or () for value in values]
         parts: list[Any] = [_offsets(lists)]
         children = [column(list(chain.from_iterable(lists)), kind.value_type)]
-    elif pa.types.is_string(kind):
-        texts = [(value or "").encode() for value in values]
+    elif pa.types.is_boolean(kind):
+        parts = [np.packbits(np.array(values, bool), bitorder="little")]
+    elif kind in (pa.string(), pa.binary()):
+        texts = [value.encode() if isinstance(value, str) else value or b"" for value in values]
         parts = [_offsets(texts), b"".join(texts)]
     else:
-        number = f"{'f' if pa.types.is_floating(kind) else 'i'}{kind.byte_width}"
+        letter = "f" if pa.types.is_floating(kind) else "iu"[pa.types.is_unsigned_integer(kind)]
+        number = f"{letter}{kind.byte_width}"
         parts = [np.array(values if validity is None else [v or 0 for v in values], number)]
     buffers = [None if part is None else pa.py_buffer(part) for part in (validity, *parts)]
     return pa.Array.from_buffers(kind, len(values), buffers, children=children)

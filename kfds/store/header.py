@@ -2,13 +2,19 @@
 
 import json
 import shlex
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
 from kfds.errors import InputError
+from kfds.options.base import declared
+from kfds.options.building import Settings, StoredOptions
 from kfds.text import option_name, plural, size_text, some
+
+if TYPE_CHECKING:
+    from kfds.store.formats.base import Format
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "val", "test", "unused")
@@ -23,24 +29,19 @@ Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 
 
-class Settings(Struct, frozen=True, kw_only=True):
-    """Every option that shapes a dataset's bytes. None of them is a path."""
+class Fit(Struct, kw_only=True):
+    """For a header that records what its method fitted."""
 
-    method: str
-    budget: dict[str, int | float]
-    params: dict[str, Any] = {}
-    method_digest: str | None = None
-    size: Positive | None = 256
-    format: Literal["jpeg", "mp4", "none"] = "jpeg"
-    quality: Annotated[int, Meta(ge=1, le=100)] = 85
-    shard_size: Positive = 128
-    seed: int = 0
-    classes: list[str] | None = None
-    limit: int | None = None
-    clip_seconds: float | None = None
-    holdout: float | None = None
-    keep_damaged: bool = False
-    decoder: Literal["pyav", "decord"] = "pyav"
+    fitted: dict[str, Any] = {}
+    fitted_threshold: float | None = None  # the same, where it is a threshold
+
+    def __post_init__(self) -> None:
+        if self.fitted_threshold is not None and not self.fitted:
+            self.fitted = {"threshold": self.fitted_threshold}
+
+    def record_fit(self, fitted: Mapping[str, Any]) -> None:
+        self.fitted, threshold = dict(fitted), fitted.get("threshold")
+        self.fitted_threshold = threshold if isinstance(threshold, float) else None
 
 
 class Origin(Struct, frozen=True, kw_only=True):
@@ -82,7 +83,7 @@ class Totals(Struct, kw_only=True):
     classes: list[dict[str, int]] = []  # clips per split of fold 1, for each class
 
 
-class Header(Struct, kw_only=True):
+class Header(Fit, kw_only=True):
     format_version: int = FORMAT_VERSION
     versions: dict[str, str]
     origin: Origin
@@ -90,12 +91,12 @@ class Header(Struct, kw_only=True):
     class_names: list[str]
     folds: Positive
     plan: str  # a hash of the clip list
-    fitted_threshold: float | None = None
     notes: list[str] = []
     totals: Totals = msgspec.field(default_factory=Totals)
     shards: list[Shard] = []
     failures: list[Failure] = []
-    sha256: str = ""  # of the rest of the header and the rows: see manifest.content_digest
+    column_sha256: dict[str, str] = {}  # of each column that the first manifests lack
+    sha256: str = ""  # of the rest of the header and the rows: see manifest.content_digests
 
     @classmethod
     def parse(cls, data: bytes) -> "Header":
@@ -109,6 +110,12 @@ class Header(Struct, kw_only=True):
         return msgspec.json.decode(data, type=cls)
 
     @property
+    def format(self) -> "Format":
+        from kfds.store.formats import format_named  # workers start before NumPy is loaded
+
+        return format_named(self.settings.format)
+
+    @property
     def stored_bytes(self) -> int:
         return sum(shard.size for shard in self.shards)
 
@@ -117,10 +124,9 @@ class Header(Struct, kw_only=True):
         settings = self.settings
         options: list[tuple[str, object]] = [("method", settings.method), *settings.budget.items()]
         options += [("param", f"{k}={json.dumps(v)}") for k, v in settings.params.items()]
-        for field in msgspec.structs.fields(Settings):
-            value = getattr(settings, field.name)
-            if field.default not in (msgspec.NODEFAULT, value) and field.name != "method_digest":
-                options.append((field.name, "native" if value is None else value))
+        for option in declared(StoredOptions):
+            if (value := getattr(settings, option.name)) != option.default:
+                options.append((option.name, "native" if value is None else value))
         if self.origin.absent_clips:
             options.append(("partial", True))
         words = ["kfds", "build", self.origin.recipe]
@@ -172,7 +178,8 @@ def fold_facts(folds: list[dict[str, int]], official: bool) -> list[tuple[str, s
 def class_facts(names: list[str], counts: list[dict[str, int]]) -> list[tuple[str, str]]:
     """Each class with its clips in fold 1's splits, and the classes that a split lacks."""
     classes = dict(zip(names, counts, strict=False))
-    described = [f"{n} ({_by_split(classes[n])})" if classes.get(n) else n for n in names]
+    described = [f"{name} ({_by_split(own)})" for name, own in classes.items() if own]
+    described += [name for name in names if not classes.get(name)]
     facts = [("classes", some(described, 10) or "none")]
     for split in ("train", "test"):
         lacking = [name for name, own in classes.items() if own and split not in own]

@@ -6,7 +6,7 @@ import mmap
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
-from typing import IO, Any
+from typing import IO, Any, get_type_hints
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ import pyarrow as pa
 from kfds import locations
 from kfds.arrays import Array, release_pages
 from kfds.errors import InputError, check_choice, check_whole
-from kfds.store.columns import column
+from kfds.store.columns import arrow_type, column
 from kfds.store.header import MANIFEST, SPLITS, WORK_FOLDER, Header
 from kfds.store.row import Row
 
@@ -23,49 +23,36 @@ BATCH_ROWS = 1024
 BATCH_BYTES = 16 << 20
 
 SCHEMA = pa.schema(
-    {
-        "key": pa.string(),
-        "label": pa.int32(),
-        "class_name": pa.string(),
-        "group": pa.string(),
-        "source": pa.string(),
-        "source_sha256": pa.string(),
-        "splits": pa.list_(pa.string()),
-        "start_frame": pa.int32(),
-        "num_frames": pa.int32(),
-        "start_seconds": pa.float64(),
-        "duration_seconds": pa.float64(),
-        "fps": pa.float64(),
-        "frame_indices": pa.list_(pa.int32()),
-        "timestamps": pa.list_(pa.float64()),
-        "threshold": pa.float64(),
-        "note": pa.string(),
-        "width": pa.int32(),
-        "height": pa.int32(),
-        "metadata": pa.string(),
-        "shard": pa.string(),
-        "offset": pa.int64(),
-        "size": pa.int64(),
-        "frame_sizes": pa.list_(pa.int32()),
-    }
+    {name: arrow_type(hint) for name, hint in get_type_hints(Row, include_extras=True).items()}
 )
+FIRST_COLUMNS = SCHEMA.names[: SCHEMA.names.index("frame_sizes") + 1]  # every manifest has these
 
 
-def content_digest(header_json: bytes, rows: Iterable[Row]) -> str:
-    """A hash of what a manifest says, whatever its Arrow layout, so that damage to it shows."""
+def content_digests(
+    header_json: bytes, rows: Iterable[Row], added: Iterable[str]
+) -> tuple[str, dict[str, str]]:
+    """Hashes of what a manifest says, whatever its Arrow layout, so that damage to it shows.
+
+    One is for the header and the first columns. Each added column has its own, so that any kfds
+    can check the columns that it knows.
+    """
     fields = {**json.loads(header_json), "sha256": ""}
     digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode())
+    columns = {name: hashlib.sha256() for name in added}
     for row in rows:
-        digest.update(msgspec.msgpack.encode([getattr(row, name) for name in SCHEMA.names]))
-    return digest.hexdigest()
+        digest.update(msgspec.msgpack.encode([getattr(row, name) for name in FIRST_COLUMNS]))
+        for name, own in columns.items():
+            own.update(msgspec.msgpack.encode(getattr(row, name)))
+    return digest.hexdigest(), {name: own.hexdigest() for name, own in columns.items()}
 
 
 def write_manifest(file: IO[bytes], header: Header, rows: Callable[[], Iterable[Row]]) -> None:
-    """`rows` is called twice, so that they need not all be in memory."""
-    header.sha256 = content_digest(msgspec.json.encode(header), rows())
+    """`rows` is called for each pass, so that they need not all be in memory."""
+    header.column_sha256 = content_digests(b"{}", rows(), SCHEMA.names[len(FIRST_COLUMNS) :])[1]
+    header.sha256 = content_digests(msgspec.json.encode(header), rows(), ())[0]
     schema = SCHEMA.with_metadata({"kfds": msgspec.json.encode(header)})
     # Beside shards it is mapped into memory and shared by loader processes; alone, it travels.
-    compression = "zstd" if header.settings.format == "none" else None
+    compression = None if header.format.holds_frames else "zstd"
     options = pa.ipc.IpcWriteOptions(compression=compression)
     with pa.ipc.new_file(file, schema, options=options) as writer:
         for batch in _batched(rows()):
@@ -105,9 +92,10 @@ class Manifest:
             reader = pa.ipc.open_file(self._source())
             self._header_json = (reader.schema.metadata or {})[b"kfds"]
             self.header = Header.parse(self._header_json)
-            self.table = reader.read_all().select(SCHEMA.names)
+            self._added = [name for name in self.header.column_sha256 if name in SCHEMA.names]
+            self.table = reader.read_all().select([*FIRST_COLUMNS, *self._added])
             self.table.validate(full=True)
-            if self.table.schema.types != SCHEMA.types:
+            if any(field.type != SCHEMA.field(field.name).type for field in self.table.schema):
                 raise ValueError("a column has the wrong type")
             check_rows(self.table, self.header, lambda: release_pages(self._mapping))
         except InputError:
@@ -159,8 +147,9 @@ class Manifest:
         for batch in self._batches:
             yield from msgspec.convert(batch.to_pylist(), list[Row])
 
-    def content_digest(self) -> str:
-        return content_digest(self._header_json, self)
+    def is_intact(self) -> bool:
+        digest, columns = content_digests(self._header_json, self, self._added)
+        return digest == self.header.sha256 and columns.items() <= self.header.column_sha256.items()
 
     def column(self, name: str) -> list[Any]:
         return list(self.table[name].to_pylist())

@@ -1,14 +1,18 @@
 """One clip, as the manifest and the shard record it."""
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
 from msgspec import Struct
 
 from kfds.errors import InputError
 
+Int64 = Annotated[int, "int64"]  # other whole numbers are stored in 32 bits
+
 
 class Row(Struct, kw_only=True):
+    """Each field is a column. A new one goes last, with the default that older manifests get."""
+
     key: str
     label: int
     class_name: str
@@ -29,9 +33,15 @@ class Row(Struct, kw_only=True):
     height: int
     metadata: str  # a JSON object
     shard: str | None = None
-    offset: int | None = None
-    size: int | None = None
+    offset: Int64 | None = None
+    size: Int64 | None = None
     frame_sizes: list[int] | None = None
+    damaged: bool = False  # kept although its source is damaged
+    cut_short: bool = False  # its source ends before its range does
+
+    def forget_storage(self) -> None:
+        """Clear what says where and how its frames were stored, as a replay must."""
+        self.shard = self.offset = self.size = self.frame_sizes = None
 
     def parsed_metadata(self) -> dict[str, Any]:
         try:

@@ -6,18 +6,14 @@ import tarfile
 from collections.abc import Iterable
 from typing import IO
 
-import msgpack
-
 from kfds.store.row import Row
-
-FRAMES_MEMBER = {"jpeg": "frames.mp", "mp4": "mp4"}
 
 
 class ShardWriter:
     """Streams samples to a file, hashing as it goes. Times and owners are fixed."""
 
-    def __init__(self, file: IO[bytes], format: str) -> None:
-        self.file, self.extension = file, FRAMES_MEMBER[format]
+    def __init__(self, file: IO[bytes], frames_member: str) -> None:
+        self.file, self.extension = file, frames_member
         self.digest, self.size = hashlib.sha256(), 0
 
     def add(self, row: Row, frames: Iterable[bytes], frames_size: int) -> int:
@@ -46,24 +42,3 @@ class ShardWriter:
         self.file.write(data)
         self.digest.update(data)
         self.size += len(data)
-
-
-def list_prefix(count: int) -> bytes:
-    """What comes before the items of a msgpack list."""
-    return bytes(msgpack.Packer().pack_array_header(count))
-
-
-def list_item(jpeg: bytes) -> bytes:
-    return bytes(msgpack.packb(jpeg, buf_size=len(jpeg) + 5))
-
-
-def jpeg_ranges(row: Row) -> list[tuple[int, int]]:
-    """The (start, stop) of each of a sample's JPEGs in its shard."""
-    assert row.offset is not None and row.frame_sizes is not None
-    count = len(row.frame_sizes)
-    ranges, position = [], row.offset + (1 if count < 16 else 3 if count < 1 << 16 else 5)
-    for size in row.frame_sizes:
-        position += 2 if size < 1 << 8 else 3 if size < 1 << 16 else 5  # msgpack's bin 8, 16, 32
-        ranges.append((position, position + size))
-        position += size
-    return ranges

@@ -3,22 +3,51 @@
 import json
 import tarfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby
 
-import msgpack
-import simplejpeg
-
 from kfds import locations
+from kfds.options.base import takes
+from kfds.options.datasets import DatasetOptions
+from kfds.store.formats.base import Format
 from kfds.store.header import Shard
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
-from kfds.store.shard import FRAMES_MEMBER
+from kfds.text import plural
 
 
-def verify(manifest: Manifest) -> Iterator[str]:
-    """Yield a line for each damaged part."""
+@dataclass(frozen=True)
+class Verification:
+    clips: int
+    shards: int
+    problems: list[str]  # a line for each damaged part
+
+    @property
+    def intact(self) -> bool:
+        return not self.problems
+
+    @property
+    def summary(self) -> str:
+        lines = [f"damaged: {problem}" for problem in self.problems]
+        return (
+            "\n".join(lines)
+            or f"intact: {plural(self.clips, 'clip')} in {plural(self.shards, 'shard')}"
+        )
+
+
+@takes(DatasetOptions)
+def verify(options: DatasetOptions) -> Verification:
+    """Check a dataset's hashes, and its shards against its manifest.
+
+    Damage is in the result's `problems`. Only a manifest that cannot be read raises InputError.
+    """
+    manifest = Manifest(options.dataset)
+    return Verification(len(manifest), len(manifest.header.shards), list(_problems(manifest)))
+
+
+def _problems(manifest: Manifest) -> Iterator[str]:
     header = manifest.header
-    if header.sha256 != manifest.content_digest():
+    if not manifest.is_intact():
         yield "manifest.arrow: its contents do not match their SHA-256"
     shards = {shard.path: shard for shard in header.shards}
     unvisited = dict(shards)
@@ -50,7 +79,7 @@ def _check_shard(manifest: Manifest, shard: Shard, rows: list[Row]) -> Iterator[
         with locations.open_file(location) as file, tarfile.open(fileobj=file, mode="r:") as tar:
             members = {member.name: member for member in tar}
             for row in rows:
-                if problem := _check_sample(tar, members, row, manifest.header.settings.format):
+                if problem := _check_sample(tar, members, row, manifest.header.format):
                     yield f"{row.key}: {problem}"
             keys = {name.partition(".")[0] for name in members} - {row.key for row in rows}
             yield from (f"{key}: not in the manifest" for key in sorted(keys))
@@ -59,7 +88,7 @@ def _check_shard(manifest: Manifest, shard: Shard, rows: list[Row]) -> Iterator[
 
 
 def _check_sample(
-    tar: tarfile.TarFile, members: dict[str, tarfile.TarInfo], row: Row, format: str
+    tar: tarfile.TarFile, members: dict[str, tarfile.TarInfo], row: Row, format: Format
 ) -> str | None:
     def read(extension: str) -> bytes:
         member = members[f"{row.key}.{extension}"]
@@ -74,14 +103,9 @@ def _check_sample(
             stored[k] != v for k, v in row.sample_json().items()
         ):
             return "its label or JSON differs from the manifest"
-        frames = members[f"{row.key}.{FRAMES_MEMBER[format]}"]
+        frames = members[f"{row.key}.{format.member}"]
         if (frames.offset_data, frames.size) != (row.offset, row.size):
             return "its frames are not where the manifest says"
-        if format == "jpeg":
-            jpegs = msgpack.unpackb(read("frames.mp"))
-            shapes = {simplejpeg.decode_jpeg_header(jpeg)[:2] for jpeg in jpegs}
-            if list(map(len, jpegs)) != row.frame_sizes or shapes != {(row.height, row.width)}:
-                return "its frames differ from the manifest in number or size"
+        return format.check_member(row, read(format.member))
     except (KeyError, TypeError, ValueError) as error:
         return f"a member is missing or unreadable ({error})"
-    return None

@@ -6,8 +6,8 @@ import msgspec
 from msgspec import Struct
 
 from kfds import locations
-from kfds.errors import InputError, check_choice, check_positive, check_whole
-from kfds.text import option_name
+from kfds.errors import InputError
+from kfds.options.training import ModelOptions
 
 
 class Backbone(Struct, frozen=True, kw_only=True):
@@ -95,21 +95,15 @@ PRESETS: dict[str, dict[str, Any]] = {
 PAPER_HEAD = {"hidden": 40, "dense": 256}  # of Rahnama and Mansouri, whom the first paper follows
 
 
-def make_config(
-    *,
-    model: str | None = None,
-    backbone: str | None = None,
-    weights: locations.Place | None = None,
-    preset: str | None = None,
-    **options: Any,
-) -> Config:
+def make_config(chosen: ModelOptions, *, fold: int = 1, seed: int = 0) -> Config:
     """Defaults, then the model's settings, then the preset's, then the options given."""
-    if preset is not None:
-        check_choice("--preset", preset, PRESETS)
+    options = {name: v for name, v in chosen.values(ModelOptions).items() if v is not None}
+    model, backbone, weights, preset = (
+        options.pop(name, None) for name in ("model", "backbone", "weights", "preset")
+    )
     stated = PRESETS.get(preset or "", {})
     model = model or stated.get("model", "resnet-lstm")
-    check_choice("--model", model, MODELS)
-    values: dict[str, Any] = {"model": model, "preset": preset}
+    values: dict[str, Any] = {"model": model, "preset": preset, "fold": fold, "seed": seed}
     values = MODELS[model] | stated | options | values
     if (preset, model) == ("norm-of-rows", "resnet-lstm"):
         values = values | PAPER_HEAD | options
@@ -122,9 +116,4 @@ def make_config(
             raise InputError(f"--weights must be a readable file: {error}.") from error
     own = {name: values.pop(name) for name in Backbone.__struct_fields__ if name in values}
     config = Config(backbone=Backbone(**own), **values)
-    check_whole("--image-size", config.backbone.image_size, 32, 2048)
-    check_whole("--seed", config.seed, 0, 2**31)
-    check_positive("--learning-rate", config.learning_rate)
-    for name in ("steps", "epochs", "batch_size"):
-        check_whole(option_name(name), getattr(config, name))
     return msgspec.structs.replace(config, steps=1) if model == "linear" else config

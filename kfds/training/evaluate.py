@@ -2,34 +2,25 @@
 
 import numpy as np
 
-from kfds.errors import InputError, check_choice
+from kfds.errors import InputError
 from kfds.loading.stored import open_stored
-from kfds.locations import Place
-from kfds.store.header import SPLITS
+from kfds.options.training import EvaluateOptions
 from kfds.text import plural, some
 from kfds.training.examples import read_examples, related
 from kfds.training.loop import scores_of
-from kfds.training.metrics import Scores, score
-from kfds.training.run import Run
+from kfds.training.metrics import score
+from kfds.training.results import Scores
+from kfds.training.run import RunFolder
 from kfds.training.sequences import Sequences
 from kfds.training.train import open_features
 
 
-def evaluate(
-    run_folder: Place,
-    dataset: Place,
-    *,
-    split: str = "test",
-    fold: int | None = None,
-    device: str | None = None,
-    progress: bool = True,
-) -> Scores:
-    """Classes are matched by name, so the dataset may number them differently."""
-    check_choice("--split", split, (*SPLITS, "all"))
-    run, manifest = Run(run_folder), open_stored(dataset)
+def evaluate_run(options: EvaluateOptions) -> Scores:
+    run, manifest = RunFolder(options.run), open_stored(options.dataset)
+    split, fold = options.split, options.fold
     settings = run.settings()
     config = settings.config
-    features = open_features(config, run.backbone_file(), device)
+    features = open_features(config, run.backbone_file(), options.device)
     head = run.head(features.device)
     if fold is None:
         fold = config.fold if manifest.header.folds > 1 else 1
@@ -48,7 +39,7 @@ def evaluate(
     if not any(example.truth in settings.classes for example in examples):
         raise InputError(f"No clip here is of one of the run's classes ({some(settings.classes)}).")
     numbers = [example.number for example in examples]
-    clips = (keys for _, keys in features.of_rows(manifest, numbers, progress))
+    clips = (keys for _, keys in features.of_rows(manifest, numbers, options.progress))
     with Sequences(features, clips, config) as sequences:
         scores = scores_of(head, sequences, np.arange(len(examples)), config.batch_size)
     return score(examples, scores.softmax(1).numpy(), settings.classes)

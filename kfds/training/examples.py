@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from kfds.errors import InputError
-from kfds.sources.clip import draw, group_identity
+from kfds.sources.clip import group_identity, stable_uniform
 from kfds.store.manifest import Manifest
 from kfds.training.config import Config
 
@@ -103,7 +103,7 @@ def _held_out_groups(examples: list[Example], config: Config) -> set[str]:
     totals = Counter(example.truth for example in examples)
     taken: Counter[str] = Counter()
     held = set()
-    order = sorted(members, key=lambda group: draw(config.seed, f"validation {group}"))
+    order = sorted(members, key=lambda group: stable_uniform(config.seed, f"validation {group}"))
     spare = [g for g in order if all(count < totals[c] for c, count in members[g].items())]
     for group in spare:
         counts = members[group]

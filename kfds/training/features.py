@@ -16,9 +16,9 @@ import torch
 
 from kfds import locations
 from kfds.arrays import Array, Pixels
-from kfds.bars import bar
 from kfds.errors import KfdsError
 from kfds.loading.stored import Stored, fetch
+from kfds.progress_bar import progress_bar
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 from kfds.text import slug
@@ -27,16 +27,12 @@ from kfds.training.config import Backbone
 
 CACHE_VERSION = 1  # raise it when the way from stored bytes to features changes
 DECODE_FRAMES = 256  # of one clip at a time
+CLIPS_AT_ONCE = 256
 KEY_BYTES = 16
 
 
 def frame_keys(stored: Stored) -> list[bytes]:
-    if stored.is_mp4:
-        whole = hashlib.sha256(stored.blobs[0]).digest()
-        contents = [whole + position.to_bytes(4) for position in stored.positions]
-    else:
-        contents = stored.blobs
-    return [hashlib.sha256(content).digest()[:KEY_BYTES] for content in contents]
+    return [hashlib.sha256(content).digest()[:KEY_BYTES] for content in stored.identities()]
 
 
 class Features:
@@ -67,26 +63,25 @@ class Features:
         self, manifest: Manifest, numbers: Sequence[int], progress: bool = True
     ) -> Iterator[tuple[Row, list[bytes]]]:
         """Each row with the keys of its frames, once their features are in the cache."""
-        ready: list[tuple[Row, list[bytes]]] = []
-        pending: dict[bytes, Pixels] = {}
-        with bar(len(numbers), "features", "clip", progress) as shown:
-            for number in numbers:
-                stored = fetch(manifest, manifest[number])
-                keys = frame_keys(stored)
-                for key, frame in self._uncached(stored, keys):
-                    pending[key] = frame
-                    if len(pending) >= 8 * self.batch_size:
-                        self._compute(pending)
-                        yield from ready
-                        ready.clear()
-                ready.append((stored.row, keys))
-                if not pending or len(ready) > 256:
-                    self._compute(pending)
-                    yield from ready
-                    ready.clear()
-                shown.update()
-            self._compute(pending)
-            yield from ready
+        pending: dict[bytes, Pixels] = {}  # small clips share the network's batches
+        with progress_bar(len(numbers), "features", "clip", progress) as shown:
+            for start in range(0, len(numbers), CLIPS_AT_ONCE):
+                described = []
+                for number in numbers[start : start + CLIPS_AT_ONCE]:
+                    stored = fetch(manifest, manifest[number])
+                    described.append((stored.row, self._queue(stored, pending)))
+                    shown.update()
+                self._compute(pending)
+                yield from described
+
+    def _queue(self, stored: Stored, pending: dict[bytes, Pixels]) -> list[bytes]:
+        """Add the frames that the cache lacks to `pending`, and give every frame's key."""
+        keys = frame_keys(stored)
+        for key, frame in self._uncached(stored, keys):
+            pending[key] = frame
+            if len(pending) >= 8 * self.batch_size:
+                self._compute(pending)
+        return keys
 
     def load(self, keys: Iterable[bytes]) -> Array:
         """float16 [len(keys), ...]."""

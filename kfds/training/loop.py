@@ -14,15 +14,19 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from kfds.arrays import Array
-from kfds.bars import bar
 from kfds.errors import KfdsError
+from kfds.progress_bar import progress_bar
 from kfds.training.config import Config
 from kfds.training.heads import Head
-from kfds.training.optimizer import Optimizer
 from kfds.training.run import save_tensors
 from kfds.training.sequences import Sequences
 
 MIN_SECONDS_BETWEEN_CHECKPOINTS = 2.0
+# What a checkpoint calls each parameter's optimizer state.
+STATE_NAMES = {
+    "adamw": {"step": "steps", "exp_avg": "momentum{}", "exp_avg_sq": "square{}"},
+    "sgd": {"momentum_buffer": "momentum{}"},
+}
 
 
 @dataclass
@@ -53,7 +57,7 @@ class Fit:
     def run(self, epochs: int, progress: bool) -> History:
         """Train for up to `epochs`, and leave the head as it was at its least validation loss."""
         config, head = self.config, self.head
-        self.optimizer = Optimizer(head.parameters(), config)
+        self.optimizer = _optimizer(head, config)
         self.history = History()
         self.best: dict[str, Tensor] = {}
         if self.checkpoint.exists():
@@ -63,7 +67,7 @@ class Fit:
             head.standardize_on(features for _, features in batches)
         history = self.history
         self.saved_at, self.saving_seconds = time.monotonic(), 0.0
-        with bar(epochs, "training", "epoch", progress, len(history.epochs)) as shown:
+        with progress_bar(epochs, "training", "epoch", progress, len(history.epochs)) as shown:
             while len(history.epochs) < epochs:
                 if config.patience and len(history.epochs) - history.best_epoch >= config.patience:
                     break
@@ -84,13 +88,16 @@ class Fit:
         rate = config.learning_rate
         if config.cosine:
             rate = rate * (1 + math.cos(math.pi * epoch / config.epochs)) / 2
+        self.optimizer.param_groups[0]["lr"] = rate
         head.train()
         device, total = head.mean.device, 0.0
         order = rng.permutation(self.train)
         for numbers, features in self.sequences.batches(order, config.batch_size, device):
             truth = self.labels[numbers].to(device)
             loss = cross_entropy(head(features), truth, label_smoothing=config.label_smoothing)
-            self.optimizer.step(torch.autograd.grad(loss, self.optimizer.parameters), rate)
+            self.optimizer.zero_grad()
+            torch.autograd.backward(loss)
+            self.optimizer.step()
             total += loss.item() * len(numbers)
         if not math.isfinite(total):
             raise KfdsError(f"Training diverged in epoch {epoch + 1}: lower --learning-rate.")
@@ -117,7 +124,12 @@ class Fit:
 
     def _save(self) -> None:
         started = time.monotonic()
-        parts = {"head": self.head.state_dict(), "best": self.best, "state": self.optimizer.state}
+        state = {
+            slot.format(number): own[name]
+            for number, own in self.optimizer.state_dict()["state"].items()
+            for name, slot in STATE_NAMES[self.config.optimizer].items()
+        }
+        parts = {"head": self.head.state_dict(), "best": self.best, "state": state}
         tensors = {f"{part}/{name}": v for part, own in parts.items() for name, v in own.items()}
         save_tensors(self.checkpoint, tensors, {"history": json.dumps(asdict(self.history))})
         self.saved_at = time.monotonic()
@@ -132,5 +144,17 @@ class Fit:
                 parts[part][name] = file.get_tensor(key).clone()
         self.head.load_state_dict(parts["head"])
         self.best = parts["best"]
-        for name, value in self.optimizer.state.items():
-            value.copy_(parts["state"][name])
+        saved, restored = parts["state"], self.optimizer.state_dict()
+        slots = STATE_NAMES[self.config.optimizer].items()
+        for number in restored["param_groups"][0]["params"] if saved else ():
+            restored["state"][number] = {n: saved[slot.format(number)].clone() for n, slot in slots}
+        self.optimizer.load_state_dict(restored)
+
+
+def _optimizer(head: Head, config: Config) -> torch.optim.Optimizer:
+    if config.optimizer == "sgd":
+        return torch.optim.SGD(
+            head.parameters(), momentum=config.momentum, weight_decay=config.weight_decay
+        )
+    fused = head.mean.device.type != "mps"
+    return torch.optim.AdamW(head.parameters(), weight_decay=config.weight_decay, fused=fused)

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from kfds.arrays import Array
 from kfds.training.examples import Example
+from kfds.training.results import ClassScores, ClipPrediction, Scores
 
-Scores = dict[str, Any]
 MAX_NAMED_CLASSES = 120
 
 
@@ -22,48 +21,36 @@ def score(examples: Sequence[Example], probabilities: Array, classes: list[str])
     actual, predicted = Counter(truth for truth, _ in pairs), Counter(top[0] for top in tops)
     hits = Counter(truth for truth, guess in pairs if truth == guess)
     per_class = {
-        name: {
-            "precision": hits[name] / max(predicted[name], 1),
-            "recall": hits[name] / max(actual[name], 1),
-            "f1": 2 * hits[name] / (actual[name] + predicted[name]),
-            "support": actual[name],
-        }
+        name: ClassScores(
+            precision=hits[name] / max(predicted[name], 1),
+            recall=hits[name] / max(actual[name], 1),
+            f1=2 * hits[name] / (actual[name] + predicted[name]),
+            support=actual[name],
+        )
         for name in sorted(actual | predicted)
     }
-    return {
-        "clips": len(pairs),
-        "accuracy": hits.total() / len(pairs),
-        "top5": sum(e.truth in top for e, top in zip(examples, tops, strict=True)) / len(pairs),
-        "macro_f1": sum(scores["f1"] for scores in per_class.values()) / len(per_class),
-        "per_class": per_class,
-        "predictions": [
-            {
-                "key": e.key,
-                "source_sha256": e.source_sha256,
-                "group": e.group,
-                "truth": e.truth,
-                "predicted": top[0],
-                "probability": p,
-            }
-            for e, top, p in zip(examples, tops, probabilities.max(axis=1).tolist(), strict=True)
+    return Scores(
+        clips=len(pairs),
+        accuracy=hits.total() / len(pairs),
+        top5=sum(e.truth in top for e, top in zip(examples, tops, strict=True)) / len(pairs),
+        macro_f1=sum(scores.f1 for scores in per_class.values()) / len(per_class),
+        per_class=per_class,
+        predictions=[
+            ClipPrediction(e.key, e.source_sha256, e.group, e.truth, top[0], probability)
+            for e, top, probability in zip(
+                examples, tops, probabilities.max(axis=1).tolist(), strict=True
+            )
         ],
-    }
-
-
-def headline(scores: Scores) -> str:
-    return (
-        f"accuracy {scores['accuracy']:.3f}, top-5 {scores['top5']:.3f}, "
-        f"macro F1 {scores['macro_f1']:.3f} on {scores['clips']:,} clips"
     )
 
 
 def draw_confusion(scores: Scores, title: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    names = {name: number for number, name in enumerate(scores["per_class"])}
+    names = {name: number for number, name in enumerate(scores.per_class)}
     counts = np.zeros((len(names), len(names)), int)
-    for prediction in scores["predictions"]:
-        counts[names[prediction["truth"]], names[prediction["predicted"]]] += 1
+    for prediction in scores.predictions:
+        counts[names[prediction.truth], names[prediction.predicted]] += 1
     side = min(20, 5 + 0.13 * len(names))
     figure = Figure((side, side), layout="constrained")
     axes = figure.subplots()

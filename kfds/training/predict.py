@@ -1,40 +1,35 @@
 """`kfds predict`: a video goes the way that the run's training clips went."""
 
-import io
 import os
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, cast
 
-import msgpack
 import torch
 
 from kfds.arrays import Array
-from kfds.errors import InputError
+from kfds.errors import InputError, VideoError
 from kfds.loading.stored import Stored
 from kfds.locations import Place
-from kfds.pipeline.encoding import Encoder
-from kfds.pipeline.single import Source
+from kfds.options.training import PredictOptions
+from kfds.pipeline.select_video import Source
+from kfds.pipeline.worker.encoding import SampleEncoder
 from kfds.selection.fingerprint import comparable
-from kfds.selection.registry import METHODS, MethodSpec, make_selector
+from kfds.selection.registry import METHODS
+from kfds.selection.selector import Selector, make_selector
+from kfds.store.formats.base import Parts
 from kfds.training.features import Features
-from kfds.training.run import Run
+from kfds.training.results import Prediction
+from kfds.training.run import RunFolder, RunSettings
 from kfds.training.sequences import pooled
 from kfds.training.train import open_features
-
-
-@dataclass(frozen=True)
-class Prediction:
-    probabilities: dict[str, float]
-    frame_indices: list[int]
-    seconds: float  # decoding, selection and the model; not loading the model
 
 
 class Classifier:
     """A run's backbone and head, loaded once."""
 
-    def __init__(self, run: Run, features: Features) -> None:
+    def __init__(self, run: RunFolder, features: Features) -> None:
         self.settings, self.features = run.settings(), features
         self.head = run.head(features.device)
 
@@ -51,52 +46,62 @@ class Classifier:
 
 
 class Predictor(Classifier):
-    def __init__(
-        self, run_folder: Place, *, method: MethodSpec | None = None, device: str | None = None
-    ) -> None:
-        run = Run(run_folder)
-        super().__init__(run, open_features(run.settings().config, run.backbone_file(), device))
-        built = self.settings.dataset
-        # A run may come from a stranger, so the function that it names is never imported unasked.
-        if built.method not in METHODS and method is None:
-            raise InputError(
-                f"A user's function chose this run's keyframes: pass --method {built.method}."
-            )
-        if built.method in METHODS and method not in (None, built.method):
-            raise InputError(f"--method must be the run's own, {built.method}, not {method!r}.")
-        budget: dict[str, Any] = built.budget
-        self.selector = make_selector(method or built.method, built.params, built.seed, **budget)
-        if self.settings.fitted_threshold is not None:
-            self.selector = self.selector.at_threshold(self.settings.fitted_threshold)
-        if comparable(built.method_digest):
-            same = self.selector.method.digest() == built.method_digest
-        else:
-            same = self.selector.name.rpartition(":")[2] == built.method.rpartition(":")[2]
-        if not same:
-            raise InputError(
-                f"{self.selector.name} is not the function that the run was built with."
-            )
+    def __init__(self, options: PredictOptions) -> None:
+        run, self.options = RunFolder(options.run), options
+        features = open_features(run.settings().config, run.backbone_file(), options.device)
+        super().__init__(run, features)
+        self.selector = _runs_own_selector(self.settings, options.method)
         # Random picks depend on the clip's key, so a video that the run knows gets its own.
-        scored = (run.metrics() or {}).items()
-        self.keys = {example.source_sha256: example.key for example in run.trained_on()} | {
-            prediction["source_sha256"]: prediction["key"]
-            for split, scores in scored
-            if split in ("val", "test") and scores
-            for prediction in scores["predictions"]
-        }
+        metrics = run.metrics()
+        scored = [scores for scores in (metrics.val, metrics.test) if scores] if metrics else []
+        self.keys = {example.source_sha256: example.key for example in run.trained_on()}
+        self.keys |= {own.source_sha256: own.key for one in scored for own in one.predictions}
         _ = self.features.extractor  # loaded now, so that it is not timed with the first video
 
-    def __call__(self, video: Place) -> Prediction:
+    def each(self) -> Iterator[Prediction]:
+        for place in cast(list[Place], self.options.videos):
+            video = os.fspath(place)
+            try:
+                yield self._predict(video)
+            except VideoError as error:
+                yield Prediction(video, {}, [], 0, str(error))
+
+    def _predict(self, video: str) -> Prediction:
         started, built = time.perf_counter(), self.settings.dataset
-        source = Source(os.fspath(video), built.decoder, built.keep_damaged)
-        cut = source.cut(self.selector, key=self.keys.get(source.sha256()))
+        source = Source(video, built)
+        found = source.select(self.selector, key=self.keys.get(source.sha256()))
         # Through the same compression, so that the backbone sees what it saw in training.
-        member = io.BytesIO()
-        encoder = Encoder(cut.row(), built, member, None)
-        for painter, frame in source.frames(cut.frame_indices, built.size, built.format == "mp4"):
-            encoder.add(painter, frame)
+        member: list[bytes] = []
+        encoder = SampleEncoder(row := found.row(), built, member.append, None)
+        frames = source.frames(row.frame_indices, built.max_side, encoder.format.even_sides)
+        for converter, frame in frames:
+            encoder.add(converter, frame)
         if encoder.problem:
-            raise InputError(f"{video}: {encoder.problem}.")
-        blobs = [member.getvalue()] if built.format == "mp4" else msgpack.unpackb(member.getvalue())
-        probabilities = self.classify(Stored(encoder.row, range(len(cut.frame_indices)), blobs))
-        return Prediction(probabilities, cut.frame_indices, time.perf_counter() - started)
+            raise VideoError(f"{video}: {encoder.problem}.")
+        row.size = sum(map(len, member))
+        positions = range(len(row.frame_indices))
+        chances = self.classify(
+            Stored(encoder.format, row, positions, Parts.whole(b"".join(member)))
+        )
+        ranked = sorted(chances.items(), key=lambda item: -item[1])[: self.options.top]
+        return Prediction(video, dict(ranked), row.frame_indices, time.perf_counter() - started)
+
+
+def _runs_own_selector(settings: RunSettings, method: Any) -> Selector:
+    built = settings.dataset
+    # A run may come from a stranger, so the function that it names is never imported unasked.
+    if built.method not in METHODS and method is None:
+        raise InputError(
+            f"A user's method chose this run's keyframes: pass --method {built.method}."
+        )
+    if built.method in METHODS and method not in (None, built.method):
+        raise InputError(f"--method must be the run's own, {built.method}, not {method!r}.")
+    selector = make_selector(method or built.method, built.params, built.seed, **built.budget)
+    if comparable(built.method_digest):
+        same = selector.digest == built.method_digest
+    else:
+        same = selector.name.rpartition(":")[2] == built.method.rpartition(":")[2]
+    if not same:
+        raise InputError(f"{selector.name} is not the method that the run was built with.")
+    selector.method.setup()
+    return replace(selector, fitted=settings.fitted)

@@ -5,21 +5,22 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import torch
 from filelock import FileLock, Timeout
-from msgspec import Struct
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from kfds.errors import InputError, Occupied
-from kfds.locations import Place, check_new_folder, local_path, sha256
-from kfds.store.header import Settings
+from kfds.folders import check_ours, drafted
+from kfds.locations import Place, local_path, sha256
+from kfds.options.building import Settings
+from kfds.store.header import Fit
 from kfds.training.config import Config
 from kfds.training.examples import Example
 from kfds.training.heads import Head
+from kfds.training.results import Metrics
 from kfds.version import __version__
 
 RUN_VERSION = 1
@@ -34,17 +35,16 @@ TIMING = "inference.json"  # added by a comparison
 LOCK = ".lock"
 
 
-class RunSettings(Struct, kw_only=True):
+class RunSettings(Fit, kw_only=True):
     run_version: int = RUN_VERSION
     kfds: str = __version__
     config: Config
     classes: list[str]
     dataset: Settings  # how its keyframes were chosen and stored
-    fitted_threshold: float | None
     data_sha256: str  # of the manifest, and of the clips taken from it
 
 
-class Run:
+class RunFolder:
     def __init__(self, folder: Place) -> None:
         self.folder = local_path("A run's folder", folder)
 
@@ -59,9 +59,9 @@ class Run:
         with self._reading():
             return msgspec.json.decode((self.folder / TRAINED_ON).read_bytes(), type=list[Example])
 
-    def metrics(self) -> dict[str, Any] | None:
+    def metrics(self) -> Metrics | None:
         with self._reading(), suppress(FileNotFoundError):
-            return dict(json.loads((self.folder / METRICS).read_bytes()))
+            return msgspec.json.decode((self.folder / METRICS).read_bytes(), type=Metrics)
         return None
 
     def backbone_file(self) -> str | None:
@@ -79,16 +79,15 @@ class Run:
         if metrics is None:
             raise InputError(f"{self.folder} is unfinished: run its train command again.")
         with self._reading():
-            head = Head(settings.config, metrics["feature_shape"], len(settings.classes))
+            head = Head(settings.config, metrics.feature_shape, len(settings.classes))
             head.load_state_dict(load_file(self.folder / WEIGHTS))
         return head.to(device).eval()
 
     def check_ours(self) -> None:
-        if not (self.folder / TRAINED_ON).exists():
-            check_new_folder("--out, unless it is a run that kfds made,", self.folder)
+        check_ours("--out", self.folder, lambda names: TRAINED_ON in names)
 
     @contextmanager
-    def claim(self, settings: RunSettings, overwrite: bool) -> Iterator[None]:
+    def locked(self, settings: RunSettings, overwrite: bool) -> Iterator[None]:
         """Hold the folder for a run with these settings: new, unfinished or finished."""
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / TRAINED_ON).touch()  # marks the folder as a run's
@@ -121,9 +120,8 @@ class Run:
             shutil.copyfile(weights, self.folder / name)
 
     def write_json(self, name: str, value: object) -> None:
-        draft = self.folder / f".{name}.part"
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
-        draft.replace(self.folder / name)
+        with drafted(self.folder / name) as draft:
+            draft.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
 
     def remove(self, *names: str) -> None:
         for name in names:
@@ -142,6 +140,5 @@ class Run:
 def save_tensors(
     path: Path, tensors: Mapping[str, torch.Tensor], metadata: dict[str, str] | None = None
 ) -> None:
-    draft = path.with_name(f".{path.name}.part")
-    save_file({k: v.cpu().contiguous() for k, v in tensors.items()}, draft, metadata)
-    draft.replace(path)
+    with drafted(path) as draft:
+        save_file({k: v.cpu().contiguous() for k, v in tensors.items()}, draft, metadata)

@@ -1,10 +1,8 @@
 """`kfds train`: from a dataset to a finished run."""
 
 import hashlib
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,6 +11,7 @@ import torch
 from kfds import locations
 from kfds.arrays import Array
 from kfds.loading.stored import open_stored
+from kfds.options.training import TrainOptions
 from kfds.store.manifest import Manifest
 from kfds.text import columns, plural, slug
 from kfds.training import run as files
@@ -22,58 +21,48 @@ from kfds.training.examples import Division, Example, divide
 from kfds.training.features import Features
 from kfds.training.heads import Head
 from kfds.training.loop import Fit, History, scores_of
-from kfds.training.metrics import Scores, draw_confusion, headline, score
-from kfds.training.run import Run, RunSettings
+from kfds.training.metrics import draw_confusion, score
+from kfds.training.results import ClipCounts, Metrics, Scores, TrainResult
+from kfds.training.run import RunFolder, RunSettings
 from kfds.training.sequences import Sequences
 
 
-@dataclass(frozen=True)
-class TrainResult:
-    path: Path
-    metrics: dict[str, Any]
-    summary: str
+def train_dataset(options: TrainOptions) -> TrainResult:
+    config = make_config(options, fold=options.fold, seed=options.seed)
+    manifest = open_stored(options.dataset)
+    name = (
+        f"{slug(Path(manifest.folder).name, 80)}-{config.model}-fold{config.fold}-seed{config.seed}"
+    )
+    run = RunFolder(Path("runs", name) if options.out is None else options.out)
+    features = open_features(config, options.weights, options.device)
+    metrics = train_run(
+        run, manifest, config, features, overwrite=options.overwrite, progress=options.progress
+    )
+    facts = [*_facts(config, metrics, features.computed), ("written to", run.folder)]
+    return TrainResult(run.folder, metrics, columns(facts))
 
 
-def train(
-    dataset: locations.Place,
-    out: locations.Place | None = None,
-    *,
-    weights: locations.Place | None = None,
-    device: str | None = None,
-    overwrite: bool = False,
-    progress: bool = True,
-    **options: Any,
-) -> TrainResult:
-    """Train, or continue an interrupted run. `options` are those of `kfds train`."""
-    config = make_config(weights=weights, **options)
-    manifest = open_stored(dataset)
-    if out is None:
-        name = slug(Path(manifest.folder).name, 80)
-        out = Path("runs") / f"{name}-{config.model}-fold{config.fold}-seed{config.seed}"
-    run, features = Run(out), open_features(config, weights, device)
-    metrics = train_run(run, manifest, config, features, overwrite=overwrite, progress=progress)
-    counts = metrics["clips"]
-    held = "the dataset's" if metrics["official_val"] else "held out from training by group"
-    again = "; then trained again for as many, with the val clips" if metrics["refit"] else ""
-    facts = [
-        ("model", f"{config.model} on {config.backbone.name}"),
-        (
-            "clips",
-            f"{counts['train']:,} train, {counts['val']:,} val ({held}), {counts['test']:,} test",
-        ),
-        ("features", f"{plural(features.computed, 'frame')} computed, any others cached"),
-        ("best epoch", f"{metrics['best_epoch']} of {len(metrics['history'])}{again}"),
-        *((split, headline(metrics[split])) for split in ("val", "test") if metrics[split]),
-    ]
-    if counts["left_out"]:
-        left_out = plural(counts["left_out"], "clip")
-        facts.append(("left out", f"{left_out} with the group or frames of a test clip"))
-    if counts.get("val_left_out"):
-        left_out = plural(counts["val_left_out"], "val clip")
-        facts.append(("left out", f"{left_out}: val shares groups or frames with train"))
-    if not counts["test"]:
-        facts.append(("test", "none: this fold has no test clips (see kfds build --holdout)"))
-    return TrainResult(run.folder, metrics, columns([*facts, ("written to", out)]))
+def _facts(config: Config, metrics: Metrics, computed: int) -> Iterator[tuple[str, str]]:
+    counts = metrics.clips
+    held = "the dataset's" if metrics.official_val else "held out from training by group"
+    again = "; then trained again for as many, with the val clips" if metrics.refit else ""
+    yield "model", f"{config.model} on {config.backbone.name}"
+    yield "clips", f"{counts.train:,} train, {counts.val:,} val ({held}), {counts.test:,} test"
+    yield "features", f"{plural(computed, 'frame')} computed, any others cached"
+    yield "best epoch", f"{metrics.best_epoch} of {len(metrics.history)}{again}"
+    for split, scores in (("val", metrics.val), ("test", metrics.test)):
+        if scores:
+            yield split, scores.summary
+    if counts.left_out:
+        yield (
+            "left out",
+            f"{plural(counts.left_out, 'clip')} with the group or frames of a test clip",
+        )
+    if counts.val_left_out:
+        left_out = plural(counts.val_left_out, "val clip")
+        yield "left out", f"{left_out}: val shares groups or frames with train"
+    if not counts.test:
+        yield "test", "none: this fold has no test clips (see kfds build --holdout)"
 
 
 def open_features(config: Config, weights: locations.Place | None, device: str | None) -> Features:
@@ -82,7 +71,7 @@ def open_features(config: Config, weights: locations.Place | None, device: str |
 
 
 def train_run(
-    run: Run,
+    run: RunFolder,
     manifest: Manifest,
     config: Config,
     features: Features,
@@ -90,7 +79,7 @@ def train_run(
     keys: Collection[str] | None = None,
     overwrite: bool = False,
     progress: bool = True,
-) -> dict[str, Any]:
+) -> Metrics:
     """Bring `run` to its end, on the clips with these keys or on all; return its metrics."""
     division = divide(manifest, config, keys)
     # No more steps than the longest clip has keyframes: the rest would be repeats.
@@ -101,6 +90,7 @@ def train_run(
         config=config,
         classes=sorted({example.truth for example in division.train}),
         dataset=header.settings,
+        fitted=header.fitted,
         fitted_threshold=header.fitted_threshold,
         data_sha256=hashlib.sha256(msgspec.json.encode((header.sha256, division[:5]))).hexdigest(),
     )
@@ -108,7 +98,7 @@ def train_run(
     numbers = [example.number for example in division.train + division.val + division.test]
     # One clip before the folder is touched, so that a wrong backbone costs no earlier run.
     list(features.of_rows(manifest, numbers[:1], progress=False))
-    with run.claim(settings, overwrite):
+    with run.locked(settings, overwrite):
         metrics = run.metrics()
         if metrics is None:
             clips = (keys for _, keys in features.of_rows(manifest, numbers, progress))
@@ -118,13 +108,13 @@ def train_run(
 
 
 def _fit_and_score(
-    run: Run,
+    run: RunFolder,
     settings: RunSettings,
     division: Division,
     sequences: Sequences,
     features: Features,
     progress: bool,
-) -> dict[str, Any]:
+) -> Metrics:
     config, classes = settings.config, settings.classes
     run.write_json(
         files.TRAINED_ON, division.train + ([] if division.official_val else division.val)
@@ -150,30 +140,26 @@ def _fit_and_score(
         return score(examples, probabilities.numpy(), classes)
 
     head, history = fit(train, val[labels[val] >= 0], config.epochs, files.CHECKPOINTS[0])
-    metrics: dict[str, Any] = {"val": scored(head, val, division.val)}
+    val_scores = scored(head, val, division.val)
     refit = config.refit and not division.official_val and len(val) > 0
     if refit:
         head, _ = fit(
             np.concatenate([train, val]), val[:0], history.best_epoch, files.CHECKPOINTS[1]
         )
-    metrics["test"] = scored(head, test, division.test)
-    metrics |= {
-        "clips": {
-            "train": len(train),
-            "val": len(val),
-            "test": len(test),
-            "left_out": division.left_out,
-            "val_left_out": division.val_left_out,
-        },
-        "official_val": division.official_val,
-        "refit": refit,
-        "feature_shape": sequences.shape[1:],
-        "best_epoch": history.best_epoch,
-        "history": history.epochs,
-    }
+    metrics = Metrics(
+        val=val_scores,
+        test=scored(head, test, division.test),
+        clips=ClipCounts(len(train), len(val), len(test), division.left_out, division.val_left_out),
+        official_val=division.official_val,
+        refit=refit,
+        feature_shape=list(sequences.shape[1:]),
+        best_epoch=history.best_epoch,
+        history=[{**epoch} for epoch in history.epochs],
+    )
     files.save_tensors(run.folder / files.WEIGHTS, head.state_dict())
-    if shown := next((split for split in ("test", "val") if metrics[split]), None):
-        draw_confusion(metrics[shown], f"{shown} clips", run.folder / files.CONFUSION)
+    if shown := metrics.test or metrics.val:
+        title = "test clips" if metrics.test else "val clips"
+        draw_confusion(shown, title, run.folder / files.CONFUSION)
     run.write_json(files.METRICS, metrics)
     run.remove(*files.CHECKPOINTS)
     return metrics

@@ -11,7 +11,7 @@ import numpy as np
 
 from kfds.arrays import Array
 from kfds.errors import VideoError
-from kfds.video import MAX_PIXELS
+from kfds.options.building import MAX_PIXELS
 from kfds.video.clock import MAX_HOLD_SECONDS, Clock
 from kfds.video.container import cropping, main_stream, open_container
 from kfds.video.corrections import Corrector, may_hold_measurements, refuse_faint
@@ -139,11 +139,3 @@ class Video:
                 if packet.pts is not None:
                     stamps.append(packet.pts)
         return np.asarray(np.array(stamps, float) * float(self.stream.time_base or 1))
-
-
-def open_video(path: str, decoder: str = "pyav", max_pixels: int = MAX_PIXELS) -> Video:
-    if decoder == "decord":
-        from kfds.video.decord_reader import DecordVideo
-
-        return DecordVideo(path, max_pixels)
-    return Video(path, max_pixels)

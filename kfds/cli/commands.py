@@ -1,0 +1,127 @@
+"""Each command calls its Python function and prints the result. It may return an exit status."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import kfds
+from kfds.cli.listing import list_everything
+from kfds.cli.select import select
+from kfds.errors import VideoError
+from kfds.options.base import Options
+from kfds.options.building import BuildOptions, SelectOptions
+from kfds.options.datasets import DatasetOptions, ExportOptions, ReportOptions
+from kfds.options.training import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions
+from kfds.text import columns, plural
+
+SOME_CLIPS_FAILED = 3
+FAILURES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Command:
+    run: Callable[..., int | None]  # its docstring is its help
+    options: type[Options] = Options
+    resumes: bool = False
+    own_options: dict[str, dict[str, Any]] = field(default_factory=dict)  # for argparse
+
+
+def build(**options: Any) -> int:
+    """Build a keyframe dataset from a recipe, or rebuild one from its manifest."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin against the workers
+    result = kfds.build(**options)
+    for failure in result.failures[:FAILURES_SHOWN]:
+        print(f"failed: {failure.source}: {failure.reason}", file=sys.stderr)
+    print(result.summary)
+    return SOME_CLIPS_FAILED if result.failures else 0
+
+
+def info(**options: Any) -> None:
+    """Describe a built dataset."""
+    print(kfds.info(**options).summary)
+
+
+def verify(**options: Any) -> int:
+    """Check a dataset's hashes, and its shards against its manifest."""
+    result = kfds.verify(**options)
+    print(result.summary)
+    return int(not result.intact)
+
+
+def report(**options: Any) -> None:
+    """Write one self-contained HTML page that shows what a dataset kept."""
+    print(kfds.report(**options))
+
+
+def export(**options: Any) -> None:
+    """Write a dataset as frame folders, with MMAction2's list files and JSON Lines."""
+    result = kfds.export(**options)
+    print(f"exported {plural(result.clips, 'clip')} to {result.path}")
+
+
+def train(**options: Any) -> None:
+    """Train a classifier on a dataset, with a frozen backbone."""
+    print(kfds.train(**options).summary)
+
+
+def evaluate(as_json: bool = False, **options: Any) -> None:
+    """Score a trained run on a dataset's clips."""
+    import msgspec
+
+    scores = kfds.evaluate(**options)
+    print(json.dumps(msgspec.to_builtins(scores)) if as_json else scores.summary)
+
+
+def predict(as_json: bool = False, **options: Any) -> int:
+    """Classify videos with a trained run."""
+    from kfds.experiments import predictions
+
+    failed = 0
+    for found in predictions(**options):
+        if found.error:
+            print(f"kfds: {found.error}", file=sys.stderr)
+            failed += 1
+        elif as_json:
+            print(
+                json.dumps({name: value for name, value in vars(found).items() if name != "error"})
+            )
+        else:
+            print(f"{found.video}: {len(found.frame_indices)} keyframes, {found.seconds:.2f} s")
+            print(columns(("", name, f"{p:.3f}") for name, p in found.probabilities.items()))
+    if failed == len(options["videos"]):
+        return VideoError.exit_status
+    return SOME_CLIPS_FAILED if failed else 0
+
+
+def compare(**options: Any) -> None:
+    """Build, train and score several methods against uniform sampling at the same budget."""
+    print(kfds.compare(**options).summary)
+
+
+def _json(help: str) -> dict[str, dict[str, Any]]:
+    return {"--json": {"dest": "as_json", "action": "store_true", "help": help}}
+
+
+COMMANDS = {
+    "build": Command(build, BuildOptions, resumes=True),
+    "select": Command(
+        select,
+        SelectOptions,
+        own_options=_json("Print JSON, with every frame's score.")
+        | {"--out": {"metavar": "DIR", "help": "A new or empty folder for the keyframes as JPEG."}},
+    ),
+    "list": Command(list_everything),
+    "info": Command(info, DatasetOptions),
+    "verify": Command(verify, DatasetOptions),
+    "report": Command(report, ReportOptions),
+    "export": Command(export, ExportOptions, resumes=True),
+    "train": Command(train, TrainOptions, resumes=True),
+    "evaluate": Command(
+        evaluate, EvaluateOptions, own_options=_json("Print every score and prediction.")
+    ),
+    "predict": Command(predict, PredictOptions, own_options=_json("Print a JSON line per video.")),
+    "compare": Command(compare, CompareOptions, resumes=True),
+}

@@ -1,0 +1,1 @@
+"""Every option, declared once. The commands, the functions and stored settings follow."""

@@ -1,0 +1,182 @@
+"""The options that choose clips and keyframes, and that store them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Annotated, Any, Literal
+
+from kfds.errors import check_whole
+from kfds.locations import Place
+from kfds.options.base import Options, ProgressOptions
+from kfds.options.kinds import (
+    Choice,
+    Distance,
+    Flag,
+    Location,
+    Name,
+    Number,
+    Option,
+    Parameters,
+    ProperShare,
+    Several,
+    Share,
+    Side,
+    Whole,
+)
+
+FORMATS = ("jpeg", "mp4", "none")  # each is a module of kfds.store.formats
+DECODERS = {"pyav": "av", "decord": "decord"}  # with their packages
+MAX_PIXELS = 8192 * 8192
+
+RECIPE = Location("A recipe's name (see kfds list), or a .csv or .toml file.", metavar="recipe")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions(Options):
+    heading = "clips"
+    root: Annotated[
+        Place | None, Location("Where the videos or archives lie. Default: download them.")
+    ] = None
+    partial: Annotated[bool, Flag("Build the clips present when some are absent.")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClipOptions(Options):
+    heading = "clips"
+    classes: Annotated[
+        Sequence[str] | str | int | None,
+        Several("Only these classes, or N for the first N.", Name(""), commas=False),
+    ] = None
+    limit: Annotated[int | None, Whole("Only this many clips, from all classes and splits.")] = None
+    clip_seconds: Annotated[
+        float | None, Number("Cut clips into pieces of this length.", metavar="S")
+    ] = None
+    holdout: Annotated[
+        float | None, ProperShare("Put this share of each class in a test split, by group.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodOptions(Options):
+    heading = "selection"
+    method: Annotated[
+        str | Callable[..., Any] | object,
+        Option("A method's name (see kfds list), module:name, a function or a kfds.Method."),
+    ] = "norm_rows"
+    params: Annotated[
+        Mapping[str, Any] | None, Parameters("The method's parameters.", flag="--param")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeedOptions(Options):
+    heading = "selection"
+    seed: Annotated[int, Whole("For the random method, shuffling and sampling.", 0, 2**63 - 1)] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class BudgetOptions(Options):
+    heading = "budget (give at most one, and any bounds)"
+    ratio: Annotated[float | None, Share("Keep this share of each clip's frames.")] = None
+    frames: Annotated[int | None, Whole("Keep this many frames of each clip.", metavar="K")] = None
+    threshold: Annotated[
+        float | None, Distance("Keep frames farther than this from the last kept.", metavar="T")
+    ] = None
+    fps: Annotated[float | None, Number("Keep this many frames a second.", metavar="F")] = None
+    min_frames: Annotated[int | None, Whole("At least this many, whatever the budget.")] = None
+    max_frames: Annotated[int | None, Whole("At most this many, whatever the budget.")] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_frames and self.max_frames:
+            check_whole("--max-frames", self.max_frames, self.min_frames)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetBudgetOptions(BudgetOptions):
+    heading = BudgetOptions.heading
+    dataset_ratio: Annotated[
+        float | None, Share("Fit one threshold that keeps this share of all frames.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StorageOptions(Options):
+    heading = "storage"
+    size: Annotated[int | Literal["native"] | None, Side("Cap on the shorter side.")] = 256
+    format: Annotated[str, Choice("How frames are stored; none is a manifest alone.", FORMATS)] = (
+        "jpeg"
+    )
+    quality: Annotated[int, Whole("Picture quality, from 1 to 100.", 1, 100, metavar="Q")] = 85
+    shard_size: Annotated[int, Whole("Clips per shard.")] = 128
+
+    @property
+    def max_side(self) -> int | None:
+        return self.size if isinstance(self.size, int) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecodingOptions(Options):
+    heading = "decoding"
+    decoder: Annotated[str, Choice("decord numbers frames as decord does.", DECODERS)] = "pyav"
+    keep_damaged: Annotated[bool, Flag("Keep what decodes of damaged videos.")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerOptions(ProgressOptions):
+    heading = "running"
+    workers: Annotated[int | None, Whole("Worker processes. Default: one per core.")] = None
+    engine: Annotated[str, Choice("Where the workers run.", ("local", "ray"))] = "local"
+    timeout: Annotated[
+        float, Number("Seconds without progress that fail a source.", 1e6, metavar="S")
+    ] = 120
+    max_pixels: Annotated[int, Whole("The most pixels that a frame may have.")] = MAX_PIXELS
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredOptions(ClipOptions, SeedOptions, StorageOptions, DecodingOptions):
+    """The options that shape a dataset's bytes, and so are kept in its manifest.
+
+    A manifest from before an option gets its default, which must therefore change nothing.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(StoredOptions):
+    """What a manifest records of how it was built. None of it is a path."""
+
+    method: str
+    budget: dict[str, int | float]
+    params: dict[str, Any] = field(default_factory=dict)
+    method_digest: str | None = None
+
+
+@dataclass(frozen=True)
+class BuildOptions(
+    SourceOptions, MethodOptions, DatasetBudgetOptions, StoredOptions, WorkerOptions
+):
+    recipe: Annotated[Place | None, RECIPE] = None
+    _: KW_ONLY
+    out: Annotated[
+        Place | None, Location("A folder or URL. Default: named for recipe, method and budget.")
+    ] = None
+    from_manifest: Annotated[
+        Place | None, Location("Replay this manifest's selection.", metavar="FILE")
+    ] = None
+    dry_run: Annotated[bool, Flag("Only count clips, and estimate size and time.")] = False
+    overwrite: Annotated[bool, Flag("Replace a dataset that kfds made in that folder.")] = False
+
+
+@dataclass(frozen=True)
+class SelectOptions(MethodOptions, SeedOptions, BudgetOptions, DecodingOptions):
+    video: Annotated[Place, Location("A video file or URL.", metavar="video")]
+    _: KW_ONLY
+    size: Annotated[
+        int | Literal["native"] | None, Side("Cap on the keyframes' shorter side. Default: native.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class SelectFramesOptions(MethodOptions, SeedOptions, BudgetOptions):
+    images: Annotated[Any, Option("uint8 frames: [N, H, W, 3] RGB, or [N, H, W] grey.")]
+    _: KW_ONLY
+    timestamps: Annotated[Any, Option("[N] increasing seconds. Only fps needs them.")] = None

@@ -1,0 +1,185 @@
+"""The kinds of option. Each reads its value from a command line, and checks it."""
+
+import json
+import math
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from numbers import Rational, Real
+from typing import Any, ClassVar, Literal
+
+from kfds.errors import InputError, check_choice, check_positive, check_whole
+
+
+@dataclass(frozen=True)
+class Option:
+    """Text, and the base of the other kinds."""
+
+    help: str
+    _: KW_ONLY
+    metavar: str = "NAME"
+    flag: str | None = None  # on the command line, if not --the-keyword; empty for Python only
+
+    words: ClassVar[Literal["none", "one", "many", "repeated"]] = "one"
+    allowed: ClassVar[str] = "text"
+
+    def parse(self, text: str) -> Any:
+        """Raises ValueError if the text is not `allowed`."""
+        return text
+
+    def checked(self, name: str, value: Any) -> Any:
+        """The value in its plain form. Raises InputError, with `name`, if it is wrong."""
+        return value
+
+
+@dataclass(frozen=True)
+class Location(Option):
+    _: KW_ONLY
+    metavar: str = "DIR"
+
+    def checked(self, name: str, value: Any) -> Any:
+        if not isinstance(value, str | os.PathLike):
+            raise InputError(f"{name} must be a path, not {value!r}.")
+        return value
+
+
+@dataclass(frozen=True)
+class Flag(Option):
+    words = "none"
+
+    def checked(self, name: str, value: Any) -> bool:
+        return bool(value)
+
+
+@dataclass(frozen=True)
+class Choice(Option):
+    choices: Collection[str]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "metavar", "|".join(self.choices))
+
+    def checked(self, name: str, value: Any) -> Any:
+        check_choice(name, value, self.choices)
+        return value
+
+
+@dataclass(frozen=True)
+class Whole(Option):
+    low: int = 1
+    high: int | None = None
+    _: KW_ONLY
+    metavar: str = "N"
+    allowed = "a whole number"
+
+    def parse(self, text: str) -> Any:
+        return int(text)
+
+    def checked(self, name: str, value: Any) -> int | None:
+        check_whole(name, value, self.low, self.high)
+        return int(value)
+
+
+@dataclass(frozen=True)
+class Side(Whole):
+    """A number of pixels, or native, whose plain form is None."""
+
+    low: int = 2
+    _: KW_ONLY
+    metavar: str = "N|native"
+    allowed = "a whole number or native"
+
+    def parse(self, text: str) -> Any:
+        return text if text == "native" else int(text)
+
+    def checked(self, name: str, value: Any) -> int | None:
+        return (
+            None if value == "native" else super().checked(f"{name}, unless it is native,", value)
+        )
+
+
+@dataclass(frozen=True)
+class Number(Option):
+    """Above 0."""
+
+    high: float = math.inf
+    allowed = "a number"
+
+    def parse(self, text: str) -> Any:
+        return float(text)
+
+    def checked(self, name: str, value: Any) -> float:
+        check_positive(name, value, self.high)
+        return float(value if isinstance(value, Rational) else str(value))  # float32's 0.35 too
+
+
+@dataclass(frozen=True)
+class Distance(Number):
+    def checked(self, name: str, value: Any) -> float:
+        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
+        return float(value)
+
+
+@dataclass(frozen=True)
+class Share(Number):
+    high: float = 1
+    _: KW_ONLY
+    metavar: str = "R"
+    allowed = "a number in (0, 1]"
+
+
+@dataclass(frozen=True)
+class ProperShare(Share):
+    allowed = "a number in (0, 1)"
+
+    def checked(self, name: str, value: Any) -> float:
+        if not (isinstance(value, Real) and 0 < float(value) < 1):
+            raise InputError(f"{name} must be {self.allowed}, not {value!r}.")
+        return float(value)
+
+
+@dataclass(frozen=True)
+class Several(Option):
+    """A list of another kind's values; a lone value is a list of one."""
+
+    item: Option = Option("")
+    commas: bool = True  # whether they part items on a command line, as spaces do
+    words = "many"
+
+    def parse(self, text: str) -> list[Any]:
+        return [
+            self.item.parse(word) for word in (text.split(",") if self.commas else [text]) if word
+        ]
+
+    def checked(self, name: str, value: Any) -> list[Any]:
+        items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        return [self.item.checked(f"Each of {name}", item) for item in items]
+
+
+@dataclass(frozen=True)
+class Name(Option):
+    def checked(self, name: str, value: Any) -> str:
+        return str(value)
+
+
+@dataclass(frozen=True)
+class Parameters(Option):
+    """A mapping, whose items a command line gives one by one. A value that is not JSON is text."""
+
+    _: KW_ONLY
+    metavar: str = "NAME=VALUE"
+    words = "repeated"
+    allowed = "NAME=VALUE"
+
+    def parse(self, text: str) -> tuple[str, Any]:
+        name, value = text.split("=", 1)
+        try:
+            return name, json.loads(value)
+        except ValueError:
+            return name, value
+
+    def checked(self, name: str, value: Any) -> Mapping[str, Any]:
+        try:
+            return dict(value)
+        except (TypeError, ValueError):
+            raise InputError(f"{name} must map names to values, not {value!r}.") from None

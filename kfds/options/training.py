@@ -1,0 +1,113 @@
+"""The options of training, scoring and comparing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
+
+from kfds.locations import Place
+from kfds.options.base import Options, ProgressOptions
+from kfds.options.building import (
+    RECIPE,
+    ClipOptions,
+    DecodingOptions,
+    SourceOptions,
+    StorageOptions,
+    WorkerOptions,
+)
+from kfds.options.datasets import DATASET, DatasetOptions
+from kfds.options.kinds import Choice, Flag, Location, Number, Option, Several, Share, Whole
+
+MODELS = ("resnet-lstm", "vgg-lstm", "vgg-convlstm", "linear")
+PRESETS = ("norm-of-rows", "action-template")
+
+RUN = Location("A finished run's folder.", metavar="RUN")
+SEED = Whole("For the head's first weights, batches and validation clips.", 0, 2**31)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceOptions(ProgressOptions):
+    device: Annotated[
+        str | None, Option("cpu, cuda, cuda:N or mps. Default: the best present.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(Options):
+    """None leaves a setting to the preset or the model."""
+
+    heading = "model and training"
+    model: Annotated[str | None, Choice("Default: resnet-lstm, or the preset's.", MODELS)] = None
+    backbone: Annotated[str | None, Option("Any timm model name.")] = None
+    weights: Annotated[
+        Place | None, Location("The backbone's weights, instead of a download.", metavar="FILE")
+    ] = None
+    preset: Annotated[str | None, Choice("A paper's stated settings.", PRESETS)] = None
+    image_size: Annotated[int | None, Whole("The side of the backbone's input.", 32, 2048)] = None
+    label: Annotated[
+        str | None, Option("Learn this metadata field instead of the class.", metavar="FIELD")
+    ] = None
+    steps: Annotated[int | None, Whole("Pool a clip's keyframes to at most this many.")] = None
+    epochs: Annotated[int | None, Whole("Passes over the training clips.")] = None
+    batch_size: Annotated[int | None, Whole("Clips per step.")] = None
+    learning_rate: Annotated[float | None, Number("At the first epoch.", metavar="RATE")] = None
+
+
+@dataclass(frozen=True)
+class TrainOptions(ModelOptions, DeviceOptions, DatasetOptions):
+    _: KW_ONLY
+    out: Annotated[
+        Place | None, Location("Default: runs/DATASET-MODEL-foldN-seedN.", metavar="RUN")
+    ] = None
+    fold: Annotated[int, Whole("Which of the dataset's folds.")] = 1
+    seed: Annotated[int, SEED] = 0
+    overwrite: Annotated[bool, Flag("Replace a run that kfds made in that folder.")] = False
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(DeviceOptions):
+    run: Annotated[Place, RUN]
+    dataset: Annotated[Place, DATASET]
+    _: KW_ONLY
+    split: Annotated[str, Choice("Which clips.", ("train", "val", "test", "unused", "all"))] = (
+        "test"
+    )
+    fold: Annotated[int | None, Whole("Default: the run's.")] = None
+
+
+@dataclass(frozen=True)
+class PredictOptions(DeviceOptions):
+    run: Annotated[Place, RUN]
+    videos: Annotated[
+        Sequence[Place] | Place,
+        Several("One or more video files.", Location(""), commas=False, metavar="VIDEO"),
+    ]
+    _: KW_ONLY
+    top: Annotated[int, Whole("How many of the likeliest classes to give.")] = 5
+    method: Annotated[
+        str | Callable[..., Any] | object,
+        Option("Your own method, if it chose the run's keyframes.", metavar="module:name"),
+    ] = None
+
+
+@dataclass(frozen=True)
+class CompareOptions(
+    SourceOptions,
+    ClipOptions,
+    StorageOptions,
+    DecodingOptions,
+    ModelOptions,
+    WorkerOptions,
+    DeviceOptions,
+):
+    recipe: Annotated[Place, RECIPE]
+    _: KW_ONLY
+    out: Annotated[Place | None, Location("Default: RECIPE-compare.")] = None
+    methods: Annotated[Sequence[Any], Several("To compare with uniform.")] = ("norm_rows",)
+    ratios: Annotated[Sequence[float], Several("Budgets, as shares.", Share(""), metavar="R")] = ()
+    frames: Annotated[
+        Sequence[int], Several("Budgets, as counts; 16 if none is given.", Whole(""), metavar="K")
+    ] = ()
+    folds: Annotated[Sequence[int], Several("Default: all.", Whole(""), metavar="N")] = ()
+    seeds: Annotated[Sequence[int], Several("A run for each.", SEED, metavar="N")] = (0, 1, 2)
+    quality_clips: Annotated[int, Whole("How many clips to measure coverage on.")] = 32
+    overwrite: Annotated[bool, Flag("Replace cells that were made with other settings.")] = False

@@ -1,0 +1,83 @@
+"""Carrying out a plan: lock the folder, see what is left to do, do it, finish."""
+
+from dataclasses import replace
+
+from kfds.options.building import BuildOptions
+from kfds.pipeline.engines.pool import PackedSetup, Pool
+from kfds.pipeline.engines.progress import Progress
+from kfds.pipeline.engines.trials import estimate, fit_method
+from kfds.pipeline.engines.write_shards import run_sources, write_shards
+from kfds.pipeline.messages import WorkerSetup
+from kfds.pipeline.output import resume
+from kfds.pipeline.output.finish import finish
+from kfds.pipeline.output.folder import Output
+from kfds.pipeline.output.lock import lock_output
+from kfds.pipeline.plan import Plan, ShardPlan
+from kfds.selection.selector import Selector
+from kfds.sources.clip import Clip
+from kfds.store.header import MANIFEST, Header
+from kfds.store.manifest import Manifest
+
+
+class Coordinator:
+    def __init__(
+        self,
+        plan: Plan,
+        selector: Selector | None,
+        output: Output,
+        pool: Pool,
+        options: BuildOptions,
+    ) -> None:
+        self.plan, self.output, self.pool, self.options = plan, output, pool, options
+        self.setup = WorkerSetup(plan.header.settings, selector, options.max_pixels)
+
+    def estimate(self) -> list[tuple[str, str]]:
+        self._fit(None)
+        return estimate(self.pool, self.setup, self.plan)
+
+    def build(self) -> tuple[Header, bool]:
+        """The dataset's header, and whether anything had to be written."""
+        output, plan, overwrite = self.output, self.plan, self.options.overwrite
+        PackedSetup.of(self.setup)  # a method that cannot be sent fails before anything is written
+        with lock_output(output):
+            if not overwrite and output.size(MANIFEST) is not None:
+                manifest = Manifest(output.location)
+                self._fit(manifest.header)
+                shards = resume.continue_finished(output, plan, manifest, self._retry)
+                if not shards:
+                    return manifest.header, False
+            elif begun := resume.unfinished(output, plan, overwrite):
+                self._fit(begun)
+                shards = resume.continue_unfinished(output, plan, self._retry)
+            else:
+                self._fit(None)
+                output.clear_work()
+                resume.start(output, plan)
+                shards = plan.shards
+            self._write(shards)
+            return finish(output, plan), True
+
+    def _fit(self, earlier: Header | None) -> None:
+        """Fit the method if it asks for that, or take what an earlier try fitted."""
+        selector = self.setup.selector
+        if selector and selector.needs_fit:
+            fitted = earlier.fitted if earlier else fit_method(self.pool, self.setup, self.plan)
+            self.plan.header.record_fit(fitted)
+            self.setup = replace(self.setup, selector=replace(selector, fitted=fitted))
+
+    def _retry(self, sources: list[list[Clip]]) -> set[str]:
+        with self.output.scratch() as scratch:
+            outcomes = run_sources(self.pool, PackedSetup.of(self.setup), sources, scratch)
+            return {failure.clip for _, outcome in outcomes for failure in outcome.failures}
+
+    def _write(self, shards: list[ShardPlan]) -> None:
+        options = self.options
+        progress = Progress(self.output, len(self.plan), shards, options.progress)
+        work = PackedSetup.of(self.setup), shards, self.output, self.plan.header.format, progress
+        with progress.bar:
+            if options.engine == "ray":
+                from kfds.pipeline.engines.ray import write_shards_on_ray
+
+                write_shards_on_ray(*work, workers=options.workers, timeout_seconds=options.timeout)
+            else:
+                write_shards(self.pool, *work)

@@ -1,0 +1,182 @@
+"""Worker processes that may crash or hang, at the cost of one source each time."""
+
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kfds import locations
+from kfds.errors import BuildError, InputError, MethodError
+from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
+
+JOBS_AHEAD_PER_WORKER = 8
+
+ONE_THREAD = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+)
+# glibc returns freed frames to the kernel and then faults fresh pages in, unless told not to.
+KEEP_FREED_PAGES = {
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TOP_PAD_": str(8 << 20),
+}
+
+
+class PackedSetup(NamedTuple):
+    """A setup, with what is needed to find a user's method in another process."""
+
+    paths: list[str]
+    pickled: bytes
+
+    @classmethod
+    def of(cls, setup: WorkerSetup) -> "PackedSetup":
+        import cloudpickle
+
+        try:
+            return cls([os.path.abspath(path) for path in sys.path], cloudpickle.dumps(setup))
+        except Exception as error:
+            raise InputError(f"The method cannot be sent to worker processes: {error}.") from error
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+class WorkerLost(Exception):
+    pass
+
+
+class Worker:
+    def __init__(self) -> None:
+        # -P keeps a cv2.py in the current folder out; the package's own folder goes in last.
+        start = (
+            f"import sys; sys.path.append({str(Path(__file__).parents[3])!r}); "
+            f"from kfds.pipeline.worker.main import main; main({os.getpid()})"
+        )
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-c", start],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | dict.fromkeys(ONE_THREAD, "1") | KEEP_FREED_PAGES,
+            start_new_session=True,  # Ctrl-C goes to the parent alone
+        )
+        self.setup: PackedSetup | None = None
+        self.replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        assert self.process.stdout
+        with suppress(Exception), self.process.stdout as stream:  # however the stream ends
+            while True:
+                self.replies.put(pickle.load(stream))
+        self.replies.put(("ended", None))
+
+    def run(self, setup: PackedSetup, job: SourceJob, timeout_seconds: float) -> Outcome:
+        if self.setup is not setup:
+            try:
+                self._ask("setup", (setup.paths, min(1, timeout_seconds / 4), setup.pickled), None)
+            except MethodError:
+                raise
+            except Exception as error:
+                raise BuildError(f"A worker could not start: {error}.") from error
+            self.setup = setup
+        outcome: Outcome = self._ask("job", job, timeout_seconds)
+        return outcome
+
+    def _ask(self, kind: str, value: object, timeout_seconds: float | None) -> Any:
+        assert self.process.stdin
+        with suppress(BrokenPipeError):  # the listener reports it
+            self.process.stdin.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
+            self.process.stdin.flush()
+        while True:
+            try:
+                kind, value = self.replies.get(timeout=timeout_seconds)
+            except queue.Empty:
+                raise WorkerLost(
+                    f"timed out: no progress for {timeout_seconds:g} s (see --timeout)"
+                ) from None
+            if kind == "done":
+                return value
+            if kind == "ended":
+                code = self.process.wait()
+                how = f"signal {-code}" if code < 0 else f"status {code}"
+                raise WorkerLost(f"its worker crashed ({how})")
+            if isinstance(value, Exception):
+                raise value
+
+    def stop(self) -> None:
+        assert self.process.stdin
+        self.process.kill()
+        self.process.wait()
+        with suppress(OSError):
+            self.process.stdin.close()
+
+
+class Pool:
+    """A thread per worker waits on it; workers start as they are needed."""
+
+    def __init__(self, workers: int, timeout_seconds: float) -> None:
+        self.size, self.timeout_seconds = workers, timeout_seconds
+        self.jobs_ahead = JOBS_AHEAD_PER_WORKER * workers
+        self.threads = ThreadPoolExecutor(workers)
+        self.lock = threading.Lock()
+        self.closed = False
+        self.idle: list[Worker] = []
+        self.alive: set[Worker] = set()
+
+    def __enter__(self) -> "Pool":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self.lock:
+            self.closed = True
+        for worker in list(self.alive):
+            worker.process.kill()
+        self.threads.shutdown(cancel_futures=True)
+        for worker in self.alive:
+            worker.stop()
+
+    def warm_up(self) -> None:
+        """Start a few workers now, so that their imports overlap with the caller's planning."""
+        self.idle += [self._take() for _ in range(min(self.size, 4))]
+
+    def map(
+        self, setup: PackedSetup, jobs: Iterable[SourceJob]
+    ) -> Iterator[tuple[SourceJob, Outcome]]:
+        """Outcomes in the order of the jobs, with at most `jobs_ahead` taken and not yet used."""
+        pending: deque[Future[tuple[SourceJob, Outcome]]] = deque()
+        for job in jobs:
+            pending.append(self.threads.submit(self._run, setup, job))
+            if len(pending) == self.jobs_ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+    def _take(self) -> Worker:
+        with self.lock:
+            if self.closed:
+                raise BuildError("The build was stopped.")
+            worker = self.idle.pop() if self.idle else Worker()
+            self.alive.add(worker)
+            return worker
+
+    def _run(self, setup: PackedSetup, job: SourceJob) -> tuple[SourceJob, Outcome]:
+        worker = self._take()
+        try:
+            outcome = worker.run(setup, job, self.timeout_seconds)
+        except WorkerLost as error:
+            worker.stop()
+            return job, Outcome.failed(job, locations.stamp(job.location), str(error))
+        self.idle.append(worker)
+        return job, outcome

@@ -1,0 +1,82 @@
+"""Running sources in a pool and writing their samples to shards, in the planned order."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from kfds.pipeline import spool
+from kfds.pipeline.engines.pool import PackedSetup, Pool
+from kfds.pipeline.messages import Outcome, SourceJob
+from kfds.pipeline.output.checkpoints import Checkpoint, save_checkpoint, staged_name
+from kfds.pipeline.output.folder import Output
+from kfds.pipeline.plan import ShardPlan
+from kfds.sources.clip import Clip
+from kfds.store.formats.base import Format
+from kfds.store.header import MANIFEST, Shard
+from kfds.store.shard import ShardWriter
+
+KEEP_SPOOL_BYTES = 32 << 20
+
+# Told of clips done: their splits, their number, and the bytes stored for them.
+OnProgress = Callable[[tuple[str, ...], int, int], None]
+
+
+def run_sources(
+    pool: Pool,
+    setup: PackedSetup,
+    sources: Iterable[list[Clip]],
+    scratch: str,
+    excerpt_bytes: int = 0,
+) -> Iterator[tuple[SourceJob, Outcome]]:
+    """Each job's spool is valid until the next outcome is taken."""
+    jobs = (
+        SourceJob(clips, os.path.join(scratch, f"spool-{number % pool.jobs_ahead}"), excerpt_bytes)
+        for number, clips in enumerate(sources)
+    )
+    for job, outcome in pool.map(setup, jobs):
+        yield job, outcome
+        with suppress(FileNotFoundError):
+            if os.path.getsize(job.spool) > KEEP_SPOOL_BYTES:
+                os.remove(job.spool)
+
+
+def write_shards(
+    pool: Pool,
+    setup: PackedSetup,
+    shards: list[ShardPlan],
+    output: Output,
+    format: Format,
+    on_progress: OnProgress,
+) -> None:
+    with output.scratch() as scratch:
+        sources = (clips for shard in shards for clips in shard.sources)
+        outcomes = run_sources(pool, setup, sources, scratch)
+        for shard in shards:
+            checkpoint = Checkpoint(staged=output.size(MANIFEST) is not None)
+            name = staged_name(shard.path) if checkpoint.staged else shard.path
+            with output.create(name, scratch) as file:
+                writer = ShardWriter(file, format.member) if format.holds_frames else None
+                for job, outcome in islice(outcomes, len(shard.sources)):
+                    stored = _store(job, outcome, shard, writer)
+                    checkpoint.rows += [row for row, _ in outcome.samples]
+                    checkpoint.failures += outcome.failures
+                    checkpoint.stamps[job.clips[0].source] = outcome.stamp
+                    on_progress(shard.splits, len(job.clips), stored)
+                if writer and checkpoint.rows:
+                    writer.close()
+                    sha256 = writer.digest.hexdigest()
+                    checkpoint.shard = Shard(shard.path, writer.size, sha256, shard.splits)
+            save_checkpoint(output, shard, checkpoint, scratch)
+
+
+def _store(job: SourceJob, outcome: Outcome, shard: ShardPlan, writer: ShardWriter | None) -> int:
+    """Copy a source's samples to the shard, note their places, and return the bytes written."""
+    if writer is None or not outcome.samples:
+        return 0
+    before = writer.size
+    with open(job.spool, "rb", buffering=0) as file:
+        for row, extents in outcome.samples:
+            row.shard, row.size = shard.path, spool.length(extents)
+            row.offset = writer.add(row, spool.read(file, extents), row.size)
+    return writer.size - before

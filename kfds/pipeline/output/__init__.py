@@ -1,0 +1,1 @@
+"""The output folder: locking it, resuming in it, and finishing it."""

@@ -1,0 +1,118 @@
+"""From the shards' checkpoints to the card, the list of failures and, last, the manifest."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+
+from kfds.errors import BuildError, InputError
+from kfds.locations import Stamp
+from kfds.pipeline.output.checkpoints import SUFFIX, load_checkpoint, staged_name
+from kfds.pipeline.output.folder import OLD_CARD, Output
+from kfds.pipeline.output.resume import leave_receipt
+from kfds.pipeline.plan import Plan
+from kfds.store.card import card, unfinished_card
+from kfds.store.card_edits import with_edits
+from kfds.store.header import (
+    CARD,
+    FAILURES,
+    MANIFEST,
+    REPORT,
+    WORK_FOLDER,
+    Header,
+    Totals,
+    count_splits,
+)
+from kfds.store.manifest import Manifest, write_manifest
+from kfds.store.row import Row
+from kfds.text import csv_bytes, some
+
+SAVED_CARD = f"{WORK_FOLDER}/{OLD_CARD}"
+
+
+def finish(output: Output, plan: Plan) -> Header:
+    header, stamps = _total(output, plan)
+
+    def rows() -> Iterator[Row]:
+        for shard in plan.shards:
+            yield from load_checkpoint(output, shard).rows
+
+    replacing = output.size(MANIFEST) is not None
+    with output.scratch() as scratch:
+        lines = [("source", "clip", "reason")] + [
+            (failure.source, failure.clip, failure.reason) for failure in header.failures
+        ]
+        if not header.totals.clips:
+            if not replacing:
+                output.write(FAILURES, csv_bytes(lines), scratch)
+            output.clear_work("*" if replacing else f"*{SUFFIX}")  # the next try may differ
+            reasons = some([f"{source}: {reason}" for source, _, reason in lines[1:]], 3)
+            raise BuildError(f"No clip could be built ({reasons}).")
+        if replacing:
+            _retire(output, scratch)
+        for shard in header.shards:
+            if output.size(staged_name(shard.path)) is not None:
+                output.move(staged_name(shard.path), shard.path)
+        output.remove_shards_except({shard.path for shard in header.shards})
+        output.write(FAILURES, csv_bytes(lines) if header.failures else b"", scratch)
+        output.write(CARD, _card(output, header), scratch)
+        with output.create(MANIFEST, scratch) as file:
+            write_manifest(file, header, rows)
+    output.remove(SAVED_CARD)
+    output.clear_work()
+    leave_receipt(header, stamps)
+    return header
+
+
+def _retire(output: Output, scratch: str) -> None:
+    """End the old dataset: the manifest first, so that no reader is misled."""
+    with suppress(InputError, FileNotFoundError):  # --overwrite may be replacing a damaged one
+        cards = card(Manifest(output.location).header), output.read(CARD)
+        output.write(SAVED_CARD, msgspec.msgpack.encode(cards), scratch)
+    output.remove(MANIFEST)
+    output.write(CARD, unfinished_card(), scratch)
+    output.remove(REPORT)
+
+
+def _card(output: Output, header: Header) -> bytes:
+    if output.size(SAVED_CARD) is None:
+        return card(header)
+    return with_edits(card(header), *msgspec.msgpack.decode(output.read(SAVED_CARD)))
+
+
+def _total(output: Output, plan: Plan) -> tuple[Header, dict[str, Stamp]]:
+    totals = Totals()
+    header = msgspec.structs.replace(plan.header, totals=totals, shards=[], failures=[])
+    stamps: dict[str, Stamp] = {}
+    built: set[str] = set()
+    by_splits: Counter[tuple[str, ...]] = Counter()
+    by_class: dict[str, Counter[str]] = defaultdict(Counter)
+    cut_short = damaged = 0
+    first_seen: dict[str, tuple[str, tuple[str, ...]]] = {}  # by hash: source and splits
+    copies = set()
+    for shard in plan.shards:
+        checkpoint = load_checkpoint(output, shard)
+        header.shards += [checkpoint.shard] if checkpoint.shard else []
+        header.failures += sorted(checkpoint.failures, key=lambda f: (f.source, f.planned_key))
+        stamps |= checkpoint.stamps
+        for row in checkpoint.rows:
+            by_splits[shard.splits] += 1
+            by_class[row.class_name][shard.splits[0]] += 1
+            totals.keyframes += len(row.frame_indices)
+            totals.frames += row.num_frames
+            built.add(row.source)
+            cut_short, damaged = cut_short + row.cut_short, damaged + row.damaged
+            source, splits = first_seen.setdefault(row.source_sha256, (row.source, shard.splits))
+            if source != row.source and splits != shard.splits:
+                copies.add(f"{source} = {row.source}")
+    totals.clips = by_splits.total()
+    totals.source_bytes = sum(stamps[source].size for source in built)
+    totals.splits = count_splits(header.folds, by_splits)
+    totals.classes = [dict(by_class[name]) for name in header.class_names]
+    events = {"end early, where their source ends": cut_short, "come from damaged sources": damaged}
+    notes = [f"clips that {event}: {count:,}" for event, count in events.items() if count]
+    if copies:
+        notes.append(f"identical files in different splits: {some(sorted(copies))}")
+    header.notes = list(dict.fromkeys([*header.notes, *notes]))  # a replay comes with them
+    return header, stamps

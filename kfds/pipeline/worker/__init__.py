@@ -1,0 +1,1 @@
+"""In a worker process: one source, from its file to encoded samples."""

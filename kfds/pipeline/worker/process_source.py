@@ -1,0 +1,176 @@
+"""One source, from its file to encoded samples. Runs in a worker."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from tempfile import NamedTemporaryFile
+from typing import IO, NamedTuple
+
+import msgspec
+
+from kfds import locations
+from kfds.errors import MethodError, VideoError
+from kfds.pipeline import spool
+from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
+from kfds.pipeline.worker.encoding import SampleEncoder
+from kfds.pipeline.worker.excerpts import Excerpts
+from kfds.pipeline.worker.scan import Scan, decode_again
+from kfds.pipeline.worker.selected import ClipFailure
+from kfds.selection.selector import Selector
+from kfds.sources.clip import Clip
+from kfds.store.formats import format_named
+from kfds.store.header import Failure
+from kfds.store.row import Row
+from kfds.video.opening import open_video
+from kfds.video.reader import CodecError, Video
+
+
+def process_source(setup: WorkerSetup, job: SourceJob, heartbeat: Callable[[], None]) -> Outcome:
+    """Whatever is wrong with the source fails its clips. A write error is not the source's."""
+    started, stamp = time.perf_counter(), locations.stamp(job.location)
+    outcome = Outcome(stamp)
+    try:
+        with _local_copy(job, heartbeat) as (path, sha256), spool.open_spool(job.spool) as file:
+            SourceWork(setup, job, heartbeat, path, sha256, file, outcome).run()
+        if locations.stamp(job.location) != stamp:
+            raise VideoError("the file changed while it was being read")
+    except (VideoError, CodecError) as error:
+        outcome = Outcome.failed(job, stamp, getattr(error, "strerror", None) or str(error))
+    except (OSError, MethodError):
+        raise
+    except Exception as error:
+        outcome = Outcome.failed(job, stamp, f"{type(error).__name__}: {error}")
+    outcome.seconds = time.perf_counter() - started
+    return outcome
+
+
+class Sample(NamedTuple):
+    clip: Clip
+    encoder: SampleEncoder
+    extents: list[spool.Extent]
+
+
+@dataclass
+class SourceWork:
+    setup: WorkerSetup
+    job: SourceJob
+    heartbeat: Callable[[], None]
+    path: str
+    sha256: str
+    spool_file: IO[bytes]
+    outcome: Outcome
+    samples: list[Sample] = field(default_factory=list)
+
+    def run(self) -> None:
+        self.scratch = os.path.dirname(self.job.spool)
+        self.format = format_named(self.setup.settings.format)
+        if self.setup.selector is None:
+            self._replay()
+        elif self.job.excerpt_bytes:
+            self._take_excerpts(self.setup.selector)
+        else:
+            self._select(self.setup.selector)
+        self._encode_the_rest()
+        order = {clip.key: number for number, clip in enumerate(self.job.clips)}
+        for clip, encoder, extents in sorted(self.samples, key=lambda own: order[own.clip.key]):
+            if encoder.problem:
+                self._fail(clip, encoder.row.key, encoder.problem)
+            else:
+                self.outcome.samples.append((encoder.row, extents))
+
+    def _replay(self) -> None:
+        for clip in self.job.clips:
+            row = msgspec.msgpack.decode(clip.replay or b"", type=Row)
+            if row.source_sha256 != self.sha256:
+                raise VideoError("its SHA-256 is not the manifest's")
+            self._begin_sample(clip, row)
+
+    def _take_excerpts(self, selector: Selector) -> None:
+        excerpts = Excerpts(self.job.excerpt_bytes)
+        with self._open() as video:
+            for found in self._scan(selector, video, hold=False).describe(self.job.clips):
+                if not isinstance(found, ClipFailure):
+                    excerpts.add(found.piece.clip, found.frames)
+        self.outcome.excerpts = excerpts.finish()
+
+    def _select(self, selector: Selector) -> None:
+        with self._open() as video:
+            scan = self._scan(selector, video, hold=self.format.holds_frames)
+            for found in scan.select(self.job.clips):
+                if isinstance(found, ClipFailure):
+                    self._fail(found.piece.clip, found.piece.key, found.reason)
+                    continue
+                encoder = self._begin_sample(found.piece.clip, found.row(self.sha256))
+                for frame in found.take_keyframes():
+                    encoder.add(scan.converter, frame)
+                    self.heartbeat()
+
+    def _encode_the_rest(self) -> None:
+        """The samples whose frames were not at hand: a replay's, or too many to hold."""
+        late = [sample.encoder for sample in self.samples if sample.encoder.left]
+        wanted = [encoder.row.frame_indices for encoder in late]
+        side, even = self.setup.settings.max_side, self.format.even_sides
+        for number, converter, frame in decode_again(
+            self._open, wanted, side, even, self.heartbeat
+        ):
+            late[number].add(converter, frame)
+            if late[number].problem and not any(encoder.left for encoder in late):
+                break
+
+    def _open(self) -> Video:
+        return open_video(self.path, self.setup.settings.decoder, self.setup.max_pixels)
+
+    def _scan(self, selector: Selector, video: Video, hold: bool) -> Scan:
+        settings = self.setup.settings
+        return Scan(
+            video,
+            selector,
+            size=settings.max_side,
+            even=self.format.even_sides,
+            hold=hold,
+            clip_seconds=settings.clip_seconds,
+            keep_damaged=settings.keep_damaged or self.job.clips[0].known_damaged,
+            scratch=self.scratch,
+            heartbeat=self.heartbeat,
+        )
+
+    def _fail(self, clip: Clip, key: str, reason: str) -> None:
+        piece_of = "" if key == clip.key else clip.key
+        self.outcome.failures.append(Failure(clip.source, key, reason, piece_of))
+
+    def _begin_sample(self, clip: Clip, row: Row) -> SampleEncoder:
+        extents: list[spool.Extent] = []
+        write = partial(spool.append, self.spool_file, extents)
+        encoder = SampleEncoder(row, self.setup.settings, write, self.scratch)
+        self.samples.append(Sample(clip, encoder, extents))
+        return encoder
+
+
+@contextmanager
+def _local_copy(job: SourceJob, heartbeat: Callable[[], None]) -> Iterator[tuple[str, str]]:
+    """A local path with the source's bytes, and their SHA-256."""
+    digest = hashlib.sha256()
+    with ExitStack() as stack:
+        copy = None
+        if locations.is_remote(job.location):
+            folder, suffix = os.path.dirname(job.spool), os.path.splitext(job.location)[1]
+            copy = stack.enter_context(NamedTemporaryFile(dir=folder, suffix=suffix))
+        for block in _source_blocks(job.location):
+            digest.update(block)
+            heartbeat()
+            if copy:
+                copy.write(block)
+                copy.flush()
+        yield copy.name if copy else job.location, digest.hexdigest()
+
+
+def _source_blocks(location: str) -> Iterator[bytes]:
+    try:
+        yield from locations.blocks(location)
+    except Exception as error:  # each file system has errors of its own
+        reason = getattr(error, "strerror", None) or type(error).__name__
+        raise VideoError(f"the file cannot be read ({reason})") from error

@@ -1,0 +1,103 @@
+"""A method joined with its budget, its seed and what it has fitted."""
+
+import dataclasses
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kfds.errors import InputError, check_choice
+from kfds.options.building import BudgetOptions, DatasetBudgetOptions, MethodOptions, Settings
+from kfds.selection.budget import COUNTED, Budget
+from kfds.selection.custom import UserMethod
+from kfds.selection.method import ClipFrames, Fitted, Method, Selection
+from kfds.selection.registry import METHODS, method_class, name_of
+from kfds.text import option_name
+
+
+@dataclass(frozen=True)
+class Selector:
+    name: str
+    method: Method
+    params: dict[str, Any]
+    budget: Budget
+    seed: int = 0
+    fitted: Fitted = field(default_factory=dict)
+
+    def __call__(self, clip: ClipFrames) -> Selection:
+        if self.budget.kind in COUNTED:
+            return _selection(self.method.choose(clip, self.budget.count(len(clip))))
+        selection = _selection(self.method.choose_freely(clip, self.budget.value))
+        count = self.budget.bound(len(selection.indices), len(clip))
+        if count == len(selection.indices):
+            return selection
+        bounded = _selection(self.method.choose(clip, count))
+        note = f"{len(selection.indices)} bounded to {count}; {bounded.note}".removesuffix("; ")
+        return dataclasses.replace(bounded, note=note)
+
+    @property
+    def needs_fit(self) -> bool:
+        return self.method.needs_fit(self.budget)
+
+    @property
+    def digest(self) -> str | None:
+        """Tells versions of a user's method apart. The version of kfds does that for its own."""
+        return self.method.digest if isinstance(self.method, UserMethod) else None
+
+    def seed_for(self, key: str) -> int:
+        return int.from_bytes(hashlib.sha256(f"{self.seed} {key}".encode()).digest()[:8])
+
+    def settings(self, **stored_options: Any) -> Settings:
+        return Settings(
+            method=self.name,
+            budget=self.budget.options(),
+            params=self.params,
+            method_digest=self.digest,
+            **stored_options,
+        )
+
+
+def make_selector(
+    method: Any = MethodOptions.method,
+    params: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    **budget: Any,
+) -> Selector:
+    """Check a method, its parameters and its budget, as the user gave them."""
+    name, made, params = _make_method(method, dict(params or {}))
+    given = {k: v for k, v in vars(DatasetBudgetOptions(**budget)).items() if v is not None}
+    bounds = given.pop("min_frames", None), given.pop("max_frames", None)
+    if len(given) > 1:
+        raise InputError(f"Give one budget, not {' and '.join(map(option_name, given))}.")
+    kind, value = next(iter(given.items()), (made.default_budget.kind, made.default_budget.value))
+    if given and kind not in made.budgets:
+        allowed = " or ".join(map(option_name, made.budgets)) or "no budget"
+        raise InputError(f"{name} takes {allowed}, not {option_name(kind)}.")
+    return Selector(name, made, params, Budget(kind, value, *bounds), seed)
+
+
+def selector_for(options: Any) -> Selector:
+    """For options that include a method, a seed and a budget."""
+    group = DatasetBudgetOptions if isinstance(options, DatasetBudgetOptions) else BudgetOptions
+    return make_selector(options.method, options.params, options.seed, **options.values(group))
+
+
+def _make_method(method: Any, params: dict[str, Any]) -> tuple[str, Method, dict[str, Any]]:
+    if name := name_of(method):
+        method, params = name, method.params() | params
+    if callable(method) or isinstance(method, Method) or ":" in str(method):
+        users = UserMethod.of(method, params)
+        return users.name, users, params
+    check_choice("--method", method, [*METHODS, "module:function"])
+    cls = method_class(method)
+    known = [field.name for field in dataclasses.fields(cls)]
+    for name in params:
+        if name not in known:
+            allowed = f"the parameters {', '.join(known)}" if known else "no parameters"
+            raise InputError(f"{method} takes {allowed}, not {name!r}.")
+    made = cls(**params)
+    return method, made, made.params()
+
+
+def _selection(chosen: Selection | Iterable[int]) -> Selection:
+    return chosen if isinstance(chosen, Selection) else Selection(list(chosen))

@@ -1,0 +1,175 @@
+"""Decoded frames to upright pictures: thumbnails, RGB and JPEG."""
+
+import struct
+from collections import defaultdict
+
+import cv2
+import numpy as np
+import simplejpeg
+from av.video.plane import VideoPlane
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+
+from kfds.arrays import Array, Pixels
+from kfds.errors import VideoError
+from kfds.video import hdr
+from kfds.video.reader import Frame, Video
+
+PLAIN_420 = ("yuv420p", "yuvj420p")
+BT601_MATRICES = (2, 5, 6)  # unspecified, BT.470BG, SMPTE 170M: what JPEG's YCbCr uses
+MAX_JPEG_SIDE = 65500
+
+# Large frames are halved down to a shorter side of at least this. Halving is many times cheaper
+# than scaling, and a small frame is cheap to hold until the keyframes are known.
+SHRUNK_SIDE = 360
+# The largest picture that is made from a shrunk frame: the rest of the way hides the extra step.
+MAX_SIDE_FROM_SHRUNK = 256
+
+# Limited range to full range, as saturating a·x + b: over twice as fast as a lookup table.
+LUMA = np.array([[255 / 219, -16 * 255 / 219]])
+CHROMA = np.array([[255 / 224, 128 - 128 * 255 / 224]])
+
+# Plain integers: these are passed for every frame, and enums are slow to unpack.
+FULL_RANGE = int(ColorRange.JPEG)
+SCALING = int(Interpolation.AREA)
+FINE_SCALING = int(
+    Interpolation.AREA
+    | Interpolation.ACCURATE_RND
+    | Interpolation.FULL_CHR_H_INT
+    | Interpolation.FULL_CHR_H_INP
+)
+
+
+def capped(width: int, height: int, cap: int | None) -> tuple[int, int]:
+    """The size with the shorter side at most `cap`."""
+    scale = min(1, cap / min(width, height)) if cap else 1
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def size_in_memory(frame: Frame) -> int:
+    # With the decoder's padding, and what a frame costs however small it is.
+    return (frame.width + 64) * frame.height * frame.format.padded_bits_per_pixel // 8 + 4096
+
+
+class FrameConverter:
+    """Makes pictures of one video. Its first frame fixes their size and orientation."""
+
+    def __init__(
+        self, first: Frame, video: Video | None = None, cap: int | None = None, even: bool = False
+    ) -> None:
+        a, b, c, d = _display_matrix(first)
+        self.transposed = abs(b) > abs(a)
+        self.flip_x, self.flip_y = (c < 0, b < 0) if self.transposed else (a < 0, d < 0)
+        self.turned = self.transposed or self.flip_x or self.flip_y
+        aspect = video.pixel_aspect if video else 1
+        self.shown = self._swap(max(1, round(first.width * aspect)), first.height)
+        if video:
+            video.check_size(*self.shown)
+        self.width, self.height = capped(*self.shown, cap)
+        if even:
+            self.width, self.height = max(2, self.width // 2 * 2), max(2, self.height // 2 * 2)
+        if max(self.width, self.height) > MAX_JPEG_SIDE:
+            raise VideoError(f"a side is over {MAX_JPEG_SIDE} pixels; lower --size")
+        self.scalers: dict[object, VideoReformatter] = defaultdict(VideoReformatter)
+        self.last_shrunk: tuple[Frame, Frame] | None = None
+
+    def compact(self, frame: Frame) -> Frame:
+        """The smallest form of `frame` that `rgb` and `jpeg` need. They must be given this."""
+        if frame.height < 2 * SHRUNK_SIDE or hdr.is_hdr(frame):
+            return frame
+        small = min(self.width, self.height) <= MAX_SIDE_FROM_SHRUNK
+        return self._shrunk(frame) if small else frame
+
+    def thumbnail(self, frame: Frame, size: int, color: bool, square: bool) -> Pixels:
+        """Upright and full range, the same whatever the stored size. HDR is not tone-mapped."""
+        width, height = (size, size) if square else capped(*self.shown, size)
+        if size <= MAX_SIDE_FROM_SHRUNK:
+            frame = self._shrunk(frame)
+        scaled = self._scale(frame, width, height, "rgb24" if color else "gray", SCALING)
+        return self._upright(_plane(scaled.planes[0], channels=3 if color else 1))
+
+    def rgb(self, frame: Frame) -> Pixels:
+        """uint8 [height, width, 3]."""
+        if hdr.is_hdr(frame):
+            scaled = hdr.to_sdr(
+                self._scale(frame, self.width, self.height, "yuv444p16le", FINE_SCALING)
+            )
+        else:
+            scaled = self._scale(frame, self.width, self.height, "rgb24", FINE_SCALING)
+        return self._upright(_plane(scaled.planes[0], channels=3))
+
+    def jpeg(self, frame: Frame, quality: int) -> bytes:
+        if (
+            self.turned
+            or (frame.width, frame.height) != (self.width, self.height)
+            or (self.width | self.height) % 2
+            or frame.format.name not in PLAIN_420
+            or frame.colorspace not in BT601_MATRICES
+            or hdr.is_hdr(frame)
+        ):
+            return bytes(simplejpeg.encode_jpeg(self.rgb(frame), quality, colorsubsampling="420"))
+        y, u, v = map(_plane, frame.planes)
+        if frame.color_range != FULL_RANGE and frame.format.name != "yuvj420p":
+            # Video is limited range and JPEG is full range.
+            y, u, v = cv2.transform(y, LUMA), cv2.transform(u, CHROMA), cv2.transform(v, CHROMA)
+        return bytes(simplejpeg.encode_jpeg_yuv_planes(y, u, v, quality))
+
+    def _swap(self, width: int, height: int) -> tuple[int, int]:
+        return (height, width) if self.transposed else (width, height)
+
+    def _scale(self, frame: Frame, width: int, height: int, format: str, scaling: int) -> Frame:
+        width, height = self._swap(width, height)
+        return self.scalers[width, height, format, scaling].reformat(
+            frame, width, height, format, None, None, scaling, None, FULL_RANGE, threads=1
+        )
+
+    def _upright(self, image: Pixels) -> Pixels:
+        if self.turned:
+            image = image.swapaxes(0, 1) if self.transposed else image
+            image = image[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
+        return np.ascontiguousarray(image)
+
+    def _shrunk(self, frame: Frame) -> Frame:
+        if frame.height < 2 * SHRUNK_SIDE:
+            return frame
+        if self.last_shrunk is None or self.last_shrunk[0] is not frame:
+            self.last_shrunk = frame, _shrink(frame)
+        return self.last_shrunk[1]
+
+
+def _shrink(frame: Frame) -> Frame:
+    name = frame.format.name
+    dtype = np.uint8 if name in PLAIN_420 else np.uint16
+    while (
+        name in (*PLAIN_420, "yuv420p10le")
+        and min(frame.width, frame.height) >= 2 * SHRUNK_SIDE
+        and not (frame.width | frame.height) % 4
+    ):
+        half = Frame(frame.width // 2, frame.height // 2, name)
+        half.colorspace, half.color_range = frame.colorspace, frame.color_range
+        for source, target in zip(frame.planes, half.planes, strict=True):
+            size = (target.width, target.height)
+            cv2.resize(_plane(source, dtype), size, _plane(target, dtype), 0, 0, cv2.INTER_AREA)
+        frame = half
+    return frame
+
+
+def _plane(plane: VideoPlane, dtype: type[np.generic] = np.uint8, channels: int = 1) -> Array:
+    """A view of a plane without its row padding."""
+    height, width, stride = plane.height, plane.width, plane.line_size
+    item = 1 if dtype is np.uint8 else 2
+    shape, strides = (height, width, channels), (stride, item * channels, item)
+    offset = max(0, -stride) * (height - 1)  # uncompressed AVI is stored bottom up
+    rank = 2 if channels == 1 else 3
+    return np.ndarray(shape[:rank], dtype, memoryview(plane), offset, strides[:rank])
+
+
+def _display_matrix(frame: Frame) -> tuple[int, int, int, int]:
+    """(a, b, c, d) such that (x, y) is shown at (a·x + c·y, b·x + d·y).
+
+    `frame.rotation` cannot tell a mirror from half a turn.
+    """
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return 1, 0, 0, 1
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+    return a, b, c, d
