@@ -55,8 +55,9 @@ def test_an_hevc_frame_cut_at_a_packets_edge_is_noticed(tmp_path):
 
 def recording(path, codec="libx264", b_frames=0):
     """Ten seconds at ten frames a second, with a key frame each second."""
-    never = "0" if codec == "libx264" else "1000000000"
+    never = "0" if codec.startswith("libx") else "1000000000"
     options = {"g": "10", "bf": str(b_frames), "sc_threshold": never, "flags": "+cgop"}
+    options |= {"x265-params": "log-level=none:open-gop=0"} if codec == "libx265" else {}
     return write_video(path, busy(100, 96, 128), codec, fps=10, options=options)
 
 
@@ -83,6 +84,37 @@ def test_one_bad_frame_costs_only_its_own_second(tmp_path, name, b_frames, numbe
         lost = 2 if (b_frames, number, start) == (3, 20, 0) else 1
         assert built == clean[: number // 10 + 1 - lost] + clean[number // 10 + 1 :]
         assert len(failures) == lost and "damaged" in failures[0].reason
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "b_frames"),
+    [
+        ("v.avi", "mpeg4", 2),
+        ("v.avi", "libx264", 0),
+        ("v.m2v", "mpeg2video", 0),
+        ("v.mp4", "libx265", 2),
+    ],
+)
+def test_whatever_builds_after_a_hole_is_exact(tmp_path, name, codec, b_frames):
+    path, holes = recording(tmp_path / name, codec, b_frames), random.Random(0)
+    ranges, whole, built = [(n / 5, n / 5 + 0.2) for n in range(50)], path.read_bytes(), 0
+    clean = {row.key: data for row, data in decoded_here(path, *ranges)[0]}
+    for _ in range(6):
+        start, length = holes.randrange(len(whole) // 4, len(whole) // 2), len(whole) // 12
+        path.write_bytes(whole[:start] + bytes(length) + whole[start + length :])
+        samples, failures = decoded_here(path, *ranges)
+        assert (
+            failures
+            and [row.start_seconds for row, data in samples if data != clean[row.key]] == []
+        )
+        built += len(samples)
+    assert built > 6 * (8 if name == "v.m2v" else 30)  # without stamps, nothing after it
+
+
+def test_a_transport_stream_may_end_in_reserved_space(tmp_path):
+    path = write_video(tmp_path / "v.ts", busy(9))
+    path.write_bytes(path.read_bytes() + bytes(5001))
+    assert kfds.select(path).num_frames == 9
 
 
 def test_after_lost_frames_no_range_is_counted_in_frames(tmp_path):

@@ -41,9 +41,13 @@ def in_folders(root, folders):
         ("train/train train/bus test/train", "train:train bus:train train:test"),
         ("train_set/cat TestData/cat val-2/dog", "cat:train cat:test dog:val"),
         ("ucf_train/cat ucf_test/dog", "cat:train dog:test"),
-        ("my_train/a my_train/b held_test/a held_test/b", "a:train b:train a:test b:test"),
         ("train_station test_tube", "train_station:train test_tube:train"),
         ("cat/indoor/test cat/outdoor/train dog/train", "cat:test cat:train dog:train"),
+        ("covid_test covid_training", "covid_test:train covid_training:train"),
+        ("train/raw train/cooked test/raw", "raw:train cooked:train raw:test"),
+        ("raw/ann raw/bo cooked/ann cooked/bo", "raw:train raw:train cooked:train cooked:train"),
+        ("run run/converted", "run:train run:train"),
+        ("train/part1/a train/part1/b test/part2/a", "a:train b:train a:test"),
         ("x/y/train/cat x/y/test/dog", "cat:train dog:test"),
     ],
 )
@@ -64,11 +68,15 @@ def test_numbered_classes_keep_their_order(tmp_path):
         ("train/a test/a extra", "extra"),
         ("train/a train/b eval/a eval/b", "eval"),
         ("a/train a/eval b/train b/eval", "eval"),
+        ("my_train/a my_train/b held_test/a held_test/b", "may be splits or classes"),
+        ("train/cat train/dog test_public", "test_public"),
+        ("split1/train/a split1/test/a split2/train/a", "several folds"),
+        ("UCF-101/cat UCF-101/dog docs", "UCF-101 seems to hold the classes"),
         ("cat dog test", "Split folders .test."),
         ("cat/indoor/test cat/indoor dog", "cat/indoor/test"),
         ("videos/cat videos/dog .", "videos seems to hold the classes.*loose files"),
         ("videos/cat videos/dog docs", "videos seems to hold the classes.*docs"),
-        ("pets/cat pets/dog .", r"1 loose video \(2.mp4\)"),
+        ("cat dog .", r"1 loose video \(2.mp4\)"),
     ],
 )
 def test_ambiguous_layouts_are_refused(tmp_path, folders, cause):
@@ -80,6 +88,8 @@ def test_ambiguous_layouts_are_refused(tmp_path, folders, cause):
     ("folders", "groups"),
     [
         ("run/ann run/bo walk/Ann jump/bo", 2),
+        ("run/ann walk/ann jump/bo sit/bo", 2),
+        ("run/videos/ann run/videos/ann walk/videos/ann walk/videos/bo", 2),
         ("run/07 run/8 walk/7", 2),
         ("cat/videos cat/videos dog/videos", 3),
         ("train/a/1 train/a/2 test/a/1 test/a/2", 4),
@@ -103,7 +113,7 @@ def test_videos_without_an_extension_build_and_other_files_are_noted(tmp_path):
 @pytest.mark.parametrize("name", ["bird.zip", "bird.rar", "bird.7z", "bird", "locked"])
 def test_a_class_that_cannot_be_reached_is_refused_unless_partial(tmp_path, monkeypatch, name):
     touch(tmp_path, "cat/1.mp4", "locked/1.mp4", "System Volume Information/x")
-    (tmp_path / "cat.zip").write_bytes(zip_of({"cat/1.mp4": b""}))
+    (tmp_path / "cat.zip").write_bytes(zip_of({"cat/1.mp4": b"cat/1.mp4"}))
     (tmp_path / "labels.rar").write_bytes(rar_of({"labels.txt": b""}))
     scandir = os.scandir
 
@@ -116,7 +126,7 @@ def test_a_class_that_cannot_be_reached_is_refused_unless_partial(tmp_path, monk
         os.symlink("/unmounted/bird", tmp_path / name)
     elif "." in name:
         pack = {"zip": zip_of, "rar": rar_of}.get(name[-3:], lambda members: b"unknown")
-        (tmp_path / name).write_bytes(pack({"bird/1.mp4": b""}))
+        (tmp_path / name).write_bytes(pack({"1.mp4": b"a bird"}))
     with monkeypatch.context() as patch:
         patch.setattr(os, "scandir", guarded)
         with pytest.raises(kfds.InputError, match=f"where {name} [^,]*: mend that"):

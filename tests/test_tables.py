@@ -167,6 +167,16 @@ def test_ranges_exclude_their_end_and_paths_start_at_the_table(tmp_path, cli):
         ("starttime,endtime", "1,2"),
         ("start_frame,end_frame", "10,20"),
         ("from,to", "1,2"),
+        ("clip_in,clip_out", "00:00:00;03,00:00:02;00"),
+        ("inpoint,outpoint", "0m1s,0m2s"),
+        ("tmin,tmax", "1,2"),
+        ("grasp_start,grasp_end", "1,2"),
+        ("timestamp,clip_duration", "1,2"),
+        ("timestamp", "0:01 - 0:03"),
+        ("time_start", "1\nin/b.mp4,NA"),
+        ("set", "train_set\nin/b.mp4,eval"),
+        ("usage", "Training\nin/b.mp4,PublicTest"),
+        ("is_valid", "1.0"),
         ("start,duration", "1,2"),
         ("start,stop", "1,2"),
         ("segment", "1.5-2"),
@@ -185,6 +195,8 @@ def test_unread_times_and_splits_are_refused_by_name(folder, headers, cells):
     ("headers", "cells"),
     [
         ("duration,fold,start_x,end_year", "10,3,14,1999"),
+        ("stop_sign,f_stop,finish_position,subset", "1,2.8,3,indoor"),
+        ("caption", '"Source:\nhttps://example.org/v.mp4"'),
         ("from,to,vehicle,valid", "Oslo,Bergen,train,yes"),
         ("start,end,start_frame,stop_frame", "1,2,25,50"),
         ("time_start,time_end,subset,start,end,split", "1,2,test,,,"),
@@ -204,7 +216,7 @@ def test_a_whole_split_may_lack_labels(folder):
     ("encoding", "labels"),
     [
         ("cp1251", "бег да Плавание"),
-        ("gbk", "跑步 狗 打篮球"),
+        ("gbk", "跑步 狗 打篮球 A类 1号"),
         ("shift_jis", "走る 犬"),
         ("euc_kr", "걷기"),
         ("cp1250", "łódź pływanie"),
@@ -217,7 +229,9 @@ def test_other_code_pages_are_refused_not_garbled(folder, encoding, labels):
             read(folder, f"path,label\nin/a.mp4,{label}".encode(encoding))
 
 
-@pytest.mark.parametrize("label", ["größe", "ação", "à pied", "¿qué?", "“é”", "10°", "5 €", "m³"])
+@pytest.mark.parametrize(
+    "label", ["größe", "ação", "à pied", "¿qué?", "“é”", "10°", "5 €", "m³", "«à»", "¼cup"]
+)
 def test_western_text_is_read(folder, label):
     assert read(folder, f"path,label\nin/a.mp4,{label}".encode("cp1252"))[0][1] == label
 

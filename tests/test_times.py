@@ -38,12 +38,16 @@ def frames_in(video, *spans, **settings):
 
 @needs_ffmpeg
 @pytest.mark.parametrize("name", ["late.mp4", "late.mkv", "late.ts"])
-def test_a_picture_that_starts_after_the_sound(tmp_path, name):
+@pytest.mark.parametrize("lead", [2, 12])
+def test_a_picture_that_starts_after_the_sound(tmp_path, name, lead):
     video = write_video(tmp_path / "v.mp4", numbered(60), fps=10)
-    sound = "-f", "lavfi", "-i", "sine=d=8"
-    ffmpeg(*sound, "-itsoffset", 2, "-i", video, "-c:v", "copy", tmp_path / name)
-    assert frames_in(tmp_path / name, (4, 6), (1, 2.5)) == [list(range(20, 40)), list(range(5))]
-    assert kfds.select(tmp_path / name, ratio=1).timestamps[0] == pytest.approx(2, abs=0.03)
+    sound = "-f", "lavfi", "-i", "sine=d=18:r=32000"
+    ffmpeg(*sound, "-itsoffset", lead, "-i", video, "-c:v", "copy", tmp_path / name)
+    assert frames_in(tmp_path / name, (lead + 2, lead + 4), (1, lead + 0.5)) == [
+        list(range(20, 40)),
+        list(range(5)),
+    ]
+    assert kfds.select(tmp_path / name, ratio=1).timestamps[0] == pytest.approx(lead, abs=0.03)
 
 
 @pytest.fixture

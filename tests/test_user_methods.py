@@ -19,7 +19,11 @@ import functools, logging, threading
 from dataclasses import dataclass
 import numpy as np
 import helpers
+from numpy.random import choice
+from os import environ
+from random import sample
 
+SEEDED, UNSEEDED = np.random.default_rng(9), np.random.default_rng()
 SKIP = 1
 NAMES = {"a", "b", "c"}
 WEIGHTS = np.arange(3)
@@ -41,12 +45,17 @@ class Picker:
     def __call__(self, frames, k, default=4):
         import late
         with LOCK:  # a comment
-            LOG.debug(NAMES)
+            LOG.debug(NAMES, choice, environ, sample, SEEDED, UNSEEDED)
         return [SKIP + WEIGHTS[0] + helpers.offset() * helper() * self.start * self.step]
 
 pick = Picker(5)
 """
-FILES = {"mine": MODULE, "helpers": "def offset():\n    return 0", "late": "LATE = 6"}
+FILES = {
+    "mine": MODULE,
+    "helpers": "def offset():\n    return 0",
+    "late": "from later import LATER\nLATE = 6",
+    "later": "LATER = 8",
+}
 
 
 def digest_after(folder, monkeypatch, old="", new=""):
@@ -70,6 +79,8 @@ def digest_after(folder, monkeypatch, old="", new=""):
         ("Picker(5)", "Picker(7)", True),
         ("return 0", "return 7", True),
         ("LATE = 6", "LATE = 7", True),
+        ("LATER = 8", "LATER = 7", True),
+        ("default_rng(9)", "default_rng(7)", True),
         ("UNUSED = 1", "UNUSED = 7", False),
         ("# a comment", "# another\n", False),
     ],

@@ -4,14 +4,15 @@ Pickles will not serve. They name a module's functions without their code, and t
 from one process to the next.
 """
 
-import dis
+import ast
 import hashlib
 import inspect
 import io
 import logging
-import site
+import os
+import random
 import sys
-import sysconfig
+import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -21,15 +22,12 @@ from typing import Any
 
 import numpy as np
 
+from kfds.selection.imports import LIBRARY_FOLDERS, imported, sources_reached
+
 SCHEME = sys.implementation.cache_tag  # bytecode differs between versions of Python
-LIBRARY_FOLDERS = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-    str(Path(__file__).parents[1]),
-)
 PLAIN = (bool, int, float, complex, str, type(None), range)
-NO_BEHAVIOUR = (logging.Logger, io.IOBase)
+# Their state differs from one run of the same program to the next.
+UNSTEADY = (logging.Logger, io.IOBase, random.Random, np.random.RandomState, type(os.environ))
 CLASS_BOOKKEEPING = ("__doc__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__")
 
 
@@ -78,19 +76,24 @@ class _Hasher:
             yield from (value.__func__, value.__self__)
         elif isinstance(value, ModuleType):
             yield value.__name__
+            if _is_users(vars(value), self.package):
+                yield sources_reached(_file_of(vars(value)))
+        elif isinstance(value, np.random.Generator):
+            seed = getattr(value.bit_generator.seed_seq, "entropy", None)
+            yield None if isinstance(seed, int) and seed >> 64 else seed  # else the system drew it
         elif isinstance(value, FunctionType):
             yield from _function_parts(value, self.package)
         elif isinstance(value, type):
             yield from _class_parts(value, self.package)
         elif isinstance(value, property | cached_property):
             yield value.fget if isinstance(value, property) else value.func
-        elif not isinstance(value, NO_BEHAVIOUR):
+        elif not isinstance(value, UNSTEADY):
             yield from _object_parts(value)
 
 
 def _function_parts(function: FunctionType, package: str) -> Iterator[Any]:
     yield function.__qualname__
-    yield getattr(function, "__wrapped__", None)
+    yield getattr(function, "__wrapped__", None), dict(getattr(function, "registry", {}))
     if not _is_users(function.__globals__, package):
         return
     code = function.__code__
@@ -107,19 +110,20 @@ def _function_parts(function: FunctionType, package: str) -> Iterator[Any]:
         if members and _is_users(members, package):
             modules.add(value)
             reached += [members[name] for name in names if name in members]
-    yield from _imported_inside(code)
+    yield sources_reached(_files_used_by_name(function, names))
 
 
-def _imported_inside(code: CodeType) -> Iterator[bytes]:
-    """The files of the user's modules that a function imports only when it runs."""
-    folders = [folder for folder in sys.path if not folder.startswith(LIBRARY_FOLDERS)]
-    for step in dis.get_instructions(code):
-        if step.opname == "IMPORT_NAME":
-            name = step.argval.replace(".", "/")
-            files = (
-                Path(folder, name + end) for folder in folders for end in (".py", "/__init__.py")
-            )
-            yield next((file.read_bytes() for file in files if file.is_file()), b"")
+def _files_used_by_name(function: FunctionType, names: list[str]) -> Iterator[Path]:
+    """What a function imports only when it runs, and its own module if it looks things up."""
+    if {"globals", "eval"}.intersection(names):
+        yield from _file_of(function.__globals__)
+    with suppress(OSError, SyntaxError, TypeError):  # typed at a prompt
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))
+        yield from imported(tree, Path(function.__code__.co_filename))
+
+
+def _file_of(namespace: dict[str, Any]) -> list[Path]:
+    return [Path(namespace["__file__"])] if namespace.get("__file__") else []
 
 
 def _class_parts(cls: type, package: str) -> Iterator[Any]:

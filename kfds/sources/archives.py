@@ -18,14 +18,14 @@ NAMES_READ = 50  # these archives have no list of their files, and may be huge
 MAX_DEPTH = 2  # HMDB51 is RARs in a RAR
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
-Members = Iterator[tuple[str, Iterable[bytes]]]
+Members = Iterator[tuple[str, int, Iterable[bytes]]]  # path, size and contents
 
 
 def unpack(location: str, target: Path, depth: int = 1) -> None:
     inner = []
     with locations.open_file(location) as archive:
         members = _zip_members if location.lower().endswith(".zip") else _rar_members
-        for name, blocks in members(archive, location):
+        for name, _, blocks in members(archive, location):
             member = PureWindowsPath(name)  # splits at both kinds of slash, and knows drives
             if member.anchor or ".." in member.parts or not member.parts:
                 raise InputError(f"{location} holds {name!r}, which would land outside its folder.")
@@ -40,12 +40,12 @@ def unpack(location: str, target: Path, depth: int = 1) -> None:
         path.unlink()
 
 
-def first_names(location: str) -> list[str] | None:
-    """The paths of a zip's files, or of another archive's first; None if it cannot be listed."""
+def first_sizes(location: str) -> dict[str, int] | None:
+    """A zip's files by path, or another archive's first few; None if it cannot be listed."""
     with suppress(InputError, OSError), locations.open_file(location) as archive:
         if location.lower().endswith(".zip"):
-            return [name for name, _ in _zip_members(archive, location)]
-        return [name for name, _ in islice(_rar_members(archive, location), NAMES_READ)]
+            return {name: size for name, size, _ in _zip_members(archive, location)}
+        return {name: size for name, size, _ in islice(_rar_members(archive, location), NAMES_READ)}
     return None
 
 
@@ -57,7 +57,7 @@ def _zip_members(archive: IO[bytes], location: str) -> Members:
     with _reading(location, ZIP_ERRORS), zipfile.ZipFile(archive) as opened:
         for member in opened.infolist():
             if not member.is_dir():
-                yield member.filename, blocks(opened, member)
+                yield member.filename, member.file_size, blocks(opened, member)
 
 
 def _rar_members(archive: IO[bytes], location: str) -> Members:
@@ -79,7 +79,7 @@ def _rar_members(archive: IO[bytes], location: str) -> Members:
     ):
         for entry in opened:
             if entry.isreg:
-                yield os.fsdecode(entry.pathname), blocks(entry)
+                yield os.fsdecode(entry.pathname), entry.size, blocks(entry)
 
 
 @contextmanager

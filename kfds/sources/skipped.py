@@ -52,18 +52,17 @@ def look_over(files: Files) -> Skipped:
 
 def _holds_more_videos(archive: File, files: Files) -> bool:
     """An archive is often kept beside what came out of it."""
-    names = archives.first_names(archive.location)
-    if names is None:
+    sizes = archives.first_sizes(archive.location)
+    if sizes is None:
         return not locations.is_folder(re.sub(r"(\.tar)?\.\w+$", "", archive.location))
-    wanted = (name for name in names if not any(map(locations.is_litter, name.split("/"))))
-    return not all(_is_here(name, files) for name in wanted if is_video(name))
+    wanted = (name for name in sizes if not any(map(locations.is_litter, name.split("/"))))
+    return not all(_is_here(name, sizes[name], files) for name in wanted if is_video(name))
 
 
-def _is_here(name: str, files: Files) -> bool:
-    """With its folder, since every class may number its videos from 1."""
-    folder = name.rpartition("/")[0].rpartition("/")[2]
+def _is_here(name: str, size: int, files: Files) -> bool:
+    """By size too, since every class may number its videos from 1."""
     copies = files.videos.get(stem(name), [])
-    return any(not folder or f"/{folder}/" in copy.location.replace(os.sep, "/") for copy in copies)
+    return any(locations.stamp(copy.location).size == size for copy in copies)
 
 
 def _is_footage(file: File) -> bool:

@@ -12,19 +12,27 @@ LOADER_FIELDS = ("configs", "dataset_info")  # they must match the shards
 
 def with_edits(new: bytes, old: bytes, edited: bytes) -> bytes:
     """`new` with what the user changed from `old` to `edited`. Where both differ, the user wins."""
+    if edited == old:
+        return new
     (front, body), (old_front, old_body), (own_front, own_body) = map(_parts, (new, old, edited))
     if own_front:
         changed = {name: value for name, value in own_front.items() if old_front.get(name) != value}
         kept = {n: v for n, v in front.items() if n in own_front or n not in old_front}
         front = kept | changed | {name: front[name] for name in LOADER_FIELDS if name in front}
-    matter = yaml.safe_dump(front, sort_keys=False)
+    found = FRONT_MATTER.match(_text(edited))
+    comments = re.findall(r"^ *(#.*\n)", found[1], re.MULTILINE) if found and own_front else []
+    matter = "".join(comments) + yaml.safe_dump(front, sort_keys=False, allow_unicode=True)
     text = f"---\n{matter}---\n" + "".join(_merged(body, old_body, own_body))
     return text.encode(errors="surrogateescape")
 
 
+def _text(card: bytes) -> str:
+    return card.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+
+
 def _parts(card: bytes) -> tuple[dict[str, Any], list[str]]:
     """The front matter and the other lines. Front matter that does not parse counts as text."""
-    text = card.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+    text = _text(card)
     match = FRONT_MATTER.match(text)
     try:
         front = yaml.safe_load(match[1]) if match else None

@@ -1,11 +1,10 @@
 """A file's own timestamps to the times that a player shows."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 
-from kfds.arrays import Array
 from kfds.video.damage import MAX_JUMP_SECONDS
 
 EQUAL_SECONDS = 1e-6
@@ -13,12 +12,29 @@ JUMP_PERIODS = 2.5
 MAX_HOLD_SECONDS = 24 * 3600
 
 
+class Stamps:
+    """The times of all of a file's packets: the picture's, in file order, and the others'."""
+
+    def __init__(self, own: list[float], others: list[float]) -> None:
+        self.order = np.argsort(own, kind="stable")
+        self.own, self.others = np.array(own)[self.order], np.sort(others)
+
+    def come_back(self, start: float, stamp: float) -> bool:
+        """Whether packets after the one at `stamp` return to the time since `start`."""
+        first, at = np.searchsorted(self.own, (start + EQUAL_SECONDS, stamp - EQUAL_SECONDS))
+        return bool(at < len(self.order) and (self.order[first:at] > self.order[at]).any())
+
+    def sound_fills(self, start: float, stop: float) -> bool:
+        middle = np.searchsorted(self.others, (start + stop) / 2 + np.array([-1, 1]))
+        return bool(middle[0] < middle[1])
+
+
 class Clock:
     """Gives the frames of one video, in showing order, strictly increasing seconds."""
 
-    def __init__(self, period: float, joinable: bool, all_stamps: Callable[[], Array]) -> None:
-        """`all_stamps` reads every packet's time, in file order. Only a jump calls for it."""
-        self.period, self.all_stamps = period, all_stamps
+    def __init__(self, period: float, joinable: bool, all_stamps: Callable[[], Stamps]) -> None:
+        """`all_stamps` reads the whole file, so only a jump calls for it."""
+        self.period, self.stamps = period, cache(all_stamps)
         self.max_jump = MAX_JUMP_SECONDS if joinable else MAX_HOLD_SECONDS
         self.previous = -period
         self.origin: float | None = None  # the stamp of second 0
@@ -27,7 +43,7 @@ class Clock:
     def start(self, stamp: float | None, lead: float, after_loss: bool) -> float:
         """The first frame comes `lead` seconds after the file begins."""
         strays = stamp is not None and not after_loss and self._strays(stamp, lead)
-        if strays or not 0 < lead <= self.max_jump:
+        if strays or (stamp is not None and self._is_join(stamp, lead)):
             lead = 0.0
         self.origin = None if stamp is None else stamp - lead
         self.previous = round(lead, 9)
@@ -53,7 +69,7 @@ class Clock:
         if step > EQUAL_SECONDS:
             if not after_loss and self._strays(stamp, step):
                 return expected
-            if step > self.max_jump + self.period:
+            if self._is_join(stamp, step):
                 self.origin = stamp - expected
                 return expected
             return self.previous + step
@@ -66,17 +82,9 @@ class Clock:
         return self.previous + restarted
 
     def _strays(self, stamp: float, step: float) -> bool:
-        """Whether later packets come back to the stretch of time that this one jumps over."""
-        if step <= JUMP_PERIODS * self.period:
-            return False
-        stamps, order = self._stamps
-        bounds = stamp - step + EQUAL_SECONDS, stamp - EQUAL_SECONDS
-        first, own = np.searchsorted(stamps, bounds)
-        return own < len(order) and bool((order[first:own] > order[own]).any())
+        return step > JUMP_PERIODS * self.period and self.stamps().come_back(stamp - step, stamp)
 
-    @cached_property
-    def _stamps(self) -> tuple[Array, Array]:
-        """Sorted, with each one's place in the file."""
-        stamps = self.all_stamps()
-        order = np.argsort(stamps, kind="stable")
-        return stamps[order], order
+    def _is_join(self, stamp: float, step: float) -> bool:
+        """Whether a jump ahead is another recording's clock, and not a frame being held."""
+        far = step > self.max_jump + self.period
+        return far and not self.stamps().sound_fills(stamp - step, stamp)

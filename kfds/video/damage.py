@@ -8,6 +8,7 @@ from typing import Any
 
 import av
 import av.logging
+from av.format import Flags
 
 from kfds.video.container import Container, format_of, log_level
 from kfds.video.endings import ends_properly
@@ -19,6 +20,9 @@ SLACK_FRAMES = 2
 # counters and jumps of the clock are normal there. The limit is the ffmpeg command's.
 BROADCAST = ("mpegts", "mpeg")
 MAX_JUMP_SECONDS = 10
+
+COUNTING = ("avi", "mjpeg", "jpeg_pipe", "mpegvideo")
+AVI_CHUNK_HEAD = 8
 
 BROKEN = re.compile("EBML number|ended prematurely|exceeds containing|Read error|CRC mismatch")
 BROKEN_CONTAINER = "truncated or damaged (the container is broken)"
@@ -51,6 +55,14 @@ class Inspector:
         self.last_key: av.Packet[Any] | None = None
         self.suspect = 0  # packets still to watch after a broken continuity counter
         self.ends: dict[int, int] = {}  # by stream, in its time base
+        # An AVI's stamps only count its packets. Its index says what they would be without a hole.
+        entries = stream.index_entries if self.format == "avi" else ()
+        self.stamps_by_place = {entry.pos + AVI_CHUNK_HEAD: entry.timestamp for entry in entries}
+        self.skipped = 0
+        untimed = Flags.no_timestamps in Flags(container.format.flags) or self.format in COUNTING
+        self.timed = not untimed or bool(
+            self.stamps_by_place
+        )  # so frames after a loss have a place
         self.lost_end: str | None = None  # why frames are missing after the last packet
 
     def packets(self) -> Iterator[tuple["av.Packet[Any]", str | None]]:
@@ -101,6 +113,8 @@ class Inspector:
                 if packet is None:
                     return
                 if packet.size:
+                    if self.stamps_by_place and self._restamped(packet):
+                        yield "damaged (packets are missing)"
                     index, start = packet.stream_index, packet.pts
                     if start is not None or (start := packet.dts) is not None:
                         ends[index] = max(ends.get(index, 0), start + (packet.duration or 0))
@@ -108,6 +122,18 @@ class Inspector:
                         yield packet
         except av.FFmpegError as error:
             yield f"damaged ({error.strerror})"
+        except IndexError:  # PyAV's, where damage makes up a stream
+            yield BROKEN_CONTAINER
+
+    def _restamped(self, packet: "av.Packet[Any]") -> bool:
+        """Put a packet where the index has it; whether packets were lost just before it."""
+        listed, before = self.stamps_by_place.get(packet.pos or 0), self.skipped
+        if packet.dts is not None:
+            self.skipped = before if listed is None else max(before, listed - packet.dts)
+            if self.skipped:
+                packet.dts += self.skipped
+                packet.pts = None if packet.pts is None else packet.pts + self.skipped
+        return self.skipped > before
 
     def _hole_before(self, packet: "av.Packet[Any]") -> str | None:
         """A join breaks the counter too, but only lost data leaves a gap in time as well."""

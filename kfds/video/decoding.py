@@ -18,6 +18,8 @@ B_FRAME, I_FRAME = int(PictureType.B), int(PictureType.I)
 
 # These flag no frame as damaged unless they may refuse it.
 REFUSING = ("mjpeg", "hevc")
+# These decode most garbage without a word.
+UNCHECKED = ("hevc", "vp8", "vp9", "libdav1d")
 # FFmpeg's own VP8 and VP9 decoders ignore transparency.
 WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
@@ -43,10 +45,11 @@ class Decoder:
     def __init__(self, inspector: Inspector) -> None:
         self.inspector, self.stream = inspector, inspector.stream
         self.codec = codec_for(self.stream)
-        self.starts_late = False  # the first packets gave no frames
+        self.passed_over = False  # the packets before the first key frame
         self.window = 0  # how many frames are held back, to put their times in order
         self.problem: str | None = None
         self.lost_end: str | None = None
+        self.overrun: dict[int | None, str] = {}  # by stamp: where a hole may have begun unseen
 
     def frames(self) -> Iterator[Decoded]:
         """With their times sorted, since AVI stores only the times of decoding."""
@@ -96,7 +99,9 @@ class Decoder:
                 damage = trouble
             elif mark:
                 damage = None if mark.recovers else trouble
-            elif damage and frame.key_frame:
+            elif frame.pts in self.overrun:
+                damage = trouble = self.overrun.pop(frame.pts)
+            elif damage and frame.key_frame and self.inspector.timed:
                 damage = None
             stamp = frame.pts
             seconds = None if stamp is None else stamp * numerator / denominator
@@ -104,15 +109,15 @@ class Decoder:
 
     def _decoded(self) -> Iterator[av.VideoFrame]:
         decode, inspector = self.codec.decode, self.inspector
-        begun, count, failed = False, 0, None
+        begun, count, failed, last = False, 0, None, None
+        waiting: list[av.VideoFrame] = []  # until the next packet has shown no hole
         for packet, problem in inspector.packets():
             begun = begun or packet.is_keyframe or self._is_listed_as_key(packet)
+            self.passed_over = self.passed_over or not begun
             if problem and begun:
                 self.problem = self.problem or f"{problem} near frame {count}"
             if self.problem:
-                # Without times, frames after a loss cannot be placed.
-                timed = packet.pts is not None or packet.dts is not None
-                recovers = packet.is_keyframe and timed and not problem
+                recovers = packet.is_keyframe and inspector.timed and not problem
                 packet.opaque = mark = Mark(self.problem, recovers)
                 self.problem = None if mark.recovers else self.problem
             try:
@@ -121,14 +126,17 @@ class Decoder:
                 if count or (begun and not inspector.broadcast):
                     failed = f"damaged ({error.strerror})"
                     self.problem = self.problem or f"{failed} near frame {count}"
-                self.starts_late |= not count
+                    if last is not None and self.codec.name in UNCHECKED:
+                        self.overrun[last] = self.problem
                 continue
+            last = packet.pts
             if not begun:  # a recording may start anywhere; some codecs then paint on grey
                 begun = any(frame.key_frame or frame.pict_type == I_FRAME for frame in frames)
-                self.starts_late |= not begun
             if begun:
                 count += len(frames)
-                yield from frames
+                yield from waiting
+                waiting = frames
+        yield from waiting
         if lost := inspector.lost_end or failed:
             self.lost_end = f"{lost} near frame {count}"
         try:

@@ -33,8 +33,11 @@ def _tail(file: IO[bytes], size: int) -> bytes:
 def _transport_stream(file: IO[bytes], size: int) -> bool:
     """The last packets begin with the sync byte. M2TS puts four bytes before each."""
     tail = _tail(file, size)
+    written = len(tail.rstrip(b"\0"))  # a recorder may have reserved more than it wrote
     return any(
-        set(tail[-last::-step][:8]) == {0x47} for last, step in ((188, 188), (188, 192), (204, 204))
+        set(tail[:end][-last::-step][:8]) == {0x47}
+        for end in {len(tail), *range(written, min(written + 4, len(tail)))}
+        for last, step in ((188, 188), (188, 192), (204, 204))
     )
 
 

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import av
-import numpy as np
 
-from kfds.arrays import Array
 from kfds.errors import VideoError
 from kfds.options.building import MAX_PIXELS
-from kfds.video.clock import MAX_HOLD_SECONDS, Clock
+from kfds.video.clock import MAX_HOLD_SECONDS, Clock, Stamps
 from kfds.video.container import cropping, main_stream, open_container
 from kfds.video.corrections import Corrector, may_hold_measurements, refuse_faint
 from kfds.video.damage import Inspector, demuxer_complaints
@@ -111,12 +109,13 @@ class Video:
     def _lead(self, first: Decoded) -> float:
         """The time from the start of the file, which may be its sound's, to the first frame."""
         stream, begins = self.stream, self.container.start_time
-        if begins is None or stream.start_time is None or stream.time_base is None:
+        if begins is None or stream.time_base is None or not self.inspector.timed:
             return 0.0
-        # The first frame's own stamp may include the decoder's delay, as it does in AVI.
-        picture = float(stream.start_time * stream.time_base)
-        if first.stamp is not None and (self.decoder.starts_late or first.trouble):
-            picture = first.stamp
+        picture = first.stamp
+        # In AVI a stamp includes the decoder's delay, so it counts only after missing frames.
+        late = first.trouble or self.decoder.passed_over
+        if picture is None or (self.inspector.format == "avi" and not late):
+            picture = float((stream.start_time or 0) * stream.time_base)
         lead = picture - max(begins / av.time_base, min(picture, 0))
         return lead if lead > 1e-5 else 0.0  # the file's start is rounded to microseconds
 
@@ -132,10 +131,12 @@ class Video:
             decoded.frame = correct(frame)
             yield decoded
 
-    def _all_stamps(self) -> Array:
-        stamps = []
-        with open_container(self.path) as container, suppress(av.FFmpegError):
-            for packet in container.demux(container.streams[self.stream.index]):
+    def _all_stamps(self) -> Stamps:
+        own: list[float] = []
+        others: list[float] = []
+        with open_container(self.path) as container, suppress(av.FFmpegError, IndexError):
+            for packet in container.demux():
                 if packet.pts is not None:
-                    stamps.append(packet.pts)
-        return np.asarray(np.array(stamps, float) * float(self.stream.time_base or 1))
+                    is_own = packet.stream_index == self.stream.index
+                    (own if is_own else others).append(float(packet.pts * packet.time_base))
+        return Stamps(own, others)

@@ -42,11 +42,13 @@ def read(recipe: Recipe, files: Files) -> Listing:
 
 
 def _groups(sources: list[str], places: list[Place]) -> list[str]:
-    """A subfolder is a group, in whichever classes it occurs, if some class has several."""
+    """A subfolder is a group, across classes, if its class has several or others have it too."""
     by_class = defaultdict(set)
     for class_name, subfolder in {(p.class_name, p.subfolder) for p in places if p.subfolder}:
         by_class[class_name].add(group_identity(subfolder))
     named = {name for names in by_class.values() if len(names) > 1 for name in names}
+    classes_of = Counter(name for names in by_class.values() for name in names)
+    named |= {name for name, count in classes_of.items() if count > 1 and len(classes_of) > 1}
     sizes = Counter(places)
     groups = []
     for source, place in zip(sources, places, strict=True):

@@ -86,11 +86,10 @@ class RowReader:
 
     def _check_unread(self, table: str, samples: dict[int, set[str]]) -> None:
         """As metadata, they would give whole videos for ranges, and put test rows in training."""
-        found = {}
-        for name, index in self.extra.items():
-            meant = unread.meaning(name, samples[index], self.has("start"))
-            if meant and ("start" if meant == "range" else meant) not in self.own:
-                found[name] = meant
+        meant = unread.meanings({n: samples[i] for n, i in self.extra.items()}, self.has("start"))
+        found = {
+            n: own for n, own in meant.items() if own.replace("range", "start") not in self.own
+        }
         if found:
             wanted = {"range": "a start and an end", "split": "the split"}
             meanings = [f"{name} as {wanted.get(m, f'the {m}')}" for name, m in found.items()]
@@ -102,9 +101,12 @@ class RowReader:
 
     def _swallows_rows(self, cell: str) -> bool:
         """Whether a cell of several lines holds a row, as between two stray quotes."""
-        pieces = (line.split(self.delimiter) for line in cell.splitlines())
-        paths = (piece.strip(' "').replace("\\", "/") for own in pieces for piece in own)
-        return any(is_video(path) or (path and self.finder.find(path)[1]) for path in paths)
+        for line in cell.splitlines():
+            for piece in line.split(self.delimiter):
+                path = piece.strip(' "').replace("\\", "/")
+                if (is_video(path) and piece != line) or (path and self.finder.find(path)[1]):
+                    return True
+        return False
 
     def has(self, column: str) -> bool:
         return self.own.get(column) in self.used
