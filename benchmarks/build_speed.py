@@ -25,7 +25,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) / "out"
         build = [*KFDS, "build", "folder", "--root", options.videos, "--out", out]
-        build += ["--workers", options.workers]
+        build += ["--workers", options.workers, "--format", "jpeg"]  # as the peers write
         build += ["--frames", options.frames] if options.frames else []
         commands = {method: [*build, "--method", method] for method in options.methods}
         peak = measure(commands[options.methods[0]], watch_memory=True).peak_bytes

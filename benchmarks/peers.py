@@ -1,4 +1,4 @@
-"""What kfds is measured against: `python peers.py NAME VIDEOS OUT WORKERS`.
+"""What kfds is measured against: `python peers.py NAME VIDEOS OUT WORKERS [FRAMES]`.
 
 The floor, the script and ffmpeg keep half of the frames as JPEG of quality 85, with the shorter
 side capped at 256.
@@ -6,7 +6,9 @@ side capped at 256.
 
 import subprocess
 import sys
+from fractions import Fraction
 from functools import partial
+from itertools import islice
 from multiprocessing import Pool
 from pathlib import Path
 
@@ -49,6 +51,38 @@ def floor(path, out):
                 width, height = capped(frame.width, frame.height)
                 rgb = scaler.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
                 file.write(simplejpeg.encode_jpeg(rgb, 85, colorsubsampling="420"))
+
+
+def mp4_floor(path, out, frames):
+    """The blind floor with kfds's x264 settings: every second frame, or `frames` even ones."""
+    import av
+    from av.video.reformatter import VideoReformatter
+
+    from kfds.store.formats.mp4 import X264, quantizer_for
+
+    with av.open(str(path), metadata_errors="ignore") as source:
+        step = max(1, source.streams.video[0].frames // frames) if frames else 2
+        width, height = (
+            side // 2 * 2
+            for side in capped(source.streams.video[0].width, source.streams.video[0].height)
+        )
+        options = {"preset": "ultrafast", "qp": str(quantizer_for(85)), "x264-params": X264}
+        with av.open(str(out), "w", format="mp4") as container:
+            stream = container.add_stream(
+                "libx264", 25, options=options, width=width, height=height
+            )
+            stream.codec_context.thread_count = source.streams.video[
+                0
+            ].codec_context.thread_count = 1
+            scaler, tick = VideoReformatter(), Fraction(1, 25)
+            for number, frame in enumerate(islice(source.decode(video=0), 0, None, step)):
+                if not frames or number < frames:
+                    frame = scaler.reformat(
+                        frame, width, height, "yuv420p", interpolation="AREA", threads=1
+                    )
+                    frame.pts, frame.time_base, frame.pict_type = number, tick, 0
+                    container.mux(stream.encode(frame))
+            container.mux(stream.encode())
 
 
 def script(path, out):
@@ -105,18 +139,19 @@ PEERS = {
     "plain_template": plain_template,
     "decode": decode,
     "floor": floor,
+    "mp4_floor": mp4_floor,
     "script": script,
     "ffmpeg": ffmpeg,
 }
 
 
-def run_one(peer, out, numbered):
+def run_one(peer, out, extra, numbered):
     number, path = numbered
-    PEERS[peer](path, Path(out) / f"{number}.mjpeg")
+    PEERS[peer](path, Path(out) / f"{number}.mjpeg", *map(int, extra))
 
 
 if __name__ == "__main__":
-    name, folder, out, workers = sys.argv[1:]
+    name, folder, out, workers, *extra = sys.argv[1:]
     Path(out).mkdir(parents=True)
     with Pool(int(workers)) as pool:
-        list(pool.imap_unordered(partial(run_one, name, out), enumerate(videos_in(folder))))
+        list(pool.imap_unordered(partial(run_one, name, out, extra), enumerate(videos_in(folder))))

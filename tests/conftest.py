@@ -82,6 +82,12 @@ def dataset(videos, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def jpeg_dataset(videos, tmp_path_factory):
+    out = tmp_path_factory.mktemp("built") / "jpeg"
+    return kfds.build("folder", root=videos, out=out, shard_size=4, format="jpeg").path
+
+
+@pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     return kfds.build("demo", out=tmp_path_factory.mktemp("built") / "demo", progress=False).path
 
@@ -92,7 +98,7 @@ def decoded_here(video, *spans, method="all", budget=None, **settings):
     Gives the rows, each with its stored bytes, and the failures.
     """
     selector = make_selector(method, **(budget or {}))
-    settings = selector.settings(**settings)
+    settings = selector.settings(**{"format": "jpeg", **settings})
     clips = [
         Clip(name="v", key=make_key("v", span), group="", location=str(video), span=span)
         for span in [Span(*span) for span in spans] or [Span()]

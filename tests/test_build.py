@@ -1,6 +1,7 @@
 """The build and its format, checked with stock readers."""
 
 import hashlib
+import io
 import json
 import re
 import shlex
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+import simplejpeg
 from conftest import contents, decoded_here
 from videos import busy, decode_with_opencv, number_on, numbered, psnr, write_video
 
@@ -62,7 +64,7 @@ def test_shards_are_plain_tars_that_the_manifest_points_into(dataset, videos):
         assert len({tuple(row["splits"]) for row in own}) == 1 and len(own) <= 4
         with tarfile.open(dataset / shard["path"]) as tar:
             members = tar.getmembers()
-        names = [f"{row['key']}.{end}" for row in own for end in ("cls", "json", "frames.mp")]
+        names = [f"{row['key']}.{end}" for row in own for end in ("cls", "json", "mp4")]
         assert [member.name for member in members] == names
         assert {(m.mtime, m.uid, m.uname) for m in members} == {(0, 0, "")}
         assert [(m.offset_data, m.size) for m in members[2::3]] == [
@@ -71,9 +73,18 @@ def test_shards_are_plain_tars_that_the_manifest_points_into(dataset, videos):
     assert not any(str(videos).encode() in data for data in contents(dataset).values() if data)
 
 
-def test_stock_readers_return_every_frame_also_after_a_rebuild(tmp_path):
+@pytest.mark.parametrize("format", ["mp4", "jpeg"])
+def test_stock_readers_return_every_frame_also_after_a_rebuild(tmp_path, format):
     import datasets
     import webdataset
+
+    def from_webdataset(sample):
+        if format == "jpeg":
+            return [simplejpeg.decode_jpeg(jpeg) for jpeg in sample["frames.mp"]]
+        return pytest.importorskip("decord").VideoReader(io.BytesIO(sample["mp4"]))[:].asnumpy()
+
+    def from_datasets(sample):
+        return sample["frames.mp"] if format == "jpeg" else sample["mp4"][:].permute(0, 2, 3, 1)
 
     out = tmp_path / "out"
     for counts in ([3, 3, 3, 3, 3, 40], [5, 2, 2, 2, 2, 70]):
@@ -82,16 +93,18 @@ def test_stock_readers_return_every_frame_also_after_a_rebuild(tmp_path):
             write_video(tmp_path / f"{number}.mp4", numbered(count))
             lines.append(f"{number}.mp4,{['007', 'no'][number % 2]},00{number}")
         (tmp_path / "t.csv").write_text("\n".join(lines))
-        kfds.build(tmp_path / "t.csv", out=out, method="all", overwrite=True)
+        kfds.build(tmp_path / "t.csv", out=out, method="all", format=format, overwrite=True)
         shards = sorted(map(str, out.glob("shards/*.tar")))
         stock = webdataset.WebDataset(shards, shardshuffle=False).decode()
-        assert sorted(len(sample["frames.mp"]) for sample in stock) == sorted(counts)
+        assert sorted(list(map(number_on, from_webdataset(s))) for s in stock) == sorted(
+            list(range(count)) for count in counts
+        )
         for streaming in (False, True):
             loaded = datasets.load_dataset(str(out), streaming=streaming)["train"]
             assert loaded.features["cls"].names == ["007", "no"]
             samples = sorted(loaded, key=lambda sample: sample["json"]["source"])
             for number, (sample, count) in enumerate(zip(samples, counts, strict=True)):
-                assert [number_on(np.array(image)) for image in sample["frames.mp"]] == list(
+                assert [number_on(np.array(image)) for image in from_datasets(sample)] == list(
                     range(count)
                 )
                 assert sample["json"]["metadata"] == {"caption": f"00{number}"}
@@ -140,7 +153,7 @@ def test_a_clip_too_large_to_hold_gives_the_same_samples(tmp_path, monkeypatch, 
         ("--param size=big", "from 2 to 256"),
         ("--min-frames 9 --max-frames 3", "at least 9"),
         ("--ration 0.5", "--ratio"),
-        ("--format png", "jpeg, mp4, none"),
+        ("--format png", "mp4, jpeg, none"),
         ("--quality 101", "1 to 100"),
         ("--size huge", "native"),
         ("--workers 0", "at least 1"),
@@ -240,5 +253,5 @@ def test_real_ucf101(real, cli):
     for number in range(0, 271, 60):
         source = decode_with_opencv(real / "ucf101" / rows[number]["source"])
         assert len(source) == rows[number]["num_frames"]
-        assert psnr(kfds.Dataset("o")[number]["frames"], source[rows[number]["frame_indices"]]) > 35
+        assert psnr(kfds.Dataset("o")[number]["frames"], source[rows[number]["frame_indices"]]) > 33
     shutil.rmtree("o")

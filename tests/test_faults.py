@@ -264,7 +264,7 @@ def test_overwrite_removes_only_its_own_files(dataset, videos, tmp_path):
     }
 
 
-@pytest.mark.parametrize("limit", [4_000, 50_000])  # a worker's write fails; a shard's write fails
+@pytest.mark.parametrize("limit", [4_000, 20_000])  # a worker's write fails; a shard's write fails
 def test_a_failed_write_is_no_bad_clip_and_is_resumable(dataset, videos, tmp_path, limit):
     def cap_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
@@ -282,8 +282,8 @@ def test_a_failed_write_is_no_bad_clip_and_is_resumable(dataset, videos, tmp_pat
 
 def test_too_little_space_is_noticed_early(videos, tmp_path, monkeypatch):
     monkeypatch.setattr(progress, "STEPS_PER_SPACE_CHECK", 2)
-    monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(50_000))
-    with pytest.raises(kfds.BuildError, match=r"needs about .* has 50 kB free"):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(5_000))
+    with pytest.raises(kfds.BuildError, match=r"needs about .* has 5 kB free"):
         kfds.build("folder", root=videos, out=tmp_path / "o")
 
 

@@ -1,6 +1,7 @@
 """Long videos, large cells, and each stated limit at its edge."""
 
 import gc
+import io
 import shutil
 from collections import namedtuple
 
@@ -14,7 +15,7 @@ from kfds.errors import VideoError
 from kfds.pipeline.engines import progress
 from kfds.pipeline.worker import encoding
 from kfds.video.converter import MAX_JPEG_SIDE, FrameConverter
-from kfds.video.h264 import Mp4Writer
+from kfds.video.h264 import MAX_SIDE, Mp4Writer
 from kfds.video.reader import Frame, Video
 
 
@@ -44,6 +45,13 @@ def test_the_limit_of_a_side():
         FrameConverter(Frame(MAX_JPEG_SIDE + 1, 2, "rgb24"))
 
 
+def test_the_limit_of_an_mp4s_side():
+    writer = Mp4Writer(io.BytesIO(), MAX_SIDE, 2, {"preset": "ultrafast"}, 6)
+    assert len(writer.add(Frame(MAX_SIDE, 2, "yuv420p")) + writer.close()) == 1
+    with pytest.raises(VideoError, match="store JPEG"):
+        Mp4Writer(io.BytesIO(), MAX_SIDE + 2, 2, {}, 6)
+
+
 def test_the_limit_of_a_samples_bytes(tmp_path, monkeypatch):
     video = write_video(tmp_path / "v.mp4", busy(5))
     (((row, _),), _) = decoded_here(video)
@@ -56,8 +64,8 @@ def test_a_finished_piece_keeps_no_encoder(tmp_path, monkeypatch):
     most, close = [], Mp4Writer.close
 
     def counted(writer):
-        close(writer)
         most.append(sum(isinstance(thing, Mp4Writer) for thing in gc.get_objects(0)))
+        return close(writer)
 
     monkeypatch.setattr(Mp4Writer, "close", counted)
     gc.collect()
@@ -69,6 +77,17 @@ def test_a_finished_piece_keeps_no_encoder(tmp_path, monkeypatch):
     assert most == [1] * 10
 
 
+def test_a_sources_frames_are_freed_without_the_collector(tmp_path):
+    video = write_video(tmp_path / "v.mp4", busy(5))
+    gc.collect()
+    gc.disable()
+    try:
+        decoded_here(video, method="norm_rows", format="mp4")
+        assert not any(isinstance(thing, Video) for thing in gc.get_objects(0))
+    finally:
+        gc.enable()
+
+
 @pytest.mark.parametrize("long_ones", [1, 4])
 def test_long_videos_early_in_the_order_are_no_full_disk(tmp_path, monkeypatch, long_ones):
     for number in range(40):
@@ -76,5 +95,5 @@ def test_long_videos_early_in_the_order_are_no_full_disk(tmp_path, monkeypatch, 
         write_video(tmp_path / "in" / split / f"{number}.avi", busy(count, seed=number))
     monkeypatch.setattr(progress, "STEPS_PER_SPACE_CHECK", 4)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(500_000))
-    result = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", workers=1)
+    result = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", format="jpeg")
     assert len(kfds.Dataset(result.path)) == 40

@@ -71,8 +71,9 @@ def test_parts_are_ordered_and_cover_the_clip(length, count):
 def test_byte_ranges_follow_msgpack(sizes):
     blobs = [bytes([number]) * size for number, size in enumerate(sizes)]
     member = msgpack.packb(blobs)
-    ranges = format_named("jpeg").ranges(SimpleNamespace(frame_sizes=sizes), range(len(sizes)))
-    assert [member[start:stop] for start, stop in ranges] == blobs
+    row = SimpleNamespace(frame_sizes=sizes, checksums=None, size=len(member))
+    extents = format_named("jpeg").extents(row, range(len(sizes)))
+    assert [member[start:stop] for start, stop, _ in extents] == blobs
 
 
 @pytest.mark.parametrize("size", [16, 100, 300])
@@ -85,12 +86,12 @@ def test_size_scales_and_centre_crops(tmp_path, size):
     assert psnr(sample["frames"], expected) > 22
 
 
-def test_only_the_returned_frames_are_decoded(dataset, monkeypatch):
+def test_only_the_returned_frames_are_decoded(jpeg_dataset, monkeypatch):
     calls, decode = [], simplejpeg.decode_jpeg
     monkeypatch.setattr(
         simplejpeg, "decode_jpeg", lambda *a, **k: calls.append(1) or decode(*a, **k)
     )
-    assert len(kfds.Dataset(dataset, frames=3)[-1]["frames"]) == len(calls) == 3
+    assert len(kfds.Dataset(jpeg_dataset, frames=3)[-1]["frames"]) == len(calls) == 3
 
 
 @pytest.mark.parametrize(
@@ -273,8 +274,7 @@ def test_both_loaders_read_from_s3_and_dataset_fetches_little(s3, dataset, monke
 
     monkeypatch.setattr(type(s3), "_call_s3", counted)
     assert same(remote[0], local[0])
-    sizes = remote.manifest[0].frame_sizes
-    assert sum(fetched) == sizes[len(sizes) // 4] + sizes[3 * len(sizes) // 4]
+    assert len(fetched) == 1 and 0 < fetched[0] < remote.manifest[0].size
     forked = DataLoader(remote, None, num_workers=1, multiprocessing_context="fork", timeout=60)
     assert keys(forked) == keys(local)
 

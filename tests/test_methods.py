@@ -320,7 +320,7 @@ def test_select_agrees_with_build_whatever_the_stored_size(tmp_path):
     )[0]
     assert sample["frame_indices"].tolist() == found.frame_indices.tolist()
     small = np.stack(
-        [cv2.resize(f, (455, 256), interpolation=cv2.INTER_AREA) for f in found.frames]
+        [cv2.resize(f, (454, 256), interpolation=cv2.INTER_AREA) for f in found.frames]
     )
     assert psnr(sample["frames"], small) > 35
 

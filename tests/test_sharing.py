@@ -66,7 +66,7 @@ def test_a_manifest_alone_replays_to_the_direct_build_and_may_change_storage(
         kfds.build(from_manifest=bare, root=videos, out=tmp_path / "a").path
     ) == contents(dataset)
     small = kfds.build(
-        from_manifest=dataset, root=videos, out=tmp_path / "b", format="mp4", size=25
+        from_manifest=dataset, root=videos, out=tmp_path / "b", format="jpeg", size=24
     ).path
     for new, old in zip(kfds.Dataset(small), kfds.Dataset(dataset), strict=True):
         assert new["frames"].shape == (len(old["frames"]), 24, 32, 3)
@@ -162,10 +162,9 @@ def test_verify_names_a_flipped_bit_and_other_damage(dataset, cli, tmp_path):
     data = bytearray((tmp_path / "o" / row.shard).read_bytes())
     data[row.offset + 700] ^= 1
     (tmp_path / "o" / row.shard).write_bytes(data)
-    assert cli("verify", "o")[:2] == (
-        1,
-        f"damaged: {row.shard}: its SHA-256 is not the manifest's\n",
-    )
+    status, out, _ = cli("verify", "o")
+    assert status == 1 and f"damaged: {row.shard}: its SHA-256 is not the manifest's\n" in out
+    assert f"{row.key}: a member is missing or damaged" in out
     (tmp_path / "o/shards/test-00000.tar").rename("o/shards/other.tar")
     os.truncate("o/shards/train-00002.tar", 5000)
     out = cli("verify", "o").out
@@ -197,7 +196,7 @@ def test_the_docs_examples_run(page, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     os.symlink(demo, "demo-norm_rows-0.5")
     write_video("clip.mp4", busy(40))
-    kfds.build("demo", out="demo-mp4", format="mp4", limit=6)
+    kfds.build("demo", out="demo-jpeg", format="jpeg", limit=6)
     blocks = python_blocks(REPOSITORY / page)
     assert blocks
     for block in blocks:
@@ -218,6 +217,17 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.texts.append(data.strip())
+
+
+def browser(path):
+    """The page as Chromium has it once it has loaded."""
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
+    flags += (
+        f"disable-component-update disable-sync dump-dom user-data-dir={path.parent / 'profile'}"
+    )
+    flags += " no-sandbox" * (os.geteuid() == 0)
+    command = ["chromium", *(f"--{flag}" for flag in flags.split()), path.as_uri()]
+    return Page(subprocess.run(command, capture_output=True, text=True, timeout=100).stdout)
 
 
 @pytest.fixture(scope="module")
@@ -250,15 +260,7 @@ def test_a_hostile_class_name_stays_text_in_the_card_and_the_csv(hostile):
 def test_the_report_in_a_browser(hostile, cli, tmp_path):
     root, built = hostile
     assert cli("report", built, "--root", root, "--out", "page.html").status == 0
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
-    flags += f"disable-component-update disable-sync dump-dom user-data-dir={tmp_path / 'profile'}"
-    flags += " no-sandbox" * (os.geteuid() == 0)
-    command = [
-        "chromium",
-        *(f"--{flag}" for flag in flags.split()),
-        (tmp_path / "page.html").as_uri(),
-    ]
-    page = Page(subprocess.run(command, capture_output=True, text=True, timeout=100).stdout)
+    page = browser(tmp_path / "page.html")
     assert not {"b", "i", "script", "link"} & {tag for tag, _ in page.tags}
     assert {HOSTILE, "=cmd()/<i>bad.mp4", "10 of 20", "distance from the last keyframe"} <= set(
         page.texts

@@ -70,7 +70,11 @@ def run(demo, tiny, tmp_path_factory):
 @pytest.fixture(scope="module")
 def reversed_pair(tmp_path_factory):
     return kfds.build(
-        "demo", out=tmp_path_factory.mktemp("pair"), classes=["grow", "shrink"], method="all"
+        "demo",
+        out=tmp_path_factory.mktemp("pair"),
+        classes=["grow", "shrink"],
+        method="all",
+        format="jpeg",
     ).path
 
 
@@ -166,7 +170,9 @@ def test_a_run_holds_its_files_and_scores_equal_scikit_learns(run):
 
 def test_features_are_shared_between_runs_and_methods(reversed_pair, tiny, tmp_path, monkeypatch):
     train(reversed_pair, tmp_path / "a", epochs=1, **tiny)
-    other = kfds.build("demo", out=tmp_path / "o", classes=["grow", "shrink"], method="motion").path
+    other = kfds.build(
+        "demo", out=tmp_path / "o", classes=["grow", "shrink"], method="motion", format="jpeg"
+    ).path
     monkeypatch.setattr("kfds.training.features.Extractor", None)
     assert "0 frames computed" in train(other, tmp_path / "b", model="linear", **tiny).summary
 
@@ -287,7 +293,7 @@ def test_evaluate_repeats_the_test_scores_and_refuses_what_the_run_saw(run, demo
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"method": "random"}, {"format": "mp4", "size": 50, "dataset_ratio": 0.2}]
+    "options", [{}, {"method": "random"}, {"format": "jpeg", "size": 50, "dataset_ratio": 0.2}]
 )
 def test_predict_agrees_with_evaluate(tiny, tmp_path, cli, options):
     data = kfds.build("demo", out=tmp_path / "o", limit=36, **options).path

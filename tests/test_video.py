@@ -3,8 +3,10 @@
 import struct
 
 import av
+import msgpack
 import numpy as np
 import pytest
+import simplejpeg
 from conftest import decoded_here
 from videos import (
     busy,
@@ -99,10 +101,15 @@ def test_pictures_agree_with_the_ffmpeg_command(tmp_path, name, options, size):
     (tmp_path / "in").mkdir()
     video = tmp_path / "in" / name
     ffmpeg("-i", write_video(tmp_path / "v.mp4", busy(4, 64, 96)), *options.split(), video)
-    out = kfds.build(
-        "folder", root=video.parent, out=tmp_path / "o", ratio=1, quality=98, workers=1
-    ).path
-    frames, expected = kfds.Dataset(out)[0]["frames"], decode_with_ffmpeg(video, *size)
+    (((row, mp4),), _) = decoded_here(video, format="mp4", quality=98)
+    (tmp_path / "stored.mp4").write_bytes(mp4)
+    even = row.width, row.height
+    stored = decode_with_ffmpeg(tmp_path / "stored.mp4", *even)
+    assert even == (size[0] // 2 * 2, size[1] // 2 * 2)
+    assert psnr(stored, decode_with_ffmpeg(video, *even)) > (28 if name.endswith("gif") else 31)
+    (((_, jpegs),), _) = decoded_here(video, quality=98)
+    frames = np.stack([simplejpeg.decode_jpeg(jpeg) for jpeg in msgpack.unpackb(jpegs)])
+    expected = decode_with_ffmpeg(video, *size)
     assert frames.shape == expected.shape
     assert psnr(frames, expected) > (28 if name.endswith("gif") else 33)  # its bands are sharp
 
@@ -256,7 +263,13 @@ def test_decord_numbers_the_frames_and_is_recorded(videos, tmp_path):
 @needs_ffmpeg
 def test_real_odd_files(real, tmp_path):
     result = kfds.build(
-        "folder", root=real / "odd", out=tmp_path / "o", frames=3, size=128, quality=95
+        "folder",
+        root=real / "odd",
+        out=tmp_path / "o",
+        frames=3,
+        size=128,
+        quality=95,
+        format="jpeg",
     )
     assert [failure.source for failure in result.failures] == ["long_edit_list_audioonly.mp4"]
     data = kfds.Dataset(result.path)

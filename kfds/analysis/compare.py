@@ -54,6 +54,7 @@ def compare_methods(options: CompareOptions) -> Comparison:
     if not format_named(options.format).holds_frames:
         raise InputError("--format must store the frames: a comparison trains on them.")
     building = {name: v for group in BUILD_GROUPS for name, v in options.given(group).items()}
+    building["format"] = options.format
     cells = make_grid(options.methods, options.ratios, options.frames)
     configs = [make_config(options, seed=seed) for seed in dict.fromkeys(options.seeds or [0])]
     out = options.out or f"{short_name(load_recipe(options.recipe).name)}-compare"

@@ -8,7 +8,8 @@ from typing import IO
 from kfds import locations
 from kfds.arrays import Pixels
 from kfds.errors import InputError
-from kfds.store.formats.base import Format, Parts, Range
+from kfds.loading.ranges import ONE_REQUEST_BYTES, merged, read_at, read_open
+from kfds.store.formats.base import Format, Parts
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 
@@ -62,50 +63,27 @@ def fetch(
     """Read the keyframes at `positions`, or all. `file` is the row's shard, if it is open."""
     positions = range(len(row.frame_indices)) if positions is None else positions
     assert row.shard is not None and row.offset is not None
-    format = manifest.header.format
-    ranges = _merged(format.ranges(row, positions))
-    spans = [(row.offset + start, row.offset + stop) for start, stop in ranges]
-    location = locations.join(manifest.folder, row.shard)
+    format, location = manifest.header.format, locations.join(manifest.folder, row.shard)
+    remote = locations.is_remote(location)
+    if remote and (row.size or 0) > ONE_REQUEST_BYTES:
+        file = None  # it reads ahead, which pays only for small samples
     with _damage_in(row):
         try:
-            blocks = _read(file, spans) if file else _read_at(location, spans)
-        finally:
-            if file is None:
-                manifest.check_unchanged()
-        if [len(block) for block in blocks] != [stop - start for start, stop in spans]:
-            raise ValueError("the shard is too short, or its host does not serve byte ranges")
-    return Stored(format, row, positions, Parts(ranges, blocks))
-
-
-def _merged(ranges: list[Range]) -> list[Range]:
-    """Neighbouring frames, which only a few bytes of msgpack part, are read in one request."""
-    merged: list[Range] = []
-    for start, stop in sorted(ranges):
-        if merged and start - merged[-1][1] <= 8:
-            start = merged.pop()[0]
-        merged.append((start, stop))
-    return merged
-
-
-def _read_at(location: str, spans: list[Range]) -> list[bytes]:
-    if not locations.is_remote(location):
-        with open(location, "rb", buffering=0) as file:
-            return _read(file, spans)
-    fs, path = locations.filesystem(location)
-    starts, stops = map(list, zip(*spans, strict=True))
-    blocks: list[bytes] = fs.cat_ranges([path] * len(spans), starts, stops, on_error="raise")
-    for block in blocks:
-        if isinstance(block, Exception):  # some file systems return errors whatever is asked
-            raise block
-    return blocks
-
-
-def _read(file: IO[bytes], spans: list[Range]) -> list[bytes]:
-    blocks = []
-    for start, stop in spans:
-        file.seek(start)
-        blocks.append(file.read(stop - start))
-    return blocks
+            extents = format.extents(row, positions)
+            ranges = merged([extent[:2] for extent in extents], remote)
+            spans = [(row.offset + start, row.offset + stop) for start, stop in ranges]
+            size = manifest.shard_sizes[row.shard]
+            blocks = read_open(file, spans) if file else read_at(location, size, spans)
+            if [len(block) for block in blocks] != [stop - start for start, stop in spans]:
+                raise ValueError("the shard is too short, or its host does not serve byte ranges")
+            (parts := Parts(ranges, blocks)).check(extents)
+        except (ValueError, OSError):
+            manifest.check_unchanged()
+            raise
+    # Over a network that would take a request, and the checksums have vouched for the bytes.
+    if file is None and not (remote and row.checksums):
+        manifest.check_unchanged()
+    return Stored(format, row, positions, parts)
 
 
 @contextmanager

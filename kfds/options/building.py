@@ -23,7 +23,7 @@ from kfds.options.kinds import (
     Whole,
 )
 
-FORMATS = ("jpeg", "mp4", "none")  # each is a module of kfds.store.formats
+FORMATS = ("mp4", "jpeg", "none")  # each is a module of kfds.store.formats
 DECODERS = {"pyav": "av", "decord": "decord"}  # with their packages
 MAX_PIXELS = 8192 * 8192
 
@@ -104,7 +104,7 @@ class StorageOptions(Options):
     heading = "storage"
     size: Annotated[int | Literal["native"] | None, Side("Cap on the shorter side.")] = 256
     format: Annotated[str, Choice("How frames are stored; none is a manifest alone.", FORMATS)] = (
-        "jpeg"
+        "mp4"
     )
     quality: Annotated[int, Whole("Picture quality, from 1 to 100.", 1, 100, metavar="Q")] = 85
     shard_size: Annotated[int, Whole("Clips per shard.")] = 128

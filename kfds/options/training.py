@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from kfds.locations import Place
 from kfds.options.base import Options, ProgressOptions
 from kfds.options.building import (
+    FORMATS,
     RECIPE,
     ClipOptions,
     DecodingOptions,
@@ -102,6 +103,9 @@ class CompareOptions(
     recipe: Annotated[Place, RECIPE]
     _: KW_ONLY
     out: Annotated[Place | None, Location("Default: RECIPE-compare.")] = None
+    format: Annotated[str, Choice("In JPEG, a frame is the same whatever chose it.", FORMATS)] = (
+        "jpeg"
+    )
     methods: Annotated[Sequence[Any], Several("To compare with uniform.")] = ("norm_rows",)
     ratios: Annotated[Sequence[float], Several("Budgets, as shares.", Share(""), metavar="R")] = ()
     frames: Annotated[

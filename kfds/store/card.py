@@ -15,20 +15,20 @@ sample = kfds.Dataset(PATH, split={split!r}, frames=16)[0]
 print(sample["frames"].shape, sample["label"])"""
 
 LOAD_WITH_DATASETS = """\
-from datasets import load_dataset  # pip install datasets msgpack pillow
+from datasets import load_dataset  # pip install datasets {datasets_needs}
 
 sample = load_dataset(PATH, "fold1", split={split!r})[0]
 print(len(sample[{member!r}]), sample["cls"])"""
 
 LOAD_WITH_WEBDATASET = """\
-import webdataset, yaml  # pip install webdataset msgpack
+import {imports}webdataset, yaml  # pip install webdataset {webdataset_needs}
 
 with open(f"{{PATH}}/README.md", "rb") as card:  # its front matter lists each split's shards
     fold = next(yaml.safe_load_all(card))["configs"][0]
 files = {{entry["split"]: entry["path"] for entry in fold["data_files"]}}
 shards = [f"{{PATH}}/{{path}}" for path in files[{split!r}]]
 sample = next(iter(webdataset.WebDataset(shards, shardshuffle=False).decode(only=["cls", "mp"])))
-print(len(sample[{member!r}]), sample["cls"])"""
+print(len({frames}), sample["cls"])"""
 
 
 def unfinished_card() -> bytes:
@@ -53,8 +53,12 @@ def card(header: Header) -> bytes:
         front |= _loader_front_matter(header)
         first = header.totals.splits[0]
         split = next((name for name in ("train", "val", "test") if name in first), "unused")
+        format = header.format
         body += ["## Loading", "`PATH` is this folder."] + [
-            _fenced(snippet.format(split=split, member=header.format.member), "python")
+            _fenced(
+                snippet.format(split=split, member=format.member, **format.snippets._asdict()),
+                "python",
+            )
             for snippet in (LOAD_WITH_KFDS, LOAD_WITH_DATASETS, LOAD_WITH_WEBDATASET)
         ]
     if header.class_names:

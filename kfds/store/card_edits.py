@@ -1,7 +1,7 @@
 """Carrying a user's edits of a dataset card over to the card that replaces it."""
 
 import re
-from difflib import SequenceMatcher
+from difflib import SequenceMatcher, get_close_matches
 from typing import Any
 
 import yaml
@@ -24,6 +24,15 @@ def with_edits(new: bytes, old: bytes, edited: bytes) -> bytes:
     matter = "".join(comments) + yaml.safe_dump(front, sort_keys=False, allow_unicode=True)
     text = f"---\n{matter}---\n" + "".join(_merged(body, old_body, own_body))
     return text.encode(errors="surrogateescape")
+
+
+def as_worded_in(edited: bytes, old: bytes) -> bytes:
+    """A guess at the card that another kfds wrote, so that its wording is not taken for edits."""
+    own = _text(edited).splitlines(keepends=True)
+    lines, known = _text(old).splitlines(keepends=True), set(own)
+    strange = [line for line in own if line not in lines]
+    near = ([line] if line in known else get_close_matches(line, strange, 1, 0.5) for line in lines)
+    return "".join(line for found in near for line in found).encode(errors="surrogateescape")
 
 
 def _text(card: bytes) -> str:

@@ -5,6 +5,7 @@ import json
 import mmap
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import accumulate
 from typing import IO, Any, get_type_hints
 
@@ -68,12 +69,22 @@ def _batched(rows: Iterable[Row]) -> Iterator[list[Row]]:
     batch, size = [], 0
     for row in rows:
         batch.append(row)
-        size += 16 * len(row.frame_indices) + len(row.metadata)
+        size += 16 * len(row.frame_indices) + len(row.metadata) + len(row.packets or b"")
         if len(batch) == BATCH_ROWS or size >= BATCH_BYTES:
             yield batch
             batch, size = [], 0
     if batch:
         yield batch
+
+
+def read_header(location: str) -> Header | None:
+    """Without reading the rows; None if there is no such manifest, or it is damaged."""
+    with (
+        suppress(OSError, ValueError, KeyError, pa.ArrowException),
+        locations.open_file(location) as file,
+    ):
+        return Header.parse((pa.ipc.open_file(file).schema.metadata or {})[b"kfds"])
+    return None
 
 
 class Manifest:
@@ -104,6 +115,7 @@ class Manifest:
             raise InputError(
                 f"{self.location} is damaged, or is not a kfds manifest: {error}."
             ) from error
+        self.shard_sizes = {shard.path: shard.size for shard in self.header.shards}
         self._batches = self.table.to_batches()
         self._starts = list(accumulate((len(batch) for batch in self._batches), initial=0))
 

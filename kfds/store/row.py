@@ -38,10 +38,13 @@ class Row(Struct, kw_only=True):
     frame_sizes: list[int] | None = None
     damaged: bool = False  # kept although its source is damaged
     cut_short: bool = False  # its source ends before its range does
+    checksums: bytes | None = None  # a CRC-32 for each JPEG or packet
+    packets: bytes | None = None  # where an MP4's frames lie, and what they need
 
     def forget_storage(self) -> None:
         """Clear what says where and how its frames were stored, as a replay must."""
         self.shard = self.offset = self.size = self.frame_sizes = None
+        self.checksums = self.packets = None
 
     def parsed_metadata(self) -> dict[str, Any]:
         try:

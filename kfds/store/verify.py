@@ -9,7 +9,7 @@ from itertools import groupby
 from kfds import locations
 from kfds.options.base import takes
 from kfds.options.datasets import DatasetOptions
-from kfds.store.formats.base import Format
+from kfds.store.formats.base import Format, Parts
 from kfds.store.header import Shard
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
@@ -106,6 +106,8 @@ def _check_sample(
         frames = members[f"{row.key}.{format.member}"]
         if (frames.offset_data, frames.size) != (row.offset, row.size):
             return "its frames are not where the manifest says"
-        return format.check_member(row, read(format.member))
+        member = read(format.member)
+        Parts.whole(member).check(format.extents(row, range(len(row.frame_indices))))
+        return format.check_member(row, member)
     except (KeyError, TypeError, ValueError) as error:
-        return f"a member is missing or unreadable ({error})"
+        return f"a member is missing or damaged ({error})"

@@ -1,4 +1,4 @@
-"""Decoded frames to upright pictures: thumbnails, RGB and JPEG."""
+"""Decoded frames to upright pictures: thumbnails, RGB, YUV and JPEG."""
 
 import struct
 from collections import defaultdict
@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import simplejpeg
 from av.video.plane import VideoPlane
-from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from kfds.arrays import Array, Pixels
 from kfds.errors import VideoError
@@ -16,6 +16,8 @@ from kfds.video.reader import Frame, Video
 
 PLAIN_420 = ("yuv420p", "yuvj420p")
 BT601_MATRICES = (2, 5, 6)  # unspecified, BT.470BG, SMPTE 170M: what JPEG's YCbCr uses
+BT709, SMPTE_170M = 1, 6
+SCALER_MATRIX = {BT709: int(Colorspace.ITU709), SMPTE_170M: int(Colorspace.ITU601)}
 MAX_JPEG_SIDE = 65500
 
 # Large frames are halved down to a shorter side of at least this. Halving is many times cheaper
@@ -29,7 +31,7 @@ LUMA = np.array([[255 / 219, -16 * 255 / 219]])
 CHROMA = np.array([[255 / 224, 128 - 128 * 255 / 224]])
 
 # Plain integers: these are passed for every frame, and enums are slow to unpack.
-FULL_RANGE = int(ColorRange.JPEG)
+FULL_RANGE, LIMITED_RANGE = int(ColorRange.JPEG), int(ColorRange.MPEG)
 SCALING = int(Interpolation.AREA)
 FINE_SCALING = int(
     Interpolation.AREA
@@ -43,6 +45,16 @@ def capped(width: int, height: int, cap: int | None) -> tuple[int, int]:
     """The size with the shorter side at most `cap`."""
     scale = min(1, cap / min(width, height)) if cap else 1
     return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def to_yuv(rgb: Pixels, matrix: int = SMPTE_170M) -> Frame:
+    """Limited-range yuv420p."""
+    return Frame.from_ndarray(rgb, format="rgb24").reformat(
+        format="yuv420p",
+        dst_colorspace=SCALER_MATRIX[matrix],
+        dst_color_range=LIMITED_RANGE,
+        threads=1,
+    )
 
 
 def size_in_memory(frame: Frame) -> int:
@@ -69,11 +81,13 @@ class FrameConverter:
             self.width, self.height = max(2, self.width // 2 * 2), max(2, self.height // 2 * 2)
         if max(self.width, self.height) > MAX_JPEG_SIDE:
             raise VideoError(f"a side is over {MAX_JPEG_SIDE} pixels; lower --size")
+        # What `yuv` gives. Changing the matrix would cost a detour through RGB.
+        self.matrix = BT709 if first.colorspace == BT709 and not hdr.is_hdr(first) else SMPTE_170M
         self.scalers: dict[object, VideoReformatter] = defaultdict(VideoReformatter)
         self.last_shrunk: tuple[Frame, Frame] | None = None
 
     def compact(self, frame: Frame) -> Frame:
-        """The smallest form of `frame` that `rgb` and `jpeg` need. They must be given this."""
+        """The smallest form of `frame` that will do. `rgb`, `yuv` and `jpeg` must be given this."""
         if frame.height < 2 * SHRUNK_SIDE or hdr.is_hdr(frame):
             return frame
         small = min(self.width, self.height) <= MAX_SIDE_FROM_SHRUNK
@@ -96,6 +110,32 @@ class FrameConverter:
         else:
             scaled = self._scale(frame, self.width, self.height, "rgb24", FINE_SCALING)
         return self._upright(_plane(scaled.planes[0], channels=3))
+
+    def yuv(self, frame: Frame) -> Frame:
+        """Upright, limited-range yuv420p in `matrix`; the frame itself if it is that already."""
+        if hdr.is_hdr(frame):
+            return to_yuv(self.rgb(frame), self.matrix)
+        size, matrix = self._swap(self.width, self.height), self.matrix
+        is_ready = (frame.width, frame.height) == size and frame.format.name == "yuv420p"
+        same_matrix = frame.colorspace in (BT601_MATRICES if matrix == SMPTE_170M else (matrix,))
+        if not (is_ready and same_matrix and frame.color_range != FULL_RANGE):
+            frame = self.scalers["yuv"].reformat(
+                frame,
+                *size,
+                "yuv420p",
+                None,
+                SCALER_MATRIX[matrix],
+                SCALING,
+                None,
+                LIMITED_RANGE,
+                threads=1,
+            )
+        if not self.turned:
+            return frame
+        upright = Frame(self.width, self.height, "yuv420p")
+        for source, target in zip(frame.planes, upright.planes, strict=True):
+            _plane(target)[:] = self._upright(_plane(source))
+        return upright
 
     def jpeg(self, frame: Frame, quality: int) -> bytes:
         if (

@@ -9,6 +9,7 @@ from typing import Any
 import av
 import av.logging
 from av.format import Flags
+from av.stream import Discard
 
 from kfds.video.container import Container, format_of, log_level
 from kfds.video.endings import ends_properly
@@ -104,6 +105,8 @@ class Inspector:
                 with demuxer_complaints():
                     self.container.seek(self.container.start_time or 0)
             streams = list(self.container.streams) if whole_file else [self.stream]
+            for other in (other for other in self.container.streams if other not in streams):
+                other.discard = Discard.all  # or its sound would be read and parsed
             packets = self.container.demux(streams)
             while True:
                 with demuxer_complaints() if watching else NO_COMPLAINTS as logged:

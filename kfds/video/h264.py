@@ -1,64 +1,120 @@
-"""RGB frames to and from small H.264 files."""
+"""Frames to and from small H.264 files."""
 
 import io
-from collections import deque
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
-from typing import IO
+from typing import IO, Any
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from av.video.frame import PictureType
+from av.video.reformatter import ColorRange, VideoReformatter
 
 from kfds.arrays import Pixels
 from kfds.errors import VideoError
 
-SMPTE_170M = 6
+FPS = 25
+MAX_SIDE = 16384
+SLICES = (1, 5)  # the types of NAL unit that hold a picture
+
+
+class _PerThread(threading.local):
+    """What costs as much to set up as a frame does to decode."""
+
+    def __init__(self) -> None:
+        self.scaler = VideoReformatter()
+        self.idle: dict[bytes, av.VideoCodecContext] = {}  # the last decoder, by its header
+
+
+PER_THREAD = _PerThread()
 
 
 class Mp4Writer:
-    """Writes frames of one even size; the same frames give the same bytes."""
+    """Writes limited-range yuv420p frames of one even size. The same frames give the same bytes."""
 
-    def __init__(self, file: IO[bytes], width: int, height: int, crf: int, fps: int = 25) -> None:
+    def __init__(
+        self, file: IO[bytes], width: int, height: int, x264: Mapping[str, str], matrix: int
+    ) -> None:
+        if max(width, height) > MAX_SIDE:
+            raise VideoError(f"a side is over {MAX_SIDE:,} pixels; lower --size, or store JPEG")
         self.container = av.open(file, "w", format="mp4", options={"fflags": "+bitexact"})
-        self.stream = self.container.add_stream(
-            "libx264", fps, options={"crf": str(crf), "preset": "superfast"}
-        )
+        self.stream = self.container.add_stream("libx264", FPS, options=dict(x264))
         self.stream.width, self.stream.height, self.stream.pix_fmt = width, height, "yuv420p"
-        codec = self.stream.codec_context
-        codec.thread_count, codec.colorspace, codec.color_range = 1, SMPTE_170M, ColorRange.MPEG
-        self.scaler, self.time_base, self.count = VideoReformatter(), Fraction(1, fps), 0
+        self.codec = codec = self.stream.codec_context
+        codec.thread_count, codec.colorspace, codec.color_range = 1, matrix, ColorRange.MPEG
+        self.time_base, self.count = Fraction(1, FPS), 0
 
-    def add(self, rgb: Pixels) -> None:
-        frame = self.scaler.reformat(
-            av.VideoFrame.from_ndarray(rgb, format="rgb24"),
-            format="yuv420p",
-            dst_colorspace=Colorspace.ITU601,
-            dst_color_range=ColorRange.MPEG,
-            threads=1,
-        )
-        frame.pts, frame.time_base = self.count, self.time_base
+    def add(self, frame: av.VideoFrame) -> list[tuple[int, bool, "av.Packet[Any]"]]:
+        """Gives the packets that are ready, each with its frame's number and its key flag."""
+        frame.pts, frame.time_base, frame.pict_type = self.count, self.time_base, PictureType.NONE
         self.count += 1
-        self.container.mux(self.stream.encode(frame))
+        return self._write(self.stream.encode(frame))
 
-    def close(self) -> None:
-        self.container.mux(self.stream.encode())
+    def close(self) -> list[tuple[int, bool, "av.Packet[Any]"]]:
+        written = self._write(self.stream.encode())
         self.container.close()
+        return written
+
+    def _write(self, packets: list["av.Packet[Any]"]) -> list[tuple[int, bool, "av.Packet[Any]"]]:
+        written = [(packet.pts or 0, packet.is_keyframe, packet) for packet in packets]
+        self.container.mux(packets)
+        return written
 
 
-def read_mp4(data: bytes, positions: Sequence[int]) -> Iterator[Pixels]:
-    """The RGB frames at `positions`, which are in order and may repeat."""
-    left, scaler = deque(positions), VideoReformatter()
+def is_referred_to(packet: bytes | memoryview) -> bool:
+    """Whether other frames may need this one, by the flag in its own NAL unit."""
+    position = 0
+    while position + 4 < len(packet):
+        if packet[position + 4] & 31 in SLICES:
+            return bool(packet[position + 4] & 0x60)
+        position += 4 + int.from_bytes(packet[position : position + 4])
+    return True
+
+
+def read_packets(mp4: bytes | memoryview) -> tuple[bytes, list[tuple[int, bool, bytes]]]:
+    """A file's codec header, and its packets as a writer gives them."""
     try:
-        with av.open(io.BytesIO(data), "r", format="mp4") as container:
-            container.streams.video[0].codec_context.thread_count = 1
-            frames = enumerate(container.decode(video=0))
-            while left:
-                position, frame = next(frames)
-                if position == left[0]:
-                    rgb = scaler.reformat(frame, format="rgb24", threads=1).to_ndarray()
-                    while left and left[0] == position:
-                        left.popleft()
-                        yield np.asarray(rgb, np.uint8)
-    except (av.FFmpegError, LookupError, StopIteration) as error:
-        raise VideoError("the MP4 does not decode whole") from error
+        with av.open(io.BytesIO(mp4), "r", format="mp4") as container:
+            stream = container.streams.video[0]
+            found = [(p.pts, p.is_keyframe, bytes(p)) for p in container.demux(stream) if p.size]
+            header = stream.codec_context.extradata or b""
+    except (av.FFmpegError, LookupError) as error:
+        raise VideoError("the MP4 cannot be read") from error
+    numbers = np.argsort(np.argsort([stamp or 0 for stamp, _, _ in found])).tolist()
+    return header, [(number, *own[1:]) for number, own in zip(numbers, found, strict=True)]
+
+
+def decode_packets(
+    header: bytes, packets: Iterable[tuple[int, memoryview]], wanted: set[int]
+) -> Iterator[tuple[int, Pixels]]:
+    """(number, RGB) of the wanted frames in order, from numbered packets in the file's order."""
+    codec = PER_THREAD.idle.pop(header, None) or _decoder(header)
+
+    def decoded() -> Iterator[av.VideoFrame]:
+        for number, data in packets:
+            packet = av.Packet(len(data))  # which has the padding that the decoder reads into
+            packet.update(data)  # type: ignore[arg-type]
+            packet.pts = number
+            yield from codec.decode(packet)
+        yield from codec.decode(None)
+
+    try:
+        for frame in decoded():
+            if frame.is_corrupt:
+                raise VideoError("a frame of the MP4 decodes with errors")
+            if frame.pts in wanted:
+                plane = PER_THREAD.scaler.reformat(frame, format="rgb24", threads=1).planes[0]
+                shape, strides = (plane.height, plane.width, 3), (plane.line_size, 3, 1)
+                yield frame.pts, np.ndarray(shape, np.uint8, memoryview(plane), 0, strides)
+    except av.FFmpegError as error:
+        raise VideoError("the MP4 does not decode") from error
+    codec.flush_buffers()
+    PER_THREAD.idle = {header: codec}
+
+
+def _decoder(header: bytes) -> av.VideoCodecContext:
+    codec = av.CodecContext.create("h264", "r")
+    assert isinstance(codec, av.VideoCodecContext)
+    codec.extradata, codec.thread_count = header, 1
+    return codec

@@ -40,5 +40,5 @@ class Progress:
             raise BuildError(
                 f"The rest of the build needs about {size_text(needed)} or more, and "
                 f"{self.output.location} has {size_text(free)} free: make room and run the "
-                "same command again, or use --format mp4 or a smaller budget."
+                "same command again, or use a smaller budget, --size or --quality."
             )

@@ -13,7 +13,7 @@ from kfds.pipeline.output.folder import OLD_CARD, Output
 from kfds.pipeline.output.resume import leave_receipt
 from kfds.pipeline.plan import Plan
 from kfds.store.card import card, unfinished_card
-from kfds.store.card_edits import with_edits
+from kfds.store.card_edits import as_worded_in, with_edits
 from kfds.store.header import (
     CARD,
     FAILURES,
@@ -27,6 +27,7 @@ from kfds.store.header import (
 from kfds.store.manifest import Manifest, write_manifest
 from kfds.store.row import Row
 from kfds.text import csv_bytes, some
+from kfds.version import __version__
 
 SAVED_CARD = f"{WORK_FOLDER}/{OLD_CARD}"
 
@@ -68,7 +69,9 @@ def finish(output: Output, plan: Plan) -> Header:
 def _retire(output: Output, scratch: str) -> None:
     """End the old dataset: the manifest first, so that no reader is misled."""
     with suppress(InputError, FileNotFoundError):  # --overwrite may be replacing a damaged one
-        cards = card(Manifest(output.location).header), output.read(CARD)
+        old, edited = Manifest(output.location).header, output.read(CARD)
+        own_wording = old.versions.get("kfds") == __version__
+        cards = card(old) if own_wording else as_worded_in(edited, card(old)), edited
         output.write(SAVED_CARD, msgspec.msgpack.encode(cards), scratch)
     output.remove(MANIFEST)
     output.write(CARD, unfinished_card(), scratch)

@@ -26,7 +26,7 @@ from kfds.pipeline.plan import Plan, ShardPlan
 from kfds.sources.clip import Clip
 from kfds.store.card import unfinished_card
 from kfds.store.header import CARD, MANIFEST, WORK_FOLDER, Failure, Header
-from kfds.store.manifest import Manifest
+from kfds.store.manifest import Manifest, read_header
 from kfds.text import plural, some
 
 INTENT = f"{WORK_FOLDER}/build.json"
@@ -41,6 +41,13 @@ def start(output: Output, plan: Plan) -> None:
         output.write(INTENT, msgspec.json.encode(plan.header), scratch)
         if output.size(MANIFEST) is None:
             output.write(CARD, unfinished_card(), scratch)
+
+
+def header_in(output: Output) -> Header | None:
+    """Of the folder's unfinished build, else of its dataset."""
+    if _has_checkpoints(output):
+        return Header.parse(output.read(INTENT))
+    return read_header(locations.join(output.location, MANIFEST))
 
 
 def unfinished(output: Output, plan: Plan, overwrite: bool) -> Header | None:

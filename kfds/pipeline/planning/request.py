@@ -21,6 +21,7 @@ from kfds.options.building import (
     StoredOptions,
 )
 from kfds.pipeline.output.folder import Output
+from kfds.pipeline.output.resume import header_in
 from kfds.pipeline.plan import Plan, assign_shards, digest
 from kfds.pipeline.planning.replay import plan_replay
 from kfds.selection.selector import Selector, selector_for
@@ -42,7 +43,7 @@ def prepare(options: BuildOptions, scratch: Path | None) -> tuple[Plan, Selector
     recipe, selector = load_recipe(options.recipe), selector_for(options)
     settings = selector.settings(**options.values(StoredOptions))
     output = _output(options, access, recipe.name, settings)
-    versions = _versions(settings)
+    settings, versions = _in_folders_format(settings, options, output), _versions(settings)
     with _collector_paused():
         listing, origin = list_clips(recipe, access, settings)
         shards = assign_shards(listing.clips, settings.shard_size, settings.seed)
@@ -74,7 +75,16 @@ def _from_manifest(options: BuildOptions, access: Access) -> tuple[Plan, None, O
     output = _output(options, access, manifest.header.origin.recipe, settings)
     if output.holds(manifest.location):
         raise InputError("--out must not be the manifest's own folder, which would lose it.")
+    settings = _in_folders_format(settings, options, output)
     return plan_replay(manifest, settings, _versions(settings), access), None, output
+
+
+def _in_folders_format(settings: Settings, options: BuildOptions, output: Output) -> Settings:
+    """Without --format, a rerun keeps to the format that the folder has."""
+    earlier = None if "format" in options.given() else header_in(output)
+    if earlier and earlier.format.holds_frames:
+        return replace(settings, format=earlier.settings.format)
+    return settings
 
 
 def _versions(settings: Settings) -> dict[str, str]:

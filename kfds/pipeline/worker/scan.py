@@ -63,7 +63,7 @@ class Scan:
 
     def describe(self, clips: Sequence[Clip]) -> Iterator[DescribedClip | ClipFailure]:
         self.view = self.selector.method.view()
-        self.open: dict[Piece, OpenClip] = defaultdict(self._open_clip)
+        self.open: dict[Piece, OpenClip] = {}
         cutter = Cutter(clips, self.clip_seconds, self.video.period)
         for moment in self.video.moments():
             self.heartbeat()
@@ -74,9 +74,6 @@ class Scan:
                 return
         yield from map(self._close, cutter.finish())
 
-    def _open_clip(self) -> OpenClip:
-        return OpenClip(DescriptorBuffer(self.selector.method, self.scratch), self.hold)
-
     def _add(self, moment: Moment, pieces: list[Piece]) -> None:
         frame, view, thumbnail = moment.frame, self.view, None
         if frame is None:
@@ -86,7 +83,10 @@ class Scan:
         for piece in pieces:
             if piece.damage and not self.keep_damaged:
                 continue
-            clip = self.open[piece]
+            clip = self.open.get(piece)
+            if clip is None:
+                descriptors = DescriptorBuffer(self.selector.method, self.scratch)
+                clip = self.open[piece] = OpenClip(descriptors, self.hold)
             if view:
                 if thumbnail is None:
                     thumbnail = self.converter.thumbnail(frame, view.size, view.color, view.square)

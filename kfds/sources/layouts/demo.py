@@ -37,6 +37,7 @@ def read(recipe: Recipe, files: Files) -> Listing:
 
 
 def generate(folder: Path) -> None:
+    from kfds.video.converter import SMPTE_170M, to_yuv
     from kfds.video.h264 import Mp4Writer
 
     for scene in chain(*SCENES.values()):
@@ -46,9 +47,11 @@ def generate(folder: Path) -> None:
                 path = folder / class_name / f"{class_name}_{scene:02}.mp4"
                 path.parent.mkdir(exist_ok=True)
                 with path.open("wb") as file:
-                    writer = Mp4Writer(file, WIDTH, HEIGHT, crf=20)
+                    writer = Mp4Writer(
+                        file, WIDTH, HEIGHT, {"crf": "20", "preset": "superfast"}, SMPTE_170M
+                    )
                     for frame in ordered:
-                        writer.add(frame)
+                        writer.add(to_yuv(frame))
                     writer.close()
 
 

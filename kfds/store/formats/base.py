@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import math
+import zlib
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import simplejpeg
 
-from kfds.arrays import Pixels
+from kfds.arrays import Array, Pixels
 from kfds.store.row import Row
 
 if TYPE_CHECKING:  # loading JPEG needs no FFmpeg
@@ -23,6 +24,7 @@ if TYPE_CHECKING:  # loading JPEG needs no FFmpeg
     from kfds.video.reader import Frame
 
 Range = tuple[int, int]  # start and stop, in a sample's frames member
+Extent = tuple[int, int, int | None]  # a range with its CRC-32, if that is known
 Write = Callable[[bytes], None]
 
 EXPORT_QUALITY = 95
@@ -44,6 +46,20 @@ class Parts:
         begins = self.ranges[number][0]
         return memoryview(self.blocks[number])[start - begins : stop - begins]
 
+    def check(self, extents: list[Extent]) -> None:
+        for start, stop, checksum in extents:
+            if checksum is not None and zlib.crc32(self.read(start, stop)) != checksum:
+                raise ValueError("its bytes do not match their checksum")
+
+
+class Snippets(NamedTuple):
+    """What the card's examples for the stock readers say of a format."""
+
+    datasets_needs: str  # packages
+    webdataset_needs: str
+    imports: str  # beside webdataset's, each followed by a comma
+    frames: str  # an expression for the frames of webdataset's `sample`
+
 
 class Encoder(Protocol):
     """Takes a row's keyframes in order, and fills in the format's own columns."""
@@ -63,6 +79,7 @@ class Format(ABC):
 
     member: ClassVar[str]  # what follows the key in the tar file
     feature: ClassVar[dict[str, Any]]  # the member's type in the card, for `datasets`
+    snippets: ClassVar[Snippets]
     columns: ClassVar[tuple[str, ...]] = ()  # of Row, which only this format fills
     holds_frames: ClassVar[bool] = True
     even_sides: ClassVar[bool] = False
@@ -72,8 +89,8 @@ class Format(ABC):
         """`write` takes the member's bytes in order; `scratch` is a folder for temporary files."""
 
     @abstractmethod
-    def ranges(self, row: Row, positions: Sequence[int]) -> list[Range]:
-        """The bytes that these frames need."""
+    def extents(self, row: Row, positions: Sequence[int]) -> list[Extent]:
+        """The bytes that these frames need, in order."""
 
     @abstractmethod
     def pictures(self, row: Row, positions: Sequence[int], parts: Parts) -> Iterator[Pixels]:
@@ -102,6 +119,20 @@ class Format(ABC):
     def rules(self, rows: pa.RecordBatch) -> Iterator[tuple[Any, str]]:
         """What must hold of its own columns in a manifest, each with the problem if it does not."""
         return iter(())
+
+
+def checked_extents(
+    row: Row, numbers: Sequence[int] | Array, starts: Array, stops: Array
+) -> list[Extent]:
+    """With the row's checksums of those numbers."""
+    checksums: list[int | None] = [None] * len(numbers)
+    if row.checksums is not None:
+        if len(row.checksums) != 4 * len(row.frame_indices):
+            raise ValueError("the manifest lacks a checksum for each frame")
+        checksums = np.frombuffer(row.checksums, "<u4")[numbers].tolist()
+    if stops[-1] > (row.size or 0):
+        raise ValueError("its frames lie outside it")
+    return list(zip(starts.tolist(), stops.tolist(), checksums, strict=True))
 
 
 def empty_frames(row: Row, count: int, size: int | None) -> Pixels:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,7 +11,16 @@ import numpy as np
 import simplejpeg
 
 from kfds.arrays import Pixels
-from kfds.store.formats.base import Format, Parts, Range, Write, empty_frames, fitted
+from kfds.store.formats.base import (
+    Extent,
+    Format,
+    Parts,
+    Snippets,
+    Write,
+    checked_extents,
+    empty_frames,
+    fitted,
+)
 from kfds.store.row import Row
 
 if TYPE_CHECKING:
@@ -24,34 +34,36 @@ class JpegEncoder:
     def __init__(self, row: Row, quality: int, write: Write) -> None:
         self.row, self.quality, self.write, self.size = row, quality, write, 0
         self.sizes: list[int] = []
+        self.checksums: list[int] = []
         write(msgpack.Packer().pack_array_header(len(row.frame_indices)))
 
     def add(self, converter: FrameConverter, frame: Frame) -> None:
         jpeg = converter.jpeg(frame, self.quality)
         self.sizes.append(len(jpeg))
+        self.checksums.append(zlib.crc32(jpeg))
         self.size += len(jpeg)
         self.write(msgpack.packb(jpeg, buf_size=len(jpeg) + 5))
 
     def close(self) -> None:
         self.row.frame_sizes = self.sizes
+        self.row.checksums = np.array(self.checksums, "<u4").tobytes()
 
 
 class Jpeg(Format):
     member = "frames.mp"
     feature: ClassVar[dict[str, Any]] = {"list": "image"}
+    snippets = Snippets("msgpack pillow", "msgpack", "", "sample['frames.mp']")
     columns = ("frame_sizes",)
 
     def encoder(self, row: Row, quality: int, write: Write, scratch: str | None) -> JpegEncoder:
         return JpegEncoder(row, quality, write)
 
-    def ranges(self, row: Row, positions: Sequence[int]) -> list[Range]:
+    def extents(self, row: Row, positions: Sequence[int]) -> list[Extent]:
         sizes = np.array(row.frame_sizes)
         header = 1 if len(sizes) < 16 else 3 if len(sizes) < 1 << 16 else 5
         # Before each JPEG lies the header of msgpack's bin 8, 16 or 32.
         stops = header + np.cumsum(sizes + 2 + (sizes >= 1 << 8) + 2 * (sizes >= 1 << 16))
-        return list(
-            zip((stops - sizes)[positions].tolist(), stops[positions].tolist(), strict=True)
-        )
+        return checked_extents(row, positions, (stops - sizes)[positions], stops[positions])
 
     def jpegs(self, row: Row, positions: Sequence[int], parts: Parts) -> Iterator[bytes]:
         return map(bytes, self._checked(row, positions, parts))
@@ -74,7 +86,7 @@ class Jpeg(Format):
         return frames
 
     def _checked(self, row: Row, positions: Sequence[int], parts: Parts) -> Iterator[memoryview]:
-        for start, stop in self.ranges(row, positions):
+        for start, stop, _ in self.extents(row, positions):
             jpeg = parts.read(start, stop)
             if simplejpeg.decode_jpeg_header(jpeg)[:2] != (row.height, row.width):
                 raise ValueError("a frame's size is not the manifest's")

@@ -12,7 +12,7 @@ class NoFrames(Format):
     def encoder(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise InputError("This dataset holds no frames: make them with kfds build --from-manifest.")
 
-    ranges = pictures = encoder
+    extents = pictures = encoder
 
 
 FORMAT = NoFrames()
