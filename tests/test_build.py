@@ -104,7 +104,7 @@ def test_stock_readers_return_every_frame_also_after_a_rebuild(tmp_path, format)
             assert loaded.features["cls"].names == ["007", "no"]
             samples = sorted(loaded, key=lambda sample: sample["json"]["source"])
             for number, (sample, count) in enumerate(zip(samples, counts, strict=True)):
-                assert [number_on(np.array(image)) for image in from_datasets(sample)] == list(
+                assert [number_on(np.asarray(image)) for image in from_datasets(sample)] == list(
                     range(count)
                 )
                 assert sample["json"]["metadata"] == {"caption": f"00{number}"}

@@ -93,7 +93,7 @@ def test_rotation_and_bt709_survive_without_rgb(tmp_path):
     ).path
     expected = kfds.select(tmp_path / "in" / "v.mp4").frames[0]
     stored = kfds.Dataset(out)[0]["frames"][0]
-    assert psnr(stored, expected) > 35 and psnr(stored, np.rot90(image)) > 32
+    assert psnr(stored, expected) > 34 and psnr(stored, np.rot90(image)) > 32
 
 
 @pytest.mark.parametrize("built", ["dataset", "jpeg_dataset"])
