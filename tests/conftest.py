@@ -92,7 +92,7 @@ def demo(tmp_path_factory):
     return kfds.build("demo", out=tmp_path_factory.mktemp("built") / "demo", progress=False).path
 
 
-def decoded_here(video, *spans, method="all", budget=None, **settings):
+def decoded_here(video, *spans, method="all", budget=None, threads=1, **settings):
     """What a worker makes of these ranges of a video, in this process.
 
     Gives the rows, each with its stored bytes, and the failures.
@@ -105,7 +105,9 @@ def decoded_here(video, *spans, method="all", budget=None, **settings):
     ]
     spool = Path(f"{video}.spool")
     outcome = process_source(
-        WorkerSetup(settings, selector, 10**7), SourceJob(clips, str(spool)), lambda: None
+        WorkerSetup(settings, selector, 10**7),
+        SourceJob(clips, str(spool), threads=threads),
+        lambda: None,
     )
     data = spool.read_bytes()
     samples = [(row, b"".join(data[a:b] for a, b in extents)) for row, extents in outcome.samples]

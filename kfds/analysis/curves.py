@@ -7,7 +7,7 @@ import numpy as np
 from kfds.arrays import Array, centres
 from kfds.errors import InputError
 from kfds.options.building import Settings
-from kfds.pipeline.select_video import Source
+from kfds.pipeline.source import Source
 from kfds.selection.distances import Euclidean
 from kfds.selection.method import ClipFrames, ThumbnailMethod
 from kfds.selection.registry import METHODS, method_class
@@ -32,7 +32,7 @@ def trace(video: Source, row: Row, settings: Settings) -> Curves:
 
     def frames_for(selector: Selector) -> ClipFrames:
         span = Span(row.start_frame, row.start_frame + row.num_frames, in_frames=True)
-        found = video.select(selector, span).frames
+        found = video.select(selector, span).clip.frames
         if len(found) != row.num_frames:
             raise InputError(f"{video.path} does not decode to the manifest's frames.")
         return found

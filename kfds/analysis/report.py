@@ -18,7 +18,7 @@ from kfds.loading.notebook import STRIP_FRAMES, STRIP_HEIGHT, data_url
 from kfds.loading.stored import fetch
 from kfds.options.base import takes
 from kfds.options.datasets import ReportOptions
-from kfds.pipeline.select_video import Source
+from kfds.pipeline.source import Source
 from kfds.sources.gather import Access
 from kfds.sources.locate import locate
 from kfds.sources.subsets import in_turns
@@ -79,8 +79,8 @@ def _videos(manifest: Manifest, rows: list[Row], root: str) -> dict[str, Source]
     located = locate(manifest.header.origin.recipe, hashes, Access(root))
     if lacking := located.different + located.absent:
         raise InputError(f"--root must hold the dataset's own videos; {lacking[0]} is not there.")
-    decoding = dataclasses.replace(manifest.header.settings, keep_damaged=True)
-    return {name: Source(path, decoding) for name, path in located.found.items()}
+    decoding = dataclasses.replace(manifest.header.settings, keep_damaged=True, scan_fps=None)
+    return {name: Source(path, decoding, STRIP_HEIGHT) for name, path in located.found.items()}
 
 
 def _class_table(manifest: Manifest) -> list[tuple[str, Counter[str]]]:
@@ -109,7 +109,9 @@ def _shown(manifest: Manifest, row: Row, video: Source | None) -> Shown:
     if row.shard:
         images = fetch(manifest, row, positions).decode()
     elif video:
-        frames = video.frames([row.frame_indices[p] for p in positions], STRIP_HEIGHT)
+        frames = video.frames(
+            [row.frame_indices[p] for p in positions], [row.timestamps[p] for p in positions]
+        )
         images = (converter.rgb(frame) for converter, frame in frames)
     strip = [
         (data_url(image, STRIP_HEIGHT), row.frame_indices[position], marks[position])

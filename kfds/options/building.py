@@ -119,6 +119,9 @@ class DecodingOptions(Options):
     heading = "decoding"
     decoder: Annotated[str, Choice("decord numbers frames as decord does.", DECODERS)] = "pyav"
     keep_damaged: Annotated[bool, Flag("Keep what decodes of damaged videos.")] = False
+    scan_fps: Annotated[
+        float | None, Number("Let the method look at only this many frames a second.", metavar="F")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from kfds.pipeline.spool import Extent, length
 from kfds.store.header import Failure
 from kfds.text import printable
 
 if TYPE_CHECKING:  # the pool imports this module before the slow libraries are loaded
     from kfds.locations import Stamp
     from kfds.options.building import Settings
-    from kfds.pipeline.spool import Extent
     from kfds.selection.method import Excerpt
     from kfds.selection.selector import Selector
     from kfds.sources.clip import Clip
@@ -34,6 +34,7 @@ class SourceJob:
     clips: list[Clip]
     spool: str
     excerpt_bytes: int = 0  # for a method's fit: give back this much of it, and build nothing
+    threads: int = 1  # for decoding
 
     @property
     def location(self) -> str:
@@ -47,6 +48,10 @@ class Outcome:
     failures: list[Failure] = field(default_factory=list)
     excerpts: list[Excerpt] = field(default_factory=list)
     seconds: float = 0
+
+    @property
+    def spooled_bytes(self) -> int:
+        return sum(length(extents) for _, extents in self.samples)
 
     @classmethod
     def failed(cls, job: SourceJob, stamp: Stamp, reason: str) -> Outcome:

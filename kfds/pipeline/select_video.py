@@ -2,32 +2,27 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from kfds import extras, locations
 from kfds.arrays import Array, Pixels
-from kfds.errors import InputError, VideoError
+from kfds.errors import InputError
 from kfds.options.base import takes
-from kfds.options.building import DecodingOptions, SelectFramesOptions, SelectOptions
+from kfds.options.building import SelectFramesOptions, SelectOptions
+from kfds.pipeline.source import Source
 from kfds.pipeline.worker.descriptor_buffer import DescriptorBuffer
-from kfds.pipeline.worker.scan import Scan, decode_again
-from kfds.pipeline.worker.selected import ClipFailure, SelectedClip
 from kfds.selection.method import ClipFrames, Selection
 from kfds.selection.selector import Selector, selector_for
-from kfds.sources.clip import WHOLE, Clip, Span, make_key
 from kfds.video.converter import FrameConverter
-from kfds.video.opening import open_video
-from kfds.video.reader import CodecError, Frame, Video
+from kfds.video.reader import Frame
 
 
 @dataclass
 class Keyframes:
     frame_indices: Array  # [K], from 0
-    timestamps: Array  # [K], seconds from the first frame
+    timestamps: Array  # [K], seconds on a player's clock
     scores: Array | None  # [N], the method's measure of every frame; NaN where undefined
     num_frames: int
     threshold: float | None
@@ -44,14 +39,20 @@ class Keyframes:
 @takes(SelectOptions)
 def select(options: SelectOptions) -> Keyframes:
     """Choose the keyframes of one video, as a build would (random draws aside)."""
-    selector, source = _ready_selector(options), Source(os.fspath(options.video), options)
+    selector, size = _ready_selector(options), options.size
+    source = Source(os.fspath(options.video), options, size if isinstance(size, int) else None)
     found = source.select(selector)
-    indices, size = found.frame_indices, options.size if isinstance(options.size, int) else None
+    clip, piece = found.clip, found.clip.piece
 
     def pictures() -> Iterator[Pixels]:
-        return (converter.rgb(frame) for converter, frame in source.frames(indices, size))
+        return (converter.rgb(frame) for converter, frame in source.keyframes(found))
 
-    return _keyframes(selector, found.frames, found.selection, found.note, pictures)
+    scores = _scores(
+        selector, clip.frames, piece.looked_at, clip.selection.indices, len(piece.times)
+    )
+    return _keyframes(
+        np.array(piece.times), replace(clip.selection, note=clip.note), scores, pictures
+    )
 
 
 @takes(SelectFramesOptions)
@@ -75,58 +76,8 @@ def select_frames(options: SelectFramesOptions) -> Keyframes:
             descriptors.add(converter.thumbnail(frame, view.size, view.color, view.square))
     frames = ClipFrames(descriptors.finish(), times, selector.seed_for(""))
     selection = selector(frames)
-    return _keyframes(
-        selector, frames, selection, selection.note, lambda: iter(stack[selection.indices])
-    )
-
-
-@dataclass(frozen=True)
-class Source:
-    """One video file, whose faults are reported with its name."""
-
-    path: str
-    decoding: DecodingOptions
-
-    def select(
-        self, selector: Selector, span: Span = WHOLE, key: str | None = None
-    ) -> SelectedClip:
-        key = key or make_key(os.path.basename(self.path))
-        clip = Clip(name=self.path, key=key, group="", span=span)
-        with self._named_errors(), self._open() as video:
-            scan = Scan(video, selector, hold=False, keep_damaged=self.decoding.keep_damaged)
-            (found,) = scan.select([clip])
-            if isinstance(found, ClipFailure):
-                raise VideoError(found.reason)
-        return found
-
-    def frames(
-        self, indices: Sequence[int], size: int | None, even: bool = False
-    ) -> Iterator[tuple[FrameConverter, Frame]]:
-        with self._named_errors():
-            for _, converter, frame in decode_again(self._open, [indices], size, even):
-                yield converter, frame
-
-    def sha256(self) -> str:
-        try:
-            return locations.sha256(locations.resolve(self.path))
-        except OSError as error:
-            raise VideoError(f"{self.path}: {error.strerror or 'not found'}.") from error
-
-    def _open(self) -> Video:
-        extras.require(self.decoding.decoder)
-        path = locations.resolve(self.path)
-        if locations.is_remote(path):
-            import fsspec
-
-            path = fsspec.open_local(f"simplecache::{path}")
-        return open_video(path, self.decoding.decoder)
-
-    @contextmanager
-    def _named_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (VideoError, CodecError, FileNotFoundError) as error:
-            raise VideoError(f"{self.path}: {error}.") from error
+    scores = selector.method.scores(frames, selection.indices)
+    return _keyframes(times, selection, scores, lambda: iter(stack[selection.indices]))
 
 
 def _ready_selector(options: SelectOptions | SelectFramesOptions) -> Selector:
@@ -153,19 +104,30 @@ def _checked_images(images: Array | Sequence[Array]) -> Pixels:
     return stack
 
 
+def _scores(
+    selector: Selector, frames: ClipFrames, places: list[int], chosen: list[int], num_frames: int
+) -> Array | None:
+    """For all of a clip's frames, of which the method saw those at `places`."""
+    seen = selector.method.scores(frames, np.flatnonzero(np.isin(places, chosen)).tolist())
+    if seen is None:
+        return None
+    scores = np.full(num_frames, np.nan)
+    scores[places] = seen
+    return scores
+
+
 def _keyframes(
-    selector: Selector,
-    frames: ClipFrames,
+    times: Array,
     selection: Selection,
-    note: str,
+    scores: Array | None,
     pictures: Callable[[], Iterator[Pixels]],
 ) -> Keyframes:
     return Keyframes(
         frame_indices=np.array(selection.indices),
-        timestamps=frames.timestamps[selection.indices],
-        scores=selector.method.scores(frames, selection.indices),
-        num_frames=len(frames),
+        timestamps=times[selection.indices],
+        scores=scores,
+        num_frames=len(times),
         threshold=selection.threshold,
-        note=note,
+        note=selection.note,
         pictures=pictures,
     )

@@ -70,6 +70,7 @@ class Excerpt(NamedTuple):
     group: str = ""
     continues: bool = False  # it starts in the middle of its clip
     weight: float = 1  # how many frames of its source each of its frames stands for
+    stride: float = 1  # how many frames there are for each that --scan-fps lets the method see
 
 
 @dataclass(frozen=True)

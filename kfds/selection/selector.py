@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ from kfds.errors import InputError, check_choice
 from kfds.options.building import BudgetOptions, DatasetBudgetOptions, MethodOptions, Settings
 from kfds.selection.budget import COUNTED, Budget
 from kfds.selection.custom import UserMethod
-from kfds.selection.method import ClipFrames, Fitted, Method, Selection
+from kfds.selection.method import ClipFrames, Fitted, Method, Selection, filled
 from kfds.selection.registry import METHODS, method_class, name_of
 from kfds.text import option_name
 
@@ -25,15 +25,23 @@ class Selector:
     fitted: Fitted = field(default_factory=dict)
 
     def __call__(self, clip: ClipFrames) -> Selection:
+        return self.among(clip, range(len(clip)), len(clip))
+
+    def among(self, clip: ClipFrames, places: Sequence[int], num_frames: int) -> Selection:
+        """For a clip of `num_frames`, of which the method sees only those at `places`."""
+        note = ""
         if self.budget.kind in COUNTED:
-            return _selection(self.method.choose(clip, self.budget.count(len(clip))))
-        selection = _selection(self.method.choose_freely(clip, self.budget.value))
-        count = self.budget.bound(len(selection.indices), len(clip))
-        if count == len(selection.indices):
-            return selection
-        bounded = _selection(self.method.choose(clip, count))
-        note = f"{len(selection.indices)} bounded to {count}; {bounded.note}".removesuffix("; ")
-        return dataclasses.replace(bounded, note=note)
+            count = self.budget.count(num_frames)
+            chosen = _selection(self.method.choose(clip, min(count, len(clip))))
+        else:
+            chosen = _selection(self.method.choose_freely(clip, self.budget.value))
+            count = self.budget.bound(len(chosen.indices), num_frames)
+            if count != len(chosen.indices):
+                note = f"{len(chosen.indices)} bounded to {count}"
+                chosen = _selection(self.method.choose(clip, min(count, len(clip))))
+        note = "; ".join(filter(None, (note, chosen.note)))
+        whole = filled((places[index] for index in chosen.indices), count, num_frames, note)
+        return dataclasses.replace(whole, threshold=chosen.threshold)
 
     @property
     def needs_fit(self) -> bool:

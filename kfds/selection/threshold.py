@@ -82,7 +82,7 @@ class ThresholdMethod(ThumbnailMethod):
             return Walk([], max(w.floor for w in walks), min(w.ceiling for w in walks), size)
 
         guess = float(np.mean([walker.guess(1 / ratio) for walker in walkers]))
-        count = round(ratio * sum(excerpt.weight * len(excerpt.frames) for excerpt in excerpts))
+        count = round(ratio * sum(e.weight * e.stride * len(e.frames) for e in excerpts))
         return {"threshold": self._threshold(search(walk_all, count, guess, 2 * MAX_PASSES))}
 
     def scores(self, clip: ClipFrames, indices: list[int]) -> Array:

@@ -13,11 +13,12 @@ from kfds.errors import InputError, VideoError
 from kfds.loading.stored import Stored
 from kfds.locations import Place
 from kfds.options.training import PredictOptions
-from kfds.pipeline.select_video import Source
+from kfds.pipeline.source import Source
 from kfds.pipeline.worker.encoding import SampleEncoder
 from kfds.selection.fingerprint import comparable
 from kfds.selection.registry import METHODS
 from kfds.selection.selector import Selector, make_selector
+from kfds.store.formats import format_named
 from kfds.store.formats.base import Parts
 from kfds.training.features import Features
 from kfds.training.results import Prediction
@@ -68,13 +69,12 @@ class Predictor(Classifier):
 
     def _predict(self, video: str) -> Prediction:
         started, built = time.perf_counter(), self.settings.dataset
-        source = Source(video, built)
-        found = source.select(self.selector, key=self.keys.get(source.sha256()))
+        source = Source(video, built, built.max_side, format_named(built.format).even_sides)
+        found = source.select(self.selector, key=self.keys.get(source.sha256()), hold=True)
         # Through the same compression, so that the backbone sees what it saw in training.
         member: list[bytes] = []
-        encoder = SampleEncoder(row := found.row(), built, member.append, None)
-        frames = source.frames(row.frame_indices, built.max_side, encoder.format.even_sides)
-        for converter, frame in frames:
+        encoder = SampleEncoder(row := found.row, built, member.append, None)
+        for converter, frame in source.keyframes(found):
             encoder.add(converter, frame)
         if encoder.problem:
             raise VideoError(f"{video}: {encoder.problem}.")

@@ -15,6 +15,7 @@ from kfds.video import hdr
 from kfds.video.reader import Frame, Video
 
 PLAIN_420 = ("yuv420p", "yuvj420p")
+HALVED = (*PLAIN_420, "yuv420p10le", "yuv422p", "yuvj422p", "yuv422p10le", "yuv444p")
 BT601_MATRICES = (2, 5, 6)  # unspecified, BT.470BG, SMPTE 170M: what JPEG's YCbCr uses
 BT709, SMPTE_170M = 1, 6
 SCALER_MATRIX = {BT709: int(Colorspace.ITU709), SMPTE_170M: int(Colorspace.ITU601)}
@@ -22,9 +23,7 @@ MAX_JPEG_SIDE = 65500
 
 # Large frames are halved down to a shorter side of at least this. Halving is many times cheaper
 # than scaling, and a small frame is cheap to hold until the keyframes are known.
-SHRUNK_SIDE = 360
-# The largest picture that is made from a shrunk frame: the rest of the way hides the extra step.
-MAX_SIDE_FROM_SHRUNK = 256
+SHRUNK_SIDE = 256
 
 # Limited range to full range, as saturating a·x + b: over twice as fast as a lookup table.
 LUMA = np.array([[255 / 219, -16 * 255 / 219]])
@@ -33,12 +32,8 @@ CHROMA = np.array([[255 / 224, 128 - 128 * 255 / 224]])
 # Plain integers: these are passed for every frame, and enums are slow to unpack.
 FULL_RANGE, LIMITED_RANGE = int(ColorRange.JPEG), int(ColorRange.MPEG)
 SCALING = int(Interpolation.AREA)
-FINE_SCALING = int(
-    Interpolation.AREA
-    | Interpolation.ACCURATE_RND
-    | Interpolation.FULL_CHR_H_INT
-    | Interpolation.FULL_CHR_H_INP
-)
+BICUBIC = int(Interpolation.BICUBIC)
+FINE = int(Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP)
 
 
 def capped(width: int, height: int, cap: int | None) -> tuple[int, int]:
@@ -81,6 +76,11 @@ class FrameConverter:
             self.width, self.height = max(2, self.width // 2 * 2), max(2, self.height // 2 * 2)
         if max(self.width, self.height) > MAX_JPEG_SIDE:
             raise VideoError(f"a side is over {MAX_JPEG_SIDE} pixels; lower --size")
+        large = min(first.width, first.height) >= 2 * SHRUNK_SIDE and first.format.name in HALVED
+        self.shrinks = large and min(self.width, self.height) <= SHRUNK_SIDE
+        # After halving, little is left to scale, and averaging areas again would only blur.
+        last_step = self.shrinks and min(self.width, self.height) > SHRUNK_SIDE // 2
+        self.scaling = BICUBIC if last_step and not hdr.is_hdr(first) else SCALING
         # What `yuv` gives. Changing the matrix would cost a detour through RGB.
         self.matrix = BT709 if first.colorspace == BT709 and not hdr.is_hdr(first) else SMPTE_170M
         self.scalers: dict[object, VideoReformatter] = defaultdict(VideoReformatter)
@@ -88,15 +88,12 @@ class FrameConverter:
 
     def compact(self, frame: Frame) -> Frame:
         """The smallest form of `frame` that will do. `rgb`, `yuv` and `jpeg` must be given this."""
-        if frame.height < 2 * SHRUNK_SIDE or hdr.is_hdr(frame):
-            return frame
-        small = min(self.width, self.height) <= MAX_SIDE_FROM_SHRUNK
-        return self._shrunk(frame) if small else frame
+        return self._shrunk(frame) if self.shrinks and not hdr.is_hdr(frame) else frame
 
     def thumbnail(self, frame: Frame, size: int, color: bool, square: bool) -> Pixels:
         """Upright and full range, the same whatever the stored size. HDR is not tone-mapped."""
         width, height = (size, size) if square else capped(*self.shown, size)
-        if size <= MAX_SIDE_FROM_SHRUNK:
+        if size <= SHRUNK_SIDE:
             frame = self._shrunk(frame)
         scaled = self._scale(frame, width, height, "rgb24" if color else "gray", SCALING)
         return self._upright(_plane(scaled.planes[0], channels=3 if color else 1))
@@ -105,10 +102,10 @@ class FrameConverter:
         """uint8 [height, width, 3]."""
         if hdr.is_hdr(frame):
             scaled = hdr.to_sdr(
-                self._scale(frame, self.width, self.height, "yuv444p16le", FINE_SCALING)
+                self._scale(frame, self.width, self.height, "yuv444p16le", self.scaling | FINE)
             )
         else:
-            scaled = self._scale(frame, self.width, self.height, "rgb24", FINE_SCALING)
+            scaled = self._scale(frame, self.width, self.height, "rgb24", self.scaling | FINE)
         return self._upright(_plane(scaled.planes[0], channels=3))
 
     def yuv(self, frame: Frame) -> Frame:
@@ -125,7 +122,7 @@ class FrameConverter:
                 "yuv420p",
                 None,
                 SCALER_MATRIX[matrix],
-                SCALING,
+                self.scaling,
                 None,
                 LIMITED_RANGE,
                 threads=1,
@@ -178,17 +175,16 @@ class FrameConverter:
 
 def _shrink(frame: Frame) -> Frame:
     name = frame.format.name
-    dtype = np.uint8 if name in PLAIN_420 else np.uint16
-    while (
-        name in (*PLAIN_420, "yuv420p10le")
-        and min(frame.width, frame.height) >= 2 * SHRUNK_SIDE
-        and not (frame.width | frame.height) % 4
-    ):
-        half = Frame(frame.width // 2, frame.height // 2, name)
+    dtype = np.uint16 if name.endswith("le") else np.uint8
+    while name in HALVED and min(frame.width, frame.height) >= 2 * SHRUNK_SIDE:
+        # Even sides, so that the colour planes cover the picture exactly.
+        half = Frame((frame.width + 3) // 4 * 2, (frame.height + 3) // 4 * 2, name)
         half.colorspace, half.color_range = frame.colorspace, frame.color_range
+        # At nearly a half, linear scaling averages the same four pixels, and is quick too.
+        how = cv2.INTER_LINEAR if (frame.width | frame.height) % 4 else cv2.INTER_AREA
         for source, target in zip(frame.planes, half.planes, strict=True):
             size = (target.width, target.height)
-            cv2.resize(_plane(source, dtype), size, _plane(target, dtype), 0, 0, cv2.INTER_AREA)
+            cv2.resize(_plane(source, dtype), size, _plane(target, dtype), 0, 0, how)
         frame = half
     return frame
 

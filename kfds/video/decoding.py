@@ -26,10 +26,11 @@ WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 @dataclass(slots=True)
 class Decoded:
-    frame: av.VideoFrame
+    frame: av.VideoFrame | None  # None where only its time is wanted
     stamp: float | None  # the file's own time for it, in seconds
-    damage: str | None  # why its picture is not to be trusted
-    trouble: str | None  # why frames may be missing before it
+    duration: int = 0  # in the stream's ticks
+    damage: str | None = None  # why its picture is not to be trusted
+    trouble: str | None = None  # why frames may be missing before it
 
 
 class Mark(NamedTuple):
@@ -45,11 +46,15 @@ class Decoder:
     def __init__(self, inspector: Inspector) -> None:
         self.inspector, self.stream = inspector, inspector.stream
         self.codec = codec_for(self.stream)
+        self.time_base = (self.stream.time_base or 1).as_integer_ratio()
         self.passed_over = False  # the packets before the first key frame
         self.window = 0  # how many frames are held back, to put their times in order
         self.problem: str | None = None
         self.lost_end: str | None = None
         self.overrun: dict[int | None, str] = {}  # by stamp: where a hole may have begun unseen
+
+    def seconds(self, stamp: int | None) -> float | None:
+        return None if stamp is None else stamp * self.time_base[0] / self.time_base[1]
 
     def frames(self) -> Iterator[Decoded]:
         """With their times sorted, since AVI stores only the times of decoding."""
@@ -65,6 +70,7 @@ class Decoder:
 
         for decoded in self._judged():
             frame, stamp = decoded.frame, decoded.stamp
+            assert frame is not None
             # Packed B-frames do not show in the header.
             if not self.window and (self.codec.has_b_frames or frame.pict_type == B_FRAME):
                 pixels = frame.width * frame.height
@@ -87,8 +93,6 @@ class Decoder:
             yield released()
 
     def _judged(self) -> Iterator[Decoded]:
-        base = self.stream.time_base
-        numerator, denominator = base.as_integer_ratio() if base else (1, 1)
         damage = None
         for count, frame in enumerate(self._decoded()):
             mark = frame.opaque
@@ -103,9 +107,7 @@ class Decoder:
                 damage = trouble = self.overrun.pop(frame.pts)
             elif damage and frame.key_frame and self.inspector.timed:
                 damage = None
-            stamp = frame.pts
-            seconds = None if stamp is None else stamp * numerator / denominator
-            yield Decoded(frame, seconds, damage, trouble)
+            yield Decoded(frame, self.seconds(frame.pts), frame.duration, damage, trouble)
 
     def _decoded(self) -> Iterator[av.VideoFrame]:
         decode, inspector = self.codec.decode, self.inspector
@@ -170,6 +172,6 @@ def codec_for(stream: av.VideoStream) -> av.VideoCodecContext:
 def _spoil_b_frames(waiting: deque[Decoded], damage: str) -> None:
     """The B-frames shown just before a damaged frame may be made from it."""
     for decoded in reversed(waiting):
-        if decoded.frame.pict_type != B_FRAME or decoded.damage:
+        if decoded.frame is None or decoded.frame.pict_type != B_FRAME or decoded.damage:
             return
         decoded.damage = damage

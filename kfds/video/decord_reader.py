@@ -22,10 +22,10 @@ class DecordVideo(Video):
             for index in range(len(reader)):
                 frame = Frame.from_ndarray(reader.next().asnumpy(), format="rgb24")
                 seen = next(witness, None)
-                if index == 0 and seen and frame.width != seen.frame.width:
+                if index == 0 and seen and seen.frame and frame.width != seen.frame.width:
                     self.pixel_aspect = 1 / self.pixel_aspect  # decord has turned the picture
                 damage = damage or (seen.damage or seen.trouble if seen else self.decoder.lost_end)
-                yield Decoded(frame, float(reader.get_frame_timestamp(index)[0]), damage, None)
+                yield Decoded(frame, float(reader.get_frame_timestamp(index)[0]), 0, damage)
         except (decord.DECORDError, RuntimeError, StopIteration) as error:
             raise VideoError("decord cannot read it; try --decoder pyav") from error
         deque(witness, maxlen=0)

@@ -16,7 +16,6 @@ from kfds.errors import VideoError
 
 FPS = 25
 MAX_SIDE = 16384
-SLICES = (1, 5)  # the types of NAL unit that hold a picture
 
 
 class _PerThread(threading.local):
@@ -60,16 +59,6 @@ class Mp4Writer:
         written = [(packet.pts or 0, packet.is_keyframe, packet) for packet in packets]
         self.container.mux(packets)
         return written
-
-
-def is_referred_to(packet: bytes | memoryview) -> bool:
-    """Whether other frames may need this one, by the flag in its own NAL unit."""
-    position = 0
-    while position + 4 < len(packet):
-        if packet[position + 4] & 31 in SLICES:
-            return bool(packet[position + 4] & 0x60)
-        position += 4 + int.from_bytes(packet[position : position + 4])
-    return True
 
 
 def read_packets(mp4: bytes | memoryview) -> tuple[bytes, list[tuple[int, bool, bytes]]]:

@@ -1,12 +1,46 @@
-"""A video, read by the decoder that the user chose."""
+"""The one way to a video's frames: by its index where that is exact, else in order."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
 
 from kfds.options.building import MAX_PIXELS
+from kfds.video.index import may_be_indexed, read_index
+from kfds.video.indexed import IndexedVideo, Inexact
 from kfds.video.reader import Video
 
+Result = TypeVar("Result")
 
-def open_video(path: str, decoder: str, max_pixels: int = MAX_PIXELS) -> Video:
-    if decoder == "decord":
-        from kfds.video.decord_reader import DecordVideo
 
-        return DecordVideo(path, max_pixels)
-    return Video(path, max_pixels)
+@dataclass(frozen=True)
+class VideoFile:
+    path: str
+    decoder: str = "pyav"
+    max_pixels: int = MAX_PIXELS
+    threads: int = 1  # they change no pixel
+    heartbeat: Callable[[], None] = lambda: None
+
+    def read(self, work: Callable[[Video], Result]) -> Result:
+        """`work` is called a second time, with the video in order, if its index fails it."""
+        with suppress(Inexact), self.open() as video:
+            return work(video)
+        with self.open_in_order() as video:
+            return work(video)
+
+    def open(self) -> Video:
+        """Reading from it may raise Inexact."""
+        video = self.open_in_order()
+        if self.decoder != "pyav" or not may_be_indexed(video.inspector):
+            return video
+        if index := read_index(video.inspector, self.heartbeat):
+            return IndexedVideo(video, index, self.threads)
+        video.container.close()
+        return self.open_in_order()
+
+    def open_in_order(self) -> Video:
+        if self.decoder == "decord":
+            from kfds.video.decord_reader import DecordVideo
+
+            return DecordVideo(self.path, self.max_pixels)
+        return Video(self.path, self.max_pixels)

@@ -1,8 +1,8 @@
 """Decoding a video once, in order: what a player shows, and when."""
 
 import math
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -29,11 +29,12 @@ class Moment:
     """A frame on screen, or a stretch whose frames are lost. Times are on a player's clock."""
 
     index: int  # of the frame, or of the next one
-    frame: Frame | None
+    frame: Frame | None  # None if it is lost, or was not asked for
     start: float
     end: float  # infinite where the rest of the file is lost
     reach: float  # the latest start of a range that it belongs to: after `start` if it is held
-    damage: str | None
+    damage: str | None = None
+    lost: bool = False
 
 
 class Video:
@@ -69,8 +70,20 @@ class Video:
                 "--max-pixels raises the limit"
             )
 
-    def moments(self) -> Iterator[Moment]:
-        """The whole video in showing order. Each moment ends where the next starts."""
+    def again(self) -> AbstractContextManager["Video"]:
+        """The same video for another pass."""
+        return type(self)(self.path, self.max_pixels)
+
+    @property
+    def timeline(self) -> list[Moment] | None:
+        """The moments without their frames, if they are known without decoding."""
+        return None
+
+    def moments(self, wanted: Collection[int] | None = None) -> Iterator[Moment]:
+        """The whole video in showing order. Each moment ends where the next starts.
+
+        At least the `wanted` moments have their frames; all of them for None.
+        """
         clock = Clock(self.period, self.inspector.broadcast, self._all_stamps)
         period, shown, index = self.period, None, -1
         for index, decoded in enumerate(self._pictures()):
@@ -88,14 +101,15 @@ class Video:
                     yield self._ended(shown, seconds)
             shown = Moment(index, decoded.frame, seconds, seconds, seconds, decoded.damage)
         if shown is not None:
-            assert shown.frame is not None
-            lasts = float((shown.frame.duration or 0) * (self.stream.time_base or 0))
+            lasts = self.decoder.seconds(decoded.duration) or 0
             held = self.held_seconds < lasts < MAX_HOLD_SECONDS
             yield self._ended(shown, shown.start + (lasts if held else period))
         if reason := self.decoder.lost_end:
             start = shown.end if shown else 0.0
             promised = min(self.inspector.promised_seconds(), start + MAX_HOLD_SECONDS)
-            yield Moment(index + 1, None, start, math.inf, max(start, promised - period), reason)
+            yield Moment(
+                index + 1, None, start, math.inf, max(start, promised - period), reason, True
+            )
 
     def _ended(self, moment: Moment, end: float) -> Moment:
         moment.end = end
@@ -104,7 +118,7 @@ class Video:
         return moment
 
     def _lost(self, index: int, start: float, end: float, reason: str) -> Moment:
-        return Moment(index, None, start, end, max(start, end - self.period), reason)
+        return Moment(index, None, start, end, max(start, end - self.period), reason, True)
 
     def _lead(self, first: Decoded) -> float:
         """The time from the start of the file, which may be its sound's, to the first frame."""
@@ -122,11 +136,12 @@ class Video:
     def _pictures(self) -> Iterator[Decoded]:
         if may_hold_measurements(self.stream.codec_context.format):
             with Video(self.path, self.max_pixels) as again:
-                refuse_faint(decoded.frame for decoded in again.decoder.frames())
+                refuse_faint(own.frame for own in again.decoder.frames() if own.frame)
         # 32-bit RGB in AVI often has a fourth byte that is always 0.
         correct = Corrector(cropping(self.container, self.stream), self.inspector.format == "avi")
         for decoded in self.decoder.frames():
             frame = decoded.frame
+            assert frame is not None
             self.check_size(frame.width, frame.height)
             decoded.frame = correct(frame)
             yield decoded

@@ -8,8 +8,9 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,10 @@ from kfds.errors import BuildError, InputError, MethodError
 from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
 
 JOBS_AHEAD_PER_WORKER = 8
+# Finished jobs wait, with their spools, until those before them are finished too.
+MAX_WAITING_JOBS = 4096
+MAX_WAITING_BYTES = 2 << 30
+MAX_THREADS = 8  # for one video: a decoder gains little from more
 
 ONE_THREAD = (
     "OMP_NUM_THREADS",
@@ -154,14 +159,26 @@ class Pool:
     def map(
         self, setup: PackedSetup, jobs: Iterable[SourceJob]
     ) -> Iterator[tuple[SourceJob, Outcome]]:
-        """Outcomes in the order of the jobs, with at most `jobs_ahead` taken and not yet used."""
+        """Outcomes in the order of the jobs. Behind a slow job the others go on, within limits."""
         pending: deque[Future[tuple[SourceJob, Outcome]]] = deque()
-        for job in jobs:
-            pending.append(self.threads.submit(self._run, setup, job))
-            if len(pending) == self.jobs_ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        running: set[Future[tuple[SourceJob, Outcome]]] = set()
+        left, waiting_bytes = iter(jobs), 0
+        while True:
+            full = len(pending) >= MAX_WAITING_JOBS or waiting_bytes > MAX_WAITING_BYTES
+            for job in islice(left, 0 if full else self.jobs_ahead - len(running)):
+                pending.append(self.threads.submit(self._run, setup, job))
+                running.add(pending[-1])
+            if not pending:
+                return
+            if pending[0] in running:
+                finished, running = wait(running, return_when=FIRST_COMPLETED)
+                waiting_bytes += sum(
+                    own.result()[1].spooled_bytes for own in finished if not own.exception()
+                )
+            else:
+                job, outcome = pending.popleft().result()
+                waiting_bytes -= outcome.spooled_bytes
+                yield job, outcome
 
     def _take(self) -> Worker:
         with self.lock:

@@ -1,12 +1,13 @@
 """Running sources in a pool and writing their samples to shards, in the planned order."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import count, islice, repeat
 
+from kfds import locations
 from kfds.pipeline import spool
-from kfds.pipeline.engines.pool import PackedSetup, Pool
+from kfds.pipeline.engines.pool import MAX_THREADS, MAX_WAITING_JOBS, PackedSetup, Pool
 from kfds.pipeline.messages import Outcome, SourceJob
 from kfds.pipeline.output.checkpoints import Checkpoint, save_checkpoint, staged_name
 from kfds.pipeline.output.folder import Output
@@ -25,20 +26,35 @@ OnProgress = Callable[[tuple[str, ...], int, int], None]
 def run_sources(
     pool: Pool,
     setup: PackedSetup,
-    sources: Iterable[list[Clip]],
+    sources: list[list[Clip]],
     scratch: str,
     excerpt_bytes: int = 0,
 ) -> Iterator[tuple[SourceJob, Outcome]]:
     """Each job's spool is valid until the next outcome is taken."""
+    free: list[str] = []
+    fresh = (os.path.join(scratch, f"spool-{number}") for number in count())
     jobs = (
-        SourceJob(clips, os.path.join(scratch, f"spool-{number % pool.jobs_ahead}"), excerpt_bytes)
-        for number, clips in enumerate(sources)
+        SourceJob(clips, free.pop() if free else next(fresh), excerpt_bytes, threads)
+        for clips, threads in zip(sources, _threads(sources, pool.size), strict=True)
     )
     for job, outcome in pool.map(setup, jobs):
         yield job, outcome
         with suppress(FileNotFoundError):
-            if os.path.getsize(job.spool) > KEEP_SPOOL_BYTES:
+            if len(free) >= pool.jobs_ahead or os.path.getsize(job.spool) > KEEP_SPOOL_BYTES:
                 os.remove(job.spool)
+        free.append(job.spool)
+
+
+def _threads(sources: list[list[Clip]], workers: int) -> Iterator[int]:
+    """A source gets every core if the other workers would finish all that follows before it."""
+    remote = bool(sources) and locations.is_remote(sources[0][0].location)
+    last = sources[-(workers if remote else MAX_WAITING_JOBS) :] if workers > 1 else []
+    yield from repeat(1, len(sources) - len(last))
+    sizes = [locations.stamp(own[0].location).size for own in last]
+    left = sum(sizes)
+    for size in sizes:
+        left -= size
+        yield min(workers, MAX_THREADS) if size * (workers - 1) > left else 1
 
 
 def write_shards(
@@ -50,7 +66,7 @@ def write_shards(
     on_progress: OnProgress,
 ) -> None:
     with output.scratch() as scratch:
-        sources = (clips for shard in shards for clips in shard.sources)
+        sources = [clips for shard in shards for clips in shard.sources]
         outcomes = run_sources(pool, setup, sources, scratch)
         for shard in shards:
             checkpoint = Checkpoint(staged=output.size(MANIFEST) is not None)

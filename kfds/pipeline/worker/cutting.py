@@ -23,6 +23,9 @@ class Piece:
     number: int = 0
     start_frame: int = 0
     times: list[float] = field(default_factory=list)  # from when each frame shows in it
+    scan_fps: float | None = None
+    looked_at: list[int] = field(default_factory=list)  # those of `times` that the method sees
+    next_tick: float = 0
     held_until: float | None = None  # where its last frame is held
     damage: str | None = None
     problem: str | None = None  # why it has no frames, if not for damage
@@ -30,7 +33,7 @@ class Piece:
 
     def add(self, moment: Moment) -> None:
         self.damage = self.damage or moment.damage
-        if moment.frame is None:
+        if moment.lost:
             self.cut_short = moment.end == math.inf and self.clip.span.end is not None
             return
         if not self.times:
@@ -38,15 +41,29 @@ class Piece:
         held = moment.reach > moment.start
         self.times.append(max(moment.start, self.start) if held else moment.start)
         self.held_until = min(moment.end, self.end) if held else None
+        tick = (self.times[-1] - self.times[0] + SLACK_SECONDS) * (self.scan_fps or 0)
+        if not self.scan_fps or tick >= self.next_tick:
+            self.looked_at.append(len(self.times) - 1)
+            self.next_tick = int(tick) + 1
+
+    @property
+    def looks_at_last(self) -> bool:
+        return self.looked_at[-1] == len(self.times) - 1
 
 
 class Cutter:
     """Takes a source's moments in order. Its clips all count in frames, or all in seconds."""
 
-    def __init__(self, clips: Sequence[Clip], clip_seconds: float | None, period: float) -> None:
+    def __init__(
+        self,
+        clips: Sequence[Clip],
+        clip_seconds: float | None,
+        scan_fps: float | None,
+        period: float,
+    ) -> None:
         self.waiting = deque(sorted(clips, key=lambda clip: clip.span.start))
         self.in_frames = clips[0].span.in_frames
-        self.clip_seconds, self.period = clip_seconds, period
+        self.clip_seconds, self.scan_fps, self.period = clip_seconds, scan_fps, period
         self.open: list[Piece] = []
         self.last: Moment | None = None
         self.miscounted: str | None = None
@@ -59,7 +76,7 @@ class Cutter:
         """The pieces that this moment is in, and the pieces that are now complete."""
         self.last = moment
         if self.in_frames:  # after lost frames, numbers no longer mean what the list's do
-            self.miscounted = self.miscounted or (None if moment.frame else moment.damage)
+            self.miscounted = self.miscounted or (moment.damage if moment.lost else None)
             moment.damage = moment.damage or self.miscounted
         complete = self._begin_clips(moment) if self.waiting else []
         within, self.open = self.open, []
@@ -118,7 +135,8 @@ class Cutter:
     def _piece(self, clip: Clip, origin: float, number: int) -> Piece:
         end = math.inf if self.in_frames else clip.span.end or math.inf
         if self.clip_seconds is None:
-            return Piece(clip, clip.key, origin, end)
+            return Piece(clip, clip.key, origin, end, scan_fps=self.scan_fps)
         start = origin + number * self.clip_seconds
         key = part_key(clip.key, self.clip_seconds, number)
-        return Piece(clip, key, start, min(end, start + self.clip_seconds), origin, number)
+        end = min(end, start + self.clip_seconds)
+        return Piece(clip, key, start, end, origin, number, scan_fps=self.scan_fps)

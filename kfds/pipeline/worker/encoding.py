@@ -18,7 +18,8 @@ class SampleEncoder:
     def __init__(self, row: Row, settings: Settings, write: Write, scratch: str | None) -> None:
         self.row, self.quality, self.write, self.scratch = row, settings.quality, write, scratch
         self.format = format_named(settings.format)
-        self.left = len(row.frame_indices) if self.format.holds_frames else 0
+        # Even a manifest alone names no frame that has not been seen to decode.
+        self.left = len(row.frame_indices) if self.format.holds_frames or not row.width else 0
         self.problem: str | None = None
         self.encoder: Encoder | None = None  # only while it works: it may hold megabytes
         row.forget_storage()
@@ -27,11 +28,13 @@ class SampleEncoder:
         if not self.left:
             return
         row, count = self.row, len(self.row.frame_indices)
+        row.width, row.height = converter.width, converter.height
+        self.left -= 1
+        if not self.format.holds_frames:
+            return
         if self.encoder is None:
-            row.width, row.height = converter.width, converter.height
             self.encoder = self.format.encoder(row, self.quality, self.write, self.scratch)
         self.encoder.add(converter, frame)
-        self.left -= 1
         # Refuse early when far over; the first frames say too little for a close call.
         projected = self.encoder.size * count / max(count - self.left, FRAMES_BEFORE_PROJECTING)
         if self.encoder.size > MAX_SAMPLE_BYTES or projected > 1.5 * MAX_SAMPLE_BYTES:

@@ -4,8 +4,8 @@ import heapq
 
 import numpy as np
 
+from kfds.pipeline.worker.cutting import Piece
 from kfds.selection.method import ClipFrames, Excerpt
-from kfds.sources.clip import Clip
 
 MIN_RUN_FRAMES = 64
 GOLDEN = 0.6180339887498949  # its multiples fall evenly on the circle, however many there are
@@ -17,10 +17,12 @@ class Excerpts:
         self.kept: list[tuple[float, Excerpt]] = []  # a heap, with the first to go on top
         self.rank: float | None = None
         self.cutoff = 1.0
-        self.seen = self.held = 0
+        self.seen = self.held = self.own_frames = 0
 
-    def add(self, clip: Clip, frames: ClipFrames) -> None:
+    def add(self, piece: Piece, frames: ClipFrames) -> None:
+        clip = piece.clip
         self.seen += len(frames)
+        self.own_frames += len(piece.times)
         room = self.max_bytes // max(8, frames.descriptors.nbytes // len(frames))
         length = (
             len(frames) if len(frames) <= room else min(max(MIN_RUN_FRAMES, room // 32), room + 1)
@@ -38,4 +40,7 @@ class Excerpts:
                 self.cutoff, self.held = -rank, self.held - len(dropped.frames)
 
     def finish(self) -> list[Excerpt]:
-        return [excerpt._replace(weight=self.seen / self.held) for _, excerpt in self.kept]
+        return [
+            excerpt._replace(weight=self.seen / self.held, stride=self.own_frames / self.seen)
+            for _, excerpt in self.kept
+        ]

@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from tempfile import NamedTemporaryFile
@@ -18,24 +18,29 @@ from kfds.pipeline import spool
 from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
 from kfds.pipeline.worker.encoding import SampleEncoder
 from kfds.pipeline.worker.excerpts import Excerpts
-from kfds.pipeline.worker.scan import Scan, decode_again
+from kfds.pipeline.worker.scan import Scan, check_numbering, frames_at
 from kfds.pipeline.worker.selected import ClipFailure
 from kfds.selection.selector import Selector
 from kfds.sources.clip import Clip
 from kfds.store.formats import format_named
 from kfds.store.header import Failure
 from kfds.store.row import Row
-from kfds.video.opening import open_video
+from kfds.video.opening import VideoFile
 from kfds.video.reader import CodecError, Video
 
 
 def process_source(setup: WorkerSetup, job: SourceJob, heartbeat: Callable[[], None]) -> Outcome:
     """Whatever is wrong with the source fails its clips. A write error is not the source's."""
     started, stamp = time.perf_counter(), locations.stamp(job.location)
-    outcome = Outcome(stamp)
     try:
         with _local_copy(job, heartbeat) as (path, sha256), spool.open_spool(job.spool) as file:
-            SourceWork(setup, job, heartbeat, path, sha256, file, outcome).run()
+
+            def work(video: Video) -> Outcome:
+                file.seek(0)
+                return SourceWork(setup, job, heartbeat, video, sha256, file, Outcome(stamp)).run()
+
+            decoder, max_pixels = setup.settings.decoder, setup.max_pixels
+            outcome = VideoFile(path, decoder, max_pixels, job.threads, heartbeat).read(work)
         if locations.stamp(job.location) != stamp:
             raise VideoError("the file changed while it was being read")
     except (VideoError, CodecError) as error:
@@ -59,13 +64,13 @@ class SourceWork:
     setup: WorkerSetup
     job: SourceJob
     heartbeat: Callable[[], None]
-    path: str
+    video: Video
     sha256: str
     spool_file: IO[bytes]
     outcome: Outcome
     samples: list[Sample] = field(default_factory=list)
 
-    def run(self) -> None:
+    def run(self) -> Outcome:
         self.scratch = os.path.dirname(self.job.spool)
         self.format = format_named(self.setup.settings.format)
         if self.setup.selector is None:
@@ -74,66 +79,65 @@ class SourceWork:
             self._take_excerpts(self.setup.selector)
         else:
             self._select(self.setup.selector)
-        self._encode_the_rest()
+        self._encode_the_rest(fresh=self.setup.selector is None)
         order = {clip.key: number for number, clip in enumerate(self.job.clips)}
         for clip, encoder, extents in sorted(self.samples, key=lambda own: order[own.clip.key]):
             if encoder.problem:
                 self._fail(clip, encoder.row.key, encoder.problem)
             else:
                 self.outcome.samples.append((encoder.row, extents))
+        return self.outcome
 
     def _replay(self) -> None:
         for clip in self.job.clips:
             row = msgspec.msgpack.decode(clip.replay or b"", type=Row)
             if row.source_sha256 != self.sha256:
                 raise VideoError("its SHA-256 is not the manifest's")
+            check_numbering(self.video, row.frame_indices, row.timestamps)
             self._begin_sample(clip, row)
 
     def _take_excerpts(self, selector: Selector) -> None:
         excerpts = Excerpts(self.job.excerpt_bytes)
-        with self._open() as video:
-            for found in self._scan(selector, video, hold=False).describe(self.job.clips):
-                if not isinstance(found, ClipFailure):
-                    excerpts.add(found.piece.clip, found.frames)
+        for found in self._scan(selector, hold=False).describe(self.job.clips):
+            if not isinstance(found, ClipFailure):
+                excerpts.add(found.piece, found.frames)
         self.outcome.excerpts = excerpts.finish()
 
     def _select(self, selector: Selector) -> None:
-        with self._open() as video:
-            scan = self._scan(selector, video, hold=self.format.holds_frames)
-            for found in scan.select(self.job.clips):
-                if isinstance(found, ClipFailure):
-                    self._fail(found.piece.clip, found.piece.key, found.reason)
-                    continue
-                encoder = self._begin_sample(found.piece.clip, found.row(self.sha256))
-                for frame in found.take_keyframes():
-                    encoder.add(scan.converter, frame)
-                    self.heartbeat()
+        scan = self._scan(selector, hold=self.format.holds_frames)
+        for found in scan.select(self.job.clips):
+            if isinstance(found, ClipFailure):
+                self._fail(found.piece.clip, found.piece.key, found.reason)
+                continue
+            encoder = self._begin_sample(found.piece.clip, found.row(self.sha256))
+            for frame in found.take_keyframes():
+                assert scan.converter
+                encoder.add(scan.converter, frame)
+                self.heartbeat()
 
-    def _encode_the_rest(self) -> None:
-        """The samples whose frames were not at hand: a replay's, or too many to hold."""
+    def _encode_the_rest(self, fresh: bool) -> None:
+        """The samples whose frames were not at hand. `fresh`: the video has not been read yet."""
         late = [sample.encoder for sample in self.samples if sample.encoder.left]
+        if not late:
+            return
         wanted = [encoder.row.frame_indices for encoder in late]
         side, even = self.setup.settings.max_side, self.format.even_sides
-        for number, converter, frame in decode_again(
-            self._open, wanted, side, even, self.heartbeat
-        ):
-            late[number].add(converter, frame)
-            if late[number].problem and not any(encoder.left for encoder in late):
-                break
+        with nullcontext(self.video) if fresh else self.video.again() as video:
+            for number, converter, frame in frames_at(video, wanted, side, even, self.heartbeat):
+                late[number].add(converter, frame)
+                if late[number].problem and not any(encoder.left for encoder in late):
+                    break
 
-    def _open(self) -> Video:
-        return open_video(self.path, self.setup.settings.decoder, self.setup.max_pixels)
-
-    def _scan(self, selector: Selector, video: Video, hold: bool) -> Scan:
+    def _scan(self, selector: Selector, hold: bool) -> Scan:
         settings = self.setup.settings
         return Scan(
-            video,
+            self.video,
             selector,
+            settings,
             size=settings.max_side,
             even=self.format.even_sides,
             hold=hold,
             clip_seconds=settings.clip_seconds,
-            keep_damaged=settings.keep_damaged or self.job.clips[0].known_damaged,
             scratch=self.scratch,
             heartbeat=self.heartbeat,
         )

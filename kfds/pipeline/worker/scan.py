@@ -3,22 +3,23 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
 
 from kfds.errors import VideoError
-from kfds.pipeline.worker.cutting import Cutter, Piece
+from kfds.options.building import DecodingOptions
+from kfds.pipeline.worker.cutting import SLACK_SECONDS, Cutter, Piece
 from kfds.pipeline.worker.descriptor_buffer import DescriptorBuffer
 from kfds.pipeline.worker.selected import ClipFailure, DescribedClip, SelectedClip
 from kfds.selection.method import ClipFrames
 from kfds.selection.selector import Selector
 from kfds.sources.clip import Clip
 from kfds.video.converter import FrameConverter, size_in_memory
+from kfds.video.indexed import Inexact
 from kfds.video.reader import Frame, Moment, Video
 
-# Frames are held until their clip's keyframes are known. Past this, the source is decoded twice.
+# Frames are held until their clip's keyframes are known. Past this, those are decoded again.
 HOLD_BYTES = 256 << 20
 
 
@@ -27,16 +28,15 @@ class OpenClip:
 
     def __init__(self, descriptors: DescriptorBuffer, hold: bool) -> None:
         self.descriptors = descriptors
-        self.held: list[Frame] | None = [] if hold else None
-        self.held_bytes = 0
+        self.held: dict[int, Frame] = {}
+        self.room = HOLD_BYTES if hold else 0
 
-    def hold(self, frame: Frame) -> None:
-        assert self.held is not None
-        self.held.append(frame)
+    def hold(self, place: int, frame: Frame) -> None:
+        self.held[place] = frame
         # Overlapping pieces share their frames, so the oldest one bounds the total.
-        self.held_bytes += size_in_memory(frame)
-        if self.held_bytes > HOLD_BYTES:
-            self.held = None
+        self.room -= size_in_memory(frame)
+        if self.room <= 0:
+            self.held.clear()
 
 
 @dataclass
@@ -45,58 +45,75 @@ class Scan:
 
     video: Video
     selector: Selector
+    decoding: DecodingOptions
     size: int | None = None
     even: bool = False
     hold: bool = True
     clip_seconds: float | None = None
-    keep_damaged: bool = False
     scratch: str | None = None
     heartbeat: Callable[[], None] = lambda: None
+    converter: FrameConverter | None = None  # set by the first frame that is decoded
 
     def select(self, clips: Sequence[Clip]) -> Iterator[SelectedClip | ClipFailure]:
         for found in self.describe(clips):
-            if isinstance(found, DescribedClip):
-                size = self.converter.width, self.converter.height
-                selection, fps = self.selector(found.frames), self.video.nominal_fps
-                found = SelectedClip(found.piece, found.frames, found.held, selection, fps, size)
-            yield found
+            yield self._selected(found) if isinstance(found, DescribedClip) else found
 
     def describe(self, clips: Sequence[Clip]) -> Iterator[DescribedClip | ClipFailure]:
         self.view = self.selector.method.view()
+        self.salvage = self.decoding.keep_damaged or clips[0].known_damaged
         self.open: dict[Piece, OpenClip] = {}
-        cutter = Cutter(clips, self.clip_seconds, self.video.period)
-        for moment in self.video.moments():
-            self.heartbeat()
+        cutter = self._cutter(clips)
+        for moment in self.video.moments(self._looked_at(clips)):
             within, complete = cutter.place(moment)
-            self._add(moment, within)
-            yield from map(self._close, complete)
-            if cutter.done:
-                return
+            if not moment.lost:
+                self._add(moment, within)
+            if complete:
+                yield from map(self._close, complete)
+                if cutter.done:
+                    return
         yield from map(self._close, cutter.finish())
+
+    def _cutter(self, clips: Sequence[Clip]) -> Cutter:
+        return Cutter(clips, self.clip_seconds, self.decoding.scan_fps, self.video.period)
+
+    def _looked_at(self, clips: Sequence[Clip]) -> set[int] | None:
+        """The frames that the method will see, if that is known before decoding."""
+        if self.video.timeline is None:
+            return None
+        cutter, wanted = self._cutter(clips), set()
+        for moment in self.video.timeline if self.view else ():
+            if any(piece.looks_at_last for piece in cutter.place(moment)[0]):
+                wanted.add(moment.index)
+            if cutter.done:
+                break
+        return wanted
 
     def _add(self, moment: Moment, pieces: list[Piece]) -> None:
         frame, view, thumbnail = moment.frame, self.view, None
-        if frame is None:
-            return
-        if moment.index == 0:
-            self.converter = FrameConverter(frame, self.video, self.size, self.even)
+        if frame is not None:
+            self.heartbeat()
+            self.converter = self.converter or FrameConverter(
+                frame, self.video, self.size, self.even
+            )
         for piece in pieces:
-            if piece.damage and not self.keep_damaged:
+            if piece.damage and not self.salvage:
                 continue
             clip = self.open.get(piece)
             if clip is None:
                 descriptors = DescriptorBuffer(self.selector.method, self.scratch)
                 clip = self.open[piece] = OpenClip(descriptors, self.hold)
-            if view:
+            if frame is None or self.converter is None:
+                continue
+            if view and piece.looks_at_last:
                 if thumbnail is None:
                     thumbnail = self.converter.thumbnail(frame, view.size, view.color, view.square)
                 clip.descriptors.add(thumbnail)
-            if clip.held is not None:
-                clip.hold(self.converter.compact(frame))
+            if clip.room > 0:
+                clip.hold(len(piece.times) - 1, self.converter.compact(frame))
 
     def _close(self, piece: Piece) -> DescribedClip | ClipFailure:
         clip = self.open.pop(piece, None)
-        if clip is None or (piece.damage and not self.keep_damaged):
+        if clip is None or (piece.damage and not self.salvage):
             return ClipFailure(piece, self._why_lost(piece))
         descriptors = clip.descriptors
 
@@ -104,9 +121,20 @@ class Scan:
             self.heartbeat()
             descriptors.release_pages()
 
-        times, seed = np.array(piece.times), self.selector.seed_for(piece.key)
+        times, seed = np.array(piece.times)[piece.looked_at], self.selector.seed_for(piece.key)
         frames = ClipFrames(descriptors.finish(), times, seed, heartbeat, self.selector.fitted)
         return DescribedClip(piece, frames, clip.held)
+
+    def _selected(self, found: DescribedClip) -> SelectedClip:
+        piece, converter = found.piece, self.converter
+        selection = self.selector.among(found.frames, piece.looked_at, len(piece.times))
+        decoded = self.video.timeline is None or (
+            self.view is not None and set(piece.looked_at).issuperset(selection.indices)
+        )
+        size = (converter.width, converter.height) if decoded and converter else (0, 0)
+        return SelectedClip(
+            piece, found.frames, found.held, selection, self.video.nominal_fps, size
+        )
 
     def _why_lost(self, piece: Piece) -> str:
         if piece.problem:
@@ -117,30 +145,33 @@ class Scan:
         return f"{where}{piece.damage}{advice}"
 
 
-def decode_again(
-    open_video: Callable[[], AbstractContextManager[Video]],
+def frames_at(
+    video: Video,
     wanted: Sequence[Sequence[int]],
     size: int | None,
     even: bool = False,
     heartbeat: Callable[[], None] = lambda: None,
 ) -> Iterator[tuple[int, FrameConverter, Frame]]:
-    """Yield (number of a list, converter, frame) for the frames in each list, never seeking."""
-    owners = defaultdict(list)
+    """Yield (number of a list, converter, frame) for the frames in each list."""
+    owners, converter = defaultdict(list), None
     for number, indices in enumerate(wanted):
         for index in indices:
             owners[index].append(number)
-    if not owners:
-        return
-    with open_video() as video:
-        for moment in video.moments():
+    for moment in video.moments(set(owners)):
+        if (frame := moment.frame) is not None:
             heartbeat()
-            index, frame = moment.index, moment.frame
-            if frame is None:
-                continue
-            if index == 0:
-                converter = FrameConverter(frame, video, size, even)
-            for number in owners.pop(index, ()):
+            converter = converter or FrameConverter(frame, video, size, even)
+            for number in owners.pop(moment.index, ()):
                 yield number, converter, converter.compact(frame)
             if not owners:
                 return
     raise VideoError(f"frame {min(owners)} does not decode")
+
+
+def check_numbering(video: Video, indices: Sequence[int], times: Sequence[float]) -> None:
+    """Frames numbered in order, past damage that an index cannot see, have other times."""
+    if (timeline := video.timeline) is not None:
+        for index, time in zip(indices, times, strict=True):
+            moment = timeline[min(index, len(timeline) - 1)]
+            if not moment.start - SLACK_SECONDS <= time <= moment.reach + SLACK_SECONDS:
+                raise Inexact

@@ -22,20 +22,21 @@ class DescribedClip:
     """A clip, or one --clip-seconds piece of it, as its method sees it."""
 
     piece: Piece
-    frames: ClipFrames
-    held: list[Frame] | None  # its decoded frames, unless they were too many
+    frames: ClipFrames  # those that it looks at
+    held: dict[int, Frame]  # decoded frames by their place in it; none if they were too many
 
 
 @dataclass
 class SelectedClip(DescribedClip):
     selection: Selection
     nominal_fps: float
-    size: tuple[int, int]  # width and height, as stored
+    size: tuple[int, int]  # width and height as stored; (0, 0) until its keyframes are decoded
 
     def take_keyframes(self) -> list[Frame]:
         """Those that are at hand, which is all or none. The other frames are let go."""
-        held, self.held = self.held, None
-        return [] if held is None else [held[index] for index in self.selection.indices]
+        held, self.held = self.held, {}
+        keyframes = [held[index] for index in self.selection.indices if index in held]
+        return keyframes if len(keyframes) == len(self.selection.indices) else []
 
     @property
     def frame_indices(self) -> list[int]:
@@ -53,7 +54,7 @@ class SelectedClip(DescribedClip):
         return "; ".join(note for note in notes if note)
 
     def row(self, source_sha256: str = "") -> Row:
-        piece, clip, times = self.piece, self.piece.clip, self.frames.timestamps
+        piece, clip, times = self.piece, self.piece.clip, np.array(self.piece.times)
         fps = _frame_rate(times, self.nominal_fps)
         end = piece.held_until or float(times[-1]) + 1 / fps
         return Row(

@@ -18,6 +18,7 @@ import numpy as np
 from kfds.arrays import Array, Pixels
 from kfds.store.formats.base import Extent, Format, Parts, Snippets, Write, checked_extents
 from kfds.store.row import Row
+from kfds.video.nal import first_slice
 
 if TYPE_CHECKING:
     from kfds.video.converter import FrameConverter
@@ -81,9 +82,12 @@ class PacketTable(NamedTuple):
 
 
 def _entry(frame: int, key: bool, data: bytes | memoryview) -> tuple[int, int, int]:
-    from kfds.video.h264 import is_referred_to
-
-    return len(data), frame, KEY if key else REFERENCE if is_referred_to(data) else SKIPPABLE
+    kind = first_slice(data)
+    return (
+        len(data),
+        frame,
+        KEY if key else SKIPPABLE if kind and not kind.referred_to else REFERENCE,
+    )
 
 
 class Mp4Encoder:

@@ -1,0 +1,114 @@
+"""One video file, read in this process, whose faults are reported with its name."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from kfds import extras, locations
+from kfds.errors import VideoError
+from kfds.options.building import DecodingOptions
+from kfds.pipeline.engines.pool import MAX_THREADS, available_cores
+from kfds.pipeline.worker.scan import HOLD_BYTES, Scan, check_numbering, frames_at
+from kfds.pipeline.worker.selected import ClipFailure, SelectedClip
+from kfds.selection.selector import Selector
+from kfds.sources.clip import WHOLE, Clip, Span, make_key
+from kfds.store.row import Row
+from kfds.video.converter import FrameConverter, size_in_memory
+from kfds.video.indexed import Inexact
+from kfds.video.opening import VideoFile
+from kfds.video.reader import CodecError, Frame, Video
+
+Keyframe = tuple[FrameConverter, Frame]
+
+
+class Found(NamedTuple):
+    clip: SelectedClip
+    row: Row
+    at_hand: list[Keyframe]  # all of its keyframes, or none
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    decoding: DecodingOptions
+    size: int | None = None  # a cap on the shorter side of the frames that it gives
+    even: bool = False
+
+    def select(
+        self, selector: Selector, span: Span = WHOLE, key: str | None = None, hold: bool = False
+    ) -> Found:
+        """`hold` keeps frames while the method looks at them, for a caller that will want them."""
+        clip = Clip(
+            name=self.path, key=key or make_key(os.path.basename(self.path)), group="", span=span
+        )
+
+        def work(video: Video) -> Found:
+            scan = Scan(video, selector, self.decoding, self.size, self.even, hold)
+            (found,) = scan.select([clip])
+            if isinstance(found, ClipFailure):
+                raise VideoError(found.reason)
+            if any(found.size) and scan.converter:
+                at_hand = [(scan.converter, frame) for frame in found.take_keyframes()]
+            else:
+                at_hand = self._decode_now(video, found.frame_indices)
+            return Found(found, found.row(), at_hand)
+
+        with self._named_errors():
+            return self._file.read(work)
+
+    def keyframes(self, found: Found) -> Iterator[Keyframe]:
+        return (
+            iter(found.at_hand)
+            if found.at_hand
+            else self.frames(found.row.frame_indices, found.row.timestamps)
+        )
+
+    def frames(self, indices: Sequence[int], times: Sequence[float]) -> Iterator[Keyframe]:
+        given = 0
+        with self._named_errors():
+            with suppress(Inexact), self._file.open() as video:
+                check_numbering(video, indices, times)
+                for keyframe in self._frames(video, indices):
+                    given += 1
+                    yield keyframe
+                return
+            with self._file.open_in_order() as video:
+                yield from self._frames(video, indices[given:])
+
+    def sha256(self) -> str:
+        try:
+            return locations.sha256(locations.resolve(self.path))
+        except OSError as error:
+            raise VideoError(f"{self.path}: {error.strerror or 'not found'}.") from error
+
+    def _frames(self, video: Video, indices: Sequence[int]) -> Iterator[Keyframe]:
+        return (found[1:] for found in frames_at(video, [indices], self.size, self.even))
+
+    def _decode_now(self, video: Video, indices: list[int]) -> list[Keyframe]:
+        """No frame is named that has not been seen to decode. They are kept if they fit."""
+        kept, room = [], HOLD_BYTES
+        for keyframe in self._frames(video, indices):
+            kept.append(keyframe)
+            if (room := room - size_in_memory(keyframe[1])) < 0:
+                kept.clear()
+        return kept
+
+    @cached_property
+    def _file(self) -> VideoFile:
+        extras.require(self.decoding.decoder)
+        path = locations.resolve(self.path)
+        if locations.is_remote(path):
+            import fsspec
+
+            path = fsspec.open_local(f"simplecache::{path}")
+        return VideoFile(path, self.decoding.decoder, threads=min(available_cores(), MAX_THREADS))
+
+    @contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (VideoError, CodecError, FileNotFoundError) as error:
+            raise VideoError(f"{self.path}: {error}.") from error

@@ -1,0 +1,94 @@
+"""An index of a video's packets, for files in which each packet is surely one frame."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import av
+import numpy as np
+
+from kfds.arrays import Array
+from kfds.video.corrections import may_hold_measurements
+from kfds.video.damage import Inspector
+from kfds.video.decoding import REORDER_FRAMES
+from kfds.video.nal import Slice, first_slice
+
+# These containers store a true time for every packet. AVI, TS and raw streams do not.
+FORMATS = ("mov", "matroska")
+# VP8 has packets that show nothing, and MPEG-4 has packets of two frames.
+CODECS = ("h264", "hevc", "vp9", "libdav1d", "prores")
+LENGTH_BYTES_AT = {"h264": 4, "hevc": 21}  # in the codec's header
+
+
+@dataclass(frozen=True)
+class PacketIndex:
+    """All but `frames` are by packet, in the file's order."""
+
+    stamps: Array
+    durations: Array
+    entries: Array  # whether decoding may start at it
+    references: Array  # whether other frames may need it
+    shown: Array  # or hidden by an edit list
+    frames: Array  # the packet of each shown frame, in showing order
+
+    def needed(self, frames: Array) -> list[Array]:
+        """The packets that these frames need, as runs that each start at an entry."""
+        wanted, entries = np.sort(self.frames[frames]), np.flatnonzero(self.entries)
+        own = np.searchsorted(entries, wanted, side="right") - 1
+        # In an open group, frames that show before its key frame come from the group before.
+        own -= self.stamps[wanted] < self.stamps[entries[own]]
+        starts = np.minimum.accumulate(entries[np.maximum(own, 0)][::-1])[::-1]
+        # A run goes on where the next frame's entry lies within it, or straight after.
+        breaks = np.flatnonzero(starts[1:] > wanted[:-1] + 1) + 1
+        used = self.references.copy()
+        used[wanted] = True
+        firsts, lasts = starts[np.r_[0, breaks]], wanted[np.r_[breaks, len(wanted)] - 1]
+        return [a + np.flatnonzero(used[a : b + 1]) for a, b in zip(firsts, lasts, strict=True)]
+
+
+def may_be_indexed(inspector: Inspector) -> bool:
+    codec = inspector.stream.codec_context
+    header, place = codec.extradata or b"", LENGTH_BYTES_AT.get(codec.name)
+    return (
+        inspector.format in FORMATS
+        and codec.name in CODECS
+        and not inspector.complained
+        and not may_hold_measurements(codec.format)
+        and (
+            place is None
+            or (header[:1] == b"\1" and len(header) > place and header[place] & 3 == 3)
+        )
+        # Old x264 wrote 4:4:4 wrongly, and the decoder learns that from the first packet alone.
+        and not (codec.name == "h264" and "444" in (codec.pix_fmt or "444"))
+    )
+
+
+def read_index(inspector: Inspector, heartbeat: Callable[[], None]) -> PacketIndex | None:
+    """Reads every packet. None if there is any doubt, so that the file is decoded in order."""
+    codec: av.VideoCodecContext = inspector.stream.codec_context
+    sliced, hevc, rows = codec.name in LENGTH_BYTES_AT, codec.name == "hevc", []
+    for packet, problem in inspector.packets():
+        if key := packet.is_keyframe:
+            heartbeat()
+        kind = first_slice(memoryview(packet), hevc) if sliced else Slice(key, True)
+        if problem or not kind or packet.pts is None or packet.has_sidedata("new_extradata"):
+            return None
+        rows.append((packet.pts, packet.duration or 0, packet.is_discard, key, *kind))
+    if not rows:
+        return None
+    stamps, durations, hidden, keys, entries, references, layers = np.array(rows, np.int64).T
+    order = np.argsort(stamps, kind="stable")
+    frames, displaced = order[hidden[order] == 0], np.abs(order - np.arange(len(order))).max()
+    sure = (
+        len(frames)
+        and keys[0] & entries[0]
+        and stamps[frames[0]] >= stamps[0]  # frames shown before the first key frame may not decode
+        and np.diff(stamps[order]).all()
+        # Stamps that reorder no frame of a stream that does, or the reverse, are not its own.
+        and bool(displaced) == bool(codec.has_b_frames)
+        and displaced <= REORDER_FRAMES + 1
+    )
+    needed_above = layers < layers.max()
+    entries, references = keys & entries > 0, (references > 0) | needed_above
+    return (
+        PacketIndex(stamps, durations, entries, references, hidden == 0, frames) if sure else None
+    )

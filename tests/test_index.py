@@ -1,0 +1,185 @@
+"""Decoding by the index gives what decoding in order gives, and decodes less."""
+
+import random
+import threading
+from types import SimpleNamespace
+
+import av
+import numpy as np
+import pytest
+from conftest import decoded_here
+from test_damage import spoil
+from videos import busy, ffmpeg, needs_ffmpeg, write_video
+
+import kfds
+from kfds.pipeline.engines import write_shards
+from kfds.pipeline.engines.pool import Pool
+from kfds.video.indexed import IndexedVideo
+from kfds.video.opening import VideoFile
+
+X265 = "log-level=none:keyint=20:min-keyint=20:scenecut=0:pools=none:frame-threads=1"
+KINDS = {
+    "h264.mp4": ("libx264", {"g": "20", "bf": "3"}),
+    "h264-plain.mkv": ("libx264", {"g": "20", "bf": "0"}),
+    "h264-open.mkv": ("libx264", {"g": "20", "x264-params": "open-gop=1:bframes=3:b-adapt=0"}),
+    "hevc.mkv": ("libx265", {"x265-params": f"{X265}:open-gop=0"}),
+    "hevc-open.mp4": ("libx265", {"x265-params": f"{X265}:b-adapt=0"}),
+    "hevc-layers.mp4": ("libx265", {"x265-params": f"{X265}:temporal-layers=3"}),
+    "vp9.webm": ("libvpx-vp9", {"g": "20", "qmax": "63", "cpu-used": "8", "auto-alt-ref": "1"}),
+    "av1.mp4": ("libsvtav1", {"g": "20", "qmax": "63", "preset": "12"}),
+}
+
+
+def generated(folder, name, variable_rate=False):
+    codec, options = KINDS[name]
+    steps = np.random.default_rng(0).choice([33, 34, 67, 900], 90, p=[0.45, 0.4, 0.12, 0.03])
+    times = np.cumsum(steps).tolist() if variable_rate else None
+    return write_video(folder / name, busy(90, 64, 96), codec, times_ms=times, options=options)
+
+
+def random_job(rng, seconds):
+    """Ranges, a method and settings."""
+    starts = [rng.uniform(0, seconds) for _ in range(rng.randrange(4))]
+    spans = [(start, start + rng.uniform(0.1, 1.5)) for start in starts]
+    method = rng.choice(["uniform", "random", "norm_rows", "motion"])
+    settings = rng.choice([{}, {}, {"clip_seconds": 0.7}, {"scan_fps": 4}, {"format": "none"}])
+    return spans, {"method": method, "budget": {"frames": rng.choice([1, 3, 16])}, **settings}
+
+
+def both_ways(video, spans, options, monkeypatch, threads=1):
+    by_index = decoded_here(video, *spans, threads=threads, **options)
+    with monkeypatch.context() as patch:
+        patch.setattr(VideoFile, "open", VideoFile.open_in_order)
+        return by_index, decoded_here(video, *spans, **options)
+
+
+def refusing_to_fall_back(monkeypatch):
+    def read(self, work):
+        with self.open() as video:
+            return work(video)
+
+    monkeypatch.setattr(VideoFile, "read", read)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("trait", ["plain", "variable rate", "edit list"])
+@pytest.mark.parametrize("name", KINDS)
+def test_both_paths_give_the_same_rows_and_bytes(tmp_path, monkeypatch, name, trait):
+    video, rng = generated(tmp_path, name, trait == "variable rate"), random.Random(name + trait)
+    if trait == "edit list":
+        ffmpeg("-ss", 0.3, "-i", video, "-c", "copy", video := tmp_path / "edited.mp4")
+    with VideoFile(str(video)).open() as opened:
+        assert isinstance(opened, IndexedVideo)
+    refusing_to_fall_back(monkeypatch)
+    for _ in range(8):
+        threads = rng.choice([1, 3])
+        by_index, in_order = both_ways(video, *random_job(rng, 3.5), monkeypatch, threads)
+        assert by_index == in_order
+
+
+def test_both_paths_agree_on_the_real_odd_files(real, tmp_path, monkeypatch):
+    rng = random.Random(0)
+    for path in sorted((real / "odd").iterdir()):
+        extra = {"format": "none"} if "hdr" in path.name else {}  # tone mapping is slow to set up
+        (video := tmp_path / path.name).symlink_to(path)
+        spans, options = random_job(rng, 1)
+        for job in (([], {"method": "uniform", "budget": {"frames": 3}}), (spans, options)):
+            by_index, in_order = both_ways(
+                video, job[0], job[1] | extra | {"size": 64}, monkeypatch
+            )
+            assert by_index == in_order, path.name
+
+
+@pytest.mark.parametrize("name", ["h264.mp4", "h264-open.mkv", "hevc-open.mp4", "av1.mp4"])
+def test_with_damage_the_index_stores_no_frame_that_order_refuses_unless_it_is_sound(
+    tmp_path, monkeypatch, name
+):
+    video, rng = generated(tmp_path, name), random.Random(name)
+    whole = video.read_bytes()
+    for _ in range(12):
+        spans, options = random_job(rng, 3.5)
+        video.write_bytes(whole)
+        clean = {sample[0].key: sample for sample in decoded_here(video, *spans, **options)[0]}
+        spoil(video, rng.randrange(90), rng.choice([0, 0.5]))
+        by_index, in_order = both_ways(video, spans, options, monkeypatch, rng.choice([1, 3]))
+        # They differ only where the damage lies in frames that the index had no need to decode.
+        for row, data in by_index[0] if by_index != in_order else ():
+            row.source_sha256 = clean[row.key][0].source_sha256
+            assert (row, data) == clean[row.key] or data in [d for _, d in in_order[0]]
+
+
+def test_only_what_is_needed_is_decoded(tmp_path, monkeypatch):
+    video = write_video(
+        tmp_path / "v.mp4", busy(1000), options={"g": "50", "bf": "3", "b_strategy": "0"}
+    )
+    sent, packets = [], IndexedVideo._packets
+    monkeypatch.setattr(
+        IndexedVideo, "_packets", lambda s, run: sent.extend(run) or packets(s, run)
+    )
+    for options, most in (
+        ({"method": "uniform", "budget": {"frames": 4}}, 4 * 27),
+        ({"method": "motion", "budget": {"frames": 4}, "scan_fps": 2}, 580),
+    ):
+        sent.clear()
+        assert decoded_here(video, **options)[0] and 0 < len(sent) <= most
+    sent.clear()
+    assert decoded_here(video, (38, 39), method="motion")[0] and 25 <= len(sent) < 50
+
+
+def test_a_replay_of_frames_numbered_past_a_loss_gets_those_frames(tmp_path):
+    (tmp_path / "in").mkdir()
+    spoil(video := generated(tmp_path / "in", "hevc.mkv"), 5, start=0.2)
+    options = {"root": video.parent, "workers": 1, "format": "jpeg"}
+    first = kfds.build("folder", out=tmp_path / "a", frames=2, keep_damaged=True, **options).path
+    again = kfds.build(from_manifest=first, out=tmp_path / "b", **options).path
+    assert np.array_equal(kfds.Dataset(first)[0]["frames"], kfds.Dataset(again)[0]["frames"])
+
+
+@pytest.mark.parametrize("name", ["v.mp4", "v.avi"])
+def test_scan_fps_shows_few_frames_and_counts_the_budget_from_all(tmp_path, name):
+    video, seen = write_video(tmp_path / name, busy(100)), []
+
+    def last(frames, k, timestamps):
+        seen.append(timestamps.tolist())
+        return range(len(frames) - k, len(frames))
+
+    found = kfds.select(video, method=last, scan_fps=2, ratio=0.03)
+    assert seen == [[0, 0.52, 1, 1.52, 2, 2.52, 3, 3.52]] and found.num_frames == 100
+    assert found.frame_indices.tolist() == [63, 75, 88]
+    filled = kfds.select(video, scan_fps=2, ratio=0.2)
+    assert len(filled.frames) == 20 and filled.note == "filled 12"
+    assert np.flatnonzero(~np.isnan(filled.scores)).tolist() == [13, 25, 38, 50, 63, 75, 88]
+
+
+@pytest.mark.parametrize(("height", "width"), [(1350, 1080), (720, 1280), (1023, 575)])
+def test_large_frames_of_any_size_are_halved_faithfully(tmp_path, height, width):
+    frames = busy(1, height, width)
+    video = write_video(tmp_path / "v.mkv", frames, "ffv1", options={"qmax": "31"})
+    found = kfds.select(video, size=256).frames[0]
+    with av.open(video) as container:
+        direct = next(container.decode()).reformat(
+            *found.shape[1::-1], "rgb24", interpolation="AREA"
+        )
+    assert np.abs(found.astype(int) - direct.to_ndarray()).mean() < 2
+
+
+def test_the_others_go_on_behind_a_slow_job(monkeypatch):
+    last_done, outcome = threading.Event(), SimpleNamespace(spooled_bytes=1)
+
+    def run(self, setup, job):
+        assert job or last_done.wait(20)
+        if job == 199:
+            last_done.set()
+        return job, outcome
+
+    monkeypatch.setattr(Pool, "_run", run)
+    with Pool(2, 1) as pool:
+        assert [job for job, _ in pool.map(None, range(200))] == list(range(200))
+
+
+def test_a_source_gets_every_core_where_the_others_would_wait(tmp_path):
+    for number, size in enumerate([10, 10, 900, 10, 10, 10]):
+        (tmp_path / str(number)).write_bytes(bytes(size))
+    sources = [[SimpleNamespace(location=str(tmp_path / str(n)))] for n in range(6)]
+    assert list(write_shards._threads(sources, 2)) == [1, 1, 2, 1, 1, 2]
+    assert set(write_shards._threads(sources, 1)) == {1}
