@@ -11,21 +11,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("datasets", nargs=2)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--image-size", type=int)
     options = parser.parse_args()
-    first, second = (outcomes(dataset, options.seeds) for dataset in options.datasets)
+    first, second = (outcomes(dataset, options) for dataset in options.datasets)
     for dataset, own in zip(options.datasets, (first, second), strict=True):
         print(f"{dataset}: {100 * sum(own.values()) / len(own):.1f}")
     found = paired_difference([first[c] - second[c] for c in first], [c[0] for c in first])
     print(f"difference {100 * found.mean:+.1f} ({100 * found.low:+.1f} to {100 * found.high:+.1f})")
 
 
-def outcomes(dataset, seeds):
+def outcomes(dataset, options):
     """(group, key, fold, seed) -> whether the prediction was right."""
     right = {}
     for fold in range(1, len(kfds.info(dataset).splits) + 1):
-        for seed in range(seeds):
+        for seed in range(options.seeds):
             with tempfile.TemporaryDirectory() as run:
-                test = kfds.train(dataset, out=run, fold=fold, seed=seed).metrics.test
+                test = kfds.train(
+                    dataset, out=run, fold=fold, seed=seed, image_size=options.image_size
+                ).metrics.test
             right |= {
                 (p.group, p.key, fold, seed): p.truth == p.predicted for p in test.predictions
             }

@@ -8,7 +8,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from hd_videos import write_hd
 from peers import videos_in
 from timing import KFDS, measure, race, ratio
 
@@ -44,12 +43,6 @@ def length(videos, scratch):
     roots = {n: looped(videos[0], scratch / str(n) / "v.avi", n) for n in (40, 400)}
     seconds = race({n: build(root, scratch / "o") for n, root in roots.items()}, scratch / "o", 2)
     print(f"ten times the length: {ratio(seconds[400], seconds[40])} × the time")
-
-
-def hd(videos, scratch):
-    write_hd(videos[0], scratch / "ten-seconds.mp4", 1080)
-    root = looped(scratch / "ten-seconds.mp4", scratch / "in" / "ten-minutes.mp4", 60)
-    report("ten minutes of 1080p", measure(build(root, scratch / "o"), watch_memory=True))
 
 
 def plan(videos, scratch):
@@ -96,7 +89,7 @@ def manifest(videos, scratch):
 
 
 def main():
-    parts = {part.__name__: part for part in (clips, length, hd, plan, manifest)}
+    parts = {part.__name__: part for part in (clips, length, plan, manifest)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos", help="a folder of short AVI clips")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))

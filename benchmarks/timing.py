@@ -2,10 +2,12 @@
 
 import compileall
 import os
+import resource
 import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +16,12 @@ from typing import NamedTuple
 import psutil
 
 import kfds
+from kfds.options.building import MAX_PIXELS
+from kfds.pipeline.engines.pool import KEEP_FREED_PAGES, ONE_THREAD
+from kfds.pipeline.messages import SourceJob, WorkerSetup
+from kfds.pipeline.worker.process_source import process_source
+from kfds.selection.selector import make_selector
+from kfds.sources.clip import Clip, Span
 
 KFDS = [sys.executable, "-m", "kfds"]
 PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]
@@ -58,3 +66,38 @@ def ratio(mine, theirs):
     """The median of the rounds' ratios, with their range."""
     ratios = [a / b for a, b in zip(mine, theirs, strict=True)]
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def as_in_a_worker():
+    """Start this script again with the settings of kfds's workers, which the peers then get too."""
+    wanted = dict.fromkeys(ONE_THREAD, "1") | KEEP_FREED_PAGES
+    if not wanted.items() <= os.environ.items():
+        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | wanted)
+
+
+def cpu_seconds(function):
+    """Of this process and its children."""
+
+    def used():
+        kinds = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
+        return sum(sum(resource.getrusage(kind)[:2]) for kind in kinds)
+
+    before = used()
+    function()
+    return used() - before
+
+
+def worker_job(path, method="norm_rows", frames=None, span=(0, None), **settings):
+    """All that a worker does for one source, in this process: hash, decode, select, encode."""
+    selector = make_selector(method, frames=frames)
+    clip = Clip(name="", key="clip", group="", location=str(path), span=Span(*span))
+    setup = WorkerSetup(selector.settings(**settings), selector, MAX_PIXELS)
+    with tempfile.NamedTemporaryFile() as spool:
+        outcome = process_source(setup, SourceJob([clip], spool.name), lambda: None)
+    assert outcome.samples, outcome.failures
+
+
+def looped(clip, target, seconds=420):
+    command = ["ffmpeg", "-v", "error", "-nostdin", "-stream_loop", "-1", "-i", clip, "-an"]
+    subprocess.run([*command, "-t", str(seconds), "-c", "copy", target], check=True)
+    return target

@@ -151,7 +151,7 @@ def test_scan_fps_shows_few_frames_and_counts_the_budget_from_all(tmp_path, name
     assert np.flatnonzero(~np.isnan(filled.scores)).tolist() == [13, 25, 38, 50, 63, 75, 88]
 
 
-@pytest.mark.parametrize(("height", "width"), [(1350, 1080), (720, 1280), (1023, 575)])
+@pytest.mark.parametrize(("height", "width"), [(1350, 1080), (720, 1282), (1023, 575)])
 def test_large_frames_of_any_size_are_halved_faithfully(tmp_path, height, width):
     frames = busy(1, height, width)
     video = write_video(tmp_path / "v.mkv", frames, "ffv1", options={"qmax": "31"})

@@ -177,14 +177,22 @@ def _shrink(frame: Frame) -> Frame:
     name = frame.format.name
     dtype = np.uint16 if name.endswith("le") else np.uint8
     while name in HALVED and min(frame.width, frame.height) >= 2 * SHRUNK_SIDE:
-        # Even sides, so that the colour planes cover the picture exactly.
-        half = Frame((frame.width + 3) // 4 * 2, (frame.height + 3) // 4 * 2, name)
+        half = Frame((frame.width + 1) // 2, (frame.height + 1) // 2, name)
         half.colorspace, half.color_range = frame.colorspace, frame.color_range
-        # At nearly a half, linear scaling averages the same four pixels, and is quick too.
-        how = cv2.INTER_LINEAR if (frame.width | frame.height) % 4 else cv2.INTER_AREA
         for source, target in zip(frame.planes, half.planes, strict=True):
-            size = (target.width, target.height)
-            cv2.resize(_plane(source, dtype), size, _plane(target, dtype), 0, 0, how)
+            pixels, halved = _plane(source, dtype), _plane(target, dtype)
+            if (frame.width | frame.height) % 2:  # averages nearly the same four pixels, but slower
+                cv2.resize(pixels, halved.shape[::-1], halved, 0, 0, cv2.INTER_LINEAR)
+                continue
+            # A colour plane may still be odd. Its last row or column then stands for itself.
+            rows, columns = source.height // 2, source.width // 2
+            even = pixels[: 2 * rows, : 2 * columns]
+            cv2.resize(even, (columns, rows), halved[:rows, :columns], 0, 0, cv2.INTER_AREA)
+            if halved.shape != (rows, columns):
+                halved[rows:, :columns], halved[:, columns:] = (
+                    pixels[-1, : 2 * columns : 2],
+                    pixels[::2, -1:],
+                )
         frame = half
     return frame
 

@@ -70,9 +70,10 @@ def read_index(inspector: Inspector, heartbeat: Callable[[], None]) -> PacketInd
         if key := packet.is_keyframe:
             heartbeat()
         kind = first_slice(memoryview(packet), hevc) if sliced else Slice(key, True)
-        if problem or not kind or packet.pts is None or packet.has_sidedata("new_extradata"):
+        stamp = packet.pts
+        if problem or not kind or stamp is None or (key and packet.has_sidedata("new_extradata")):
             return None
-        rows.append((packet.pts, packet.duration or 0, packet.is_discard, key, *kind))
+        rows.append((stamp, packet.duration or 0, packet.is_discard, key, *kind))
     if not rows:
         return None
     stamps, durations, hidden, keys, entries, references, layers = np.array(rows, np.int64).T
