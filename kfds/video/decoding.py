@@ -4,7 +4,8 @@ import heapq
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 
 import av
 from av.codec.context import Flags
@@ -14,6 +15,7 @@ from kfds.video.damage import Inspector
 
 REORDER_FRAMES = 16  # the most that H.264 can put between a frame's decoding and its showing
 REORDER_PIXELS = 64_000_000
+BURST_PIXELS = 1_300_000
 B_FRAME, I_FRAME = int(PictureType.B), int(PictureType.I)
 
 # These flag no frame as damaged unless they may refuse it.
@@ -22,6 +24,9 @@ REFUSING = ("mjpeg", "hevc")
 UNCHECKED = ("hevc", "vp8", "vp9", "libdav1d")
 # FFmpeg's own VP8 and VP9 decoders ignore transparency.
 WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+
+
+Item = TypeVar("Item")
 
 
 @dataclass(slots=True)
@@ -46,6 +51,7 @@ class Decoder:
     def __init__(self, inspector: Inspector) -> None:
         self.inspector, self.stream = inspector, inspector.stream
         self.codec = codec_for(self.stream)
+        self.pixels = max(self.stream.width * self.stream.height, BURST_PIXELS // 64)
         self.time_base = (self.stream.time_base or 1).as_integer_ratio()
         self.passed_over = False  # the packets before the first key frame
         self.window = 0  # how many frames are held back, to put their times in order
@@ -68,7 +74,7 @@ class Decoder:
                 oldest.stamp = heapq.heappop(stamps)
             return oldest
 
-        for decoded in self._judged():
+        for decoded in in_bursts(self._judged(), BURST_PIXELS // self.pixels):
             frame, stamp = decoded.frame, decoded.stamp
             assert frame is not None
             # Packed B-frames do not show in the header.
@@ -113,7 +119,7 @@ class Decoder:
         decode, inspector = self.codec.decode, self.inspector
         begun, count, failed, last = False, 0, None, None
         waiting: list[av.VideoFrame] = []  # until the next packet has shown no hole
-        for packet, problem in inspector.packets():
+        for packet, problem in in_bursts(inspector.packets(), BURST_PIXELS // self.pixels):
             begun = begun or packet.is_keyframe or self._is_listed_as_key(packet)
             self.passed_over = self.passed_over or not begun
             if problem and begun:
@@ -153,6 +159,12 @@ class Decoder:
         return (
             first is not None and first.is_keyframe and first.timestamp in (packet.pts, packet.dts)
         )
+
+
+def in_bursts(items: Iterator[Item], count: int) -> Iterator[Item]:
+    """A step is quicker many times in a row, since a decoder pushes it out of the CPU's caches."""
+    while burst := list(islice(items, max(1, count))):
+        yield from burst
 
 
 def codec_for(stream: av.VideoStream) -> av.VideoCodecContext:
