@@ -10,10 +10,12 @@ import shutil
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import av
+import msgspec
 import numpy as np
 import pytest
 from conftest import contents
@@ -25,6 +27,8 @@ from videos import busy, decode_with_ffmpeg, needs_ffmpeg, number_on, numbered, 
 import kfds
 from kfds.loading.ranges import ONE_REQUEST_BYTES, merged
 from kfds.loading.stored import fetch
+from kfds.pipeline.output import resume
+from kfds.pipeline.output.folder import Output
 from kfds.store.manifest import Manifest
 
 
@@ -131,6 +135,13 @@ def test_a_rerun_keeps_the_folders_format(jpeg_dataset, videos, tmp_path):
     assert "nothing was rebuilt" in kfds.build("folder", root=videos, out=out, shard_size=4).summary
     kfds.build("folder", root=videos, out=out, limit=1, overwrite=True, workers=1)
     assert kfds.info(out).settings.format == "jpeg"
+
+
+def test_an_option_that_a_version_1_dataset_did_not_know_counts_as_a_change(tmp_path):
+    header = Manifest(REPOSITORY / "tests" / "version1" / "jpeg").header
+    wanted = msgspec.structs.replace(header, settings=replace(header.settings, scan_fps=2))
+    with pytest.raises(kfds.InputError, match=r"scan_fps None, not 2"):
+        resume._check_same(Output(str(tmp_path)), header, wanted, "a dataset")
 
 
 def test_overwriting_a_version_1_dataset_leaves_none_of_its_card_but_the_edits(

@@ -2,6 +2,7 @@
 
 import random
 import threading
+from functools import partial
 from types import SimpleNamespace
 
 import av
@@ -14,6 +15,7 @@ from videos import busy, ffmpeg, needs_ffmpeg, write_video
 import kfds
 from kfds.pipeline.engines import write_shards
 from kfds.pipeline.engines.pool import Pool
+from kfds.pipeline.worker.scan import frames_at
 from kfds.video.indexed import IndexedVideo
 from kfds.video.opening import VideoFile
 
@@ -77,6 +79,52 @@ def test_both_paths_give_the_same_rows_and_bytes(tmp_path, monkeypatch, name, tr
         assert by_index == in_order
 
 
+def turned_by_the_stream(folder, video):
+    turn = "h264_metadata=display_orientation=insert:rotate=90"
+    ffmpeg("-i", video, "-c", "copy", "-bsf:v", turn, folder / "odd.mp4")
+
+
+def joined_cuts(folder, video):
+    ffmpeg("-ss", 0.9, "-i", video, "-c", "copy", "-t", 1, folder / "cut.mp4")
+    (folder / "list.txt").write_text("file cut.mp4\nfile cut.mp4\n")
+    ffmpeg("-f", "concat", "-i", folder / "list.txt", "-c", "copy", folder / "odd.mp4")
+
+
+def new_parameters_once(folder, video):
+    options = {"g": "20", "x264-params": "chroma-qp-offset=6:repeat-headers=1:annexb=0"}
+    other = write_video(folder / "other.mp4", busy(60, 64, 96), options=options)
+    with av.open(folder / "odd.mp4", "w") as out, av.open(video) as first, av.open(other) as second:
+        stream = out.add_stream_from_template(first.streams.video[0])
+        for part, offset in ((first, 0), (second, first.streams.video[0].duration)):
+            for number, packet in enumerate(packet for packet in part.demux() if packet.size):
+                data = bytes(packet)
+                while number and data[4] & 31 in (7, 8):
+                    data = data[4 + int.from_bytes(data[:4]) :]
+                copy = av.Packet(data)
+                copy.pts, copy.dts = packet.pts + offset, packet.dts + offset
+                copy.time_base, copy.is_keyframe = packet.time_base, packet.is_keyframe
+                copy.stream = stream
+                out.mux(copy)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("make", [turned_by_the_stream, joined_cuts, new_parameters_once])
+def test_any_single_frame_is_the_same_by_either_path(tmp_path, make):
+    make(tmp_path, generated(tmp_path, "h264.mp4"))
+    file = VideoFile(str(tmp_path / "odd.mp4"))
+
+    def pictures(video, indices):
+        return [converter.rgb(frame) for _, converter, frame in frames_at(video, [indices], None)]
+
+    with file.open_in_order() as video:
+        count = sum(1 for _ in video.moments())
+    with file.open_in_order() as video:
+        in_order = pictures(video, range(count))
+    for index in range(0, count, 2):
+        (found,) = file.read(partial(pictures, indices=[index]))
+        assert np.array_equal(found, in_order[index]), index
+
+
 def test_both_paths_agree_on_the_real_odd_files(real, tmp_path, monkeypatch):
     rng = random.Random(0)
     for path in sorted((real / "odd").iterdir()):
@@ -117,7 +165,7 @@ def test_only_what_is_needed_is_decoded(tmp_path, monkeypatch):
         IndexedVideo, "_packets", lambda s, run: sent.extend(run) or packets(s, run)
     )
     for options, most in (
-        ({"method": "uniform", "budget": {"frames": 4}}, 4 * 27),
+        ({"method": "uniform", "budget": {"frames": 4}}, 4 * 27 + 1),
         ({"method": "motion", "budget": {"frames": 4}, "scan_fps": 2}, 580),
     ):
         sent.clear()

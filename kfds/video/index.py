@@ -66,10 +66,11 @@ def read_index(inspector: Inspector, heartbeat: Callable[[], None]) -> PacketInd
     """Reads every packet. None if there is any doubt, so that the file is decoded in order."""
     codec: av.VideoCodecContext = inspector.stream.codec_context
     sliced, hevc, rows = codec.name in LENGTH_BYTES_AT, codec.name == "hevc", []
+    header = codec.extradata or b""
     for packet, problem in inspector.packets():
         if key := packet.is_keyframe:
             heartbeat()
-        kind = first_slice(memoryview(packet), hevc) if sliced else Slice(key, True)
+        kind = first_slice(memoryview(packet), hevc, header) if sliced else Slice(key, True)
         stamp = packet.pts
         if problem or not kind or stamp is None or (key and packet.has_sidedata("new_extradata")):
             return None
@@ -79,10 +80,13 @@ def read_index(inspector: Inspector, heartbeat: Callable[[], None]) -> PacketInd
     stamps, durations, hidden, keys, entries, references, layers = np.array(rows, np.int64).T
     order = np.argsort(stamps, kind="stable")
     frames, displaced = order[hidden[order] == 0], np.abs(order - np.arange(len(order))).max()
+    # At a join of stream copies, stamps may overlap. A decoder shows the earlier part first.
+    parted = np.maximum.accumulate(stamps)[:-1] < np.minimum.accumulate(stamps[::-1])[-2::-1]
     sure = (
         len(frames)
         and keys[0] & entries[0]
         and stamps[frames[0]] >= stamps[0]  # frames shown before the first key frame may not decode
+        and parted[keys[1:] > 0].all()
         and np.diff(stamps[order]).all()
         # Stamps that reorder no frame of a stream that does, or the reverse, are not its own.
         and bool(displaced) == bool(codec.has_b_frames)

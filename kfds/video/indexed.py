@@ -32,11 +32,16 @@ class IndexedVideo(Video):
         self.numbers: dict[int | None, int] = {s: n for n, s in enumerate(index.stamps.tolist())}
         self.correct = Corrector(cropping(self.container, self.stream), False)
         self.decoder.codec.thread_count, self.decoder.codec.thread_type = threads, "FRAME"
+        self.first: Frame | None = None
         self.position = len(index.stamps)  # of the packet that the demuxer would give next
 
     @cached_property
     def timeline(self) -> list[Moment]:
         return list(super().moments())
+
+    def first_frame(self, earliest: Frame) -> Frame:
+        assert self.first is not None
+        return self.first
 
     def again(self) -> AbstractContextManager[Video]:
         return nullcontext(self)
@@ -45,6 +50,8 @@ class IndexedVideo(Video):
         numbers = np.arange(len(self.timeline)) if wanted is None else np.array(sorted(wanted), int)
         if len(numbers) and numbers[-1] >= len(self.timeline):
             raise Inexact
+        if len(numbers) and numbers[0] and self.first is None:
+            next(self._frames(np.array([0])))
         frames = self._frames(numbers)
         for moment in self.timeline:
             if wanted is None or moment.index in wanted:
@@ -66,7 +73,9 @@ class IndexedVideo(Video):
                 for frame in self._decoded(run):
                     if frame.pts == wanted:
                         wanted = next(stamps, None)
-                        yield self.correct(frame)
+                        corrected = self.correct(frame)
+                        self.first = self.first or corrected
+                        yield corrected
         except av.FFmpegError as error:
             raise Inexact from error
         raise Inexact  # more was asked for than has come

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 H264_SLICES, H264_IDR = (1, 5), 5
+H264_PARAMETERS, HEVC_PARAMETERS = (7, 8), (32, 33, 34)
 HEVC_SLICES, HEVC_ENTRIES, HEVC_SPLICES = range(22), range(19, 22), range(16, 19)
 
 
@@ -12,19 +13,31 @@ class Slice(NamedTuple):
     layer: int = 0
 
 
-def first_slice(packet: bytes | memoryview, hevc: bool = False) -> Slice | None:
-    """None if the packet has no plain picture, or is not a row of units with 4-byte lengths."""
+def first_slice(
+    packet: bytes | memoryview, hevc: bool = False, header: bytes = b""
+) -> Slice | None:
+    """None unless the packet is a plain picture, in units with 4-byte lengths.
+
+    Parameter sets that the codec's `header` lacks are not plain: later packets would need them.
+    """
     position, size, found = 0, len(packet), None
     while position + 5 < size:
-        head = packet[position + 4]
-        if found is None and not hevc and head & 31 in H264_SLICES:
+        head, end = (
+            packet[position + 4],
+            position + 4 + int.from_bytes(packet[position : position + 4]),
+        )
+        kind = head >> 1 if hevc else head & 31
+        if kind in (HEVC_PARAMETERS if hevc else H264_PARAMETERS):
+            if bytes(packet[position + 4 : end]).rstrip(b"\0") not in header:
+                return None
+        elif found is None and not hevc and kind in H264_SLICES:
             # Not other I-frames: what follows those may need earlier frames.
-            found = Slice(head & 31 == H264_IDR, head & 0x60 > 0)
-        elif found is None and hevc and (kind := head >> 1) in HEVC_SLICES:
+            found = Slice(kind == H264_IDR, head & 0x60 > 0)
+        elif found is None and hevc and kind in HEVC_SLICES:
             if kind in HEVC_SPLICES:  # the decoder drops some of the frames that follow
                 return None
             found = Slice(
                 kind in HEVC_ENTRIES, kind > 15 or kind % 2 == 1, packet[position + 5] & 7
             )
-        position += 4 + int.from_bytes(packet[position : position + 4])
+        position = end
     return found if size - 5 <= position <= size else None

@@ -70,6 +70,10 @@ class Video:
                 "--max-pixels raises the limit"
             )
 
+    def first_frame(self, earliest: Frame) -> Frame:
+        """Frame 0, which fixes size and orientation, given the first that `moments` gave."""
+        return earliest
+
     def again(self) -> AbstractContextManager["Video"]:
         """The same video for another pass."""
         return type(self)(self.path, self.max_pixels)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from kfds.pipeline.output.checkpoints import (
 )
 from kfds.pipeline.output.folder import OLD_CARD, Output
 from kfds.pipeline.plan import Plan, ShardPlan
+from kfds.selection.fingerprint import comparable
 from kfds.sources.clip import Clip
 from kfds.store.card import unfinished_card
 from kfds.store.header import CARD, MANIFEST, WORK_FOLDER, Failure, Header
@@ -137,10 +139,15 @@ def _refusal(output: Output, holds: str) -> Occupied:
 
 
 def _check_same(output: Output, found: Header, wanted: Header, what: str) -> None:
-    was, now = (msgspec.json.decode(msgspec.json.encode(h.settings)) for h in (found, wanted))
+    was, now = (
+        msgspec.json.decode(msgspec.json.encode(asdict(h.settings))) for h in (found, wanted)
+    )
     changes = [f"{name} {was[name]}, not {now[name]}" for name in was if was[name] != now[name]]
     if changes and (was | {"method_digest": None}) == (now | {"method_digest": None}):
-        raise _refusal(output, f"{what} from before {now['method']}, or what it uses, changed")
+        when = f"from before {now['method']}, or what it uses, changed"
+        if not comparable(was["method_digest"]):
+            when = f"by another kfds or Python, so that a change of {now['method']} would not show"
+        raise _refusal(output, f"{what} {when}")
     if changes:
         raise _refusal(output, f"{what} with other settings ({some(changes, 3)})")
     if any(getattr(found.origin, n) != getattr(wanted.origin, n) for n in ("terms", "citation")):

@@ -93,7 +93,7 @@ class Scan:
         if frame is not None:
             self.heartbeat()
             self.converter = self.converter or FrameConverter(
-                frame, self.video, self.size, self.even
+                self.video.first_frame(frame), self.video, self.size, self.even
             )
         for piece in pieces:
             if piece.damage and not self.salvage:
@@ -160,7 +160,7 @@ def frames_at(
     for moment in video.moments(set(owners)):
         if (frame := moment.frame) is not None:
             heartbeat()
-            converter = converter or FrameConverter(frame, video, size, even)
+            converter = converter or FrameConverter(video.first_frame(frame), video, size, even)
             for number in owners.pop(moment.index, ()):
                 yield number, converter, converter.compact(frame)
             if not owners:
