@@ -92,7 +92,7 @@ def demo(tmp_path_factory):
     return kfds.build("demo", out=tmp_path_factory.mktemp("built") / "demo", progress=False).path
 
 
-def decoded_here(video, *spans, method="all", budget=None, threads=1, **settings):
+def decoded_here(video, *spans, method="all", budget=None, cores=1, **settings):
     """What a worker makes of these ranges of a video, in this process.
 
     Gives the rows, each with its stored bytes, and the failures.
@@ -106,7 +106,7 @@ def decoded_here(video, *spans, method="all", budget=None, threads=1, **settings
     spool = Path(f"{video}.spool")
     outcome = process_source(
         WorkerSetup(settings, selector, 10**7),
-        SourceJob(clips, str(spool), threads=threads),
+        SourceJob(clips, str(spool), cores=cores),
         lambda: None,
     )
     data = spool.read_bytes()

@@ -48,8 +48,8 @@ def random_job(rng, seconds):
     return spans, {"method": method, "budget": {"frames": rng.choice([1, 3, 16])}, **settings}
 
 
-def both_ways(video, spans, options, monkeypatch, threads=1):
-    by_index = decoded_here(video, *spans, threads=threads, **options)
+def both_ways(video, spans, options, monkeypatch, cores=1):
+    by_index = decoded_here(video, *spans, cores=cores, **options)
     with monkeypatch.context() as patch:
         patch.setattr(VideoFile, "open", VideoFile.open_in_order)
         return by_index, decoded_here(video, *spans, **options)
@@ -74,8 +74,8 @@ def test_both_paths_give_the_same_rows_and_bytes(tmp_path, monkeypatch, name, tr
         assert isinstance(opened, IndexedVideo)
     refusing_to_fall_back(monkeypatch)
     for _ in range(8):
-        threads = rng.choice([1, 3])
-        by_index, in_order = both_ways(video, *random_job(rng, 3.5), monkeypatch, threads)
+        cores = rng.choice([1, 3])
+        by_index, in_order = both_ways(video, *random_job(rng, 3.5), monkeypatch, cores)
         assert by_index == in_order
 
 
@@ -229,5 +229,5 @@ def test_a_source_gets_every_core_where_the_others_would_wait(tmp_path):
     for number, size in enumerate([10, 10, 900, 10, 10, 10]):
         (tmp_path / str(number)).write_bytes(bytes(size))
     sources = [[SimpleNamespace(location=str(tmp_path / str(n)))] for n in range(6)]
-    assert list(write_shards._threads(sources, 2)) == [1, 1, 2, 1, 1, 2]
-    assert set(write_shards._threads(sources, 1)) == {1}
+    assert list(write_shards._cores(sources, 2)) == [1, 1, 2, 1, 1, 2]
+    assert set(write_shards._cores(sources, 1)) == {1}

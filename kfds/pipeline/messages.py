@@ -34,7 +34,7 @@ class SourceJob:
     clips: list[Clip]
     spool: str
     excerpt_bytes: int = 0  # for a method's fit: give back this much of it, and build nothing
-    threads: int = 1  # for decoding
+    cores: int = 1  # that its decoding may use
 
     @property
     def location(self) -> str:

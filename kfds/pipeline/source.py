@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kfds import extras, locations
 from kfds.errors import VideoError
 from kfds.options.building import DecodingOptions
-from kfds.pipeline.engines.pool import MAX_THREADS, available_cores
+from kfds.pipeline.engines.pool import available_cores
 from kfds.pipeline.worker.scan import HOLD_BYTES, Scan, check_numbering, frames_at
 from kfds.pipeline.worker.selected import ClipFailure, SelectedClip
 from kfds.selection.selector import Selector
@@ -46,7 +46,9 @@ class Source:
         )
 
         def work(video: Video) -> Found:
-            scan = Scan(video, selector, self.decoding, self.size, self.even, hold)
+            # Without an index, a blind method's frames would cost a second whole pass.
+            holds = hold or (video.timeline is None and selector.method.view() is None)
+            scan = Scan(video, selector, self.decoding, self.size, self.even, holds)
             (found,) = scan.select([clip])
             if isinstance(found, ClipFailure):
                 raise VideoError(found.reason)
@@ -104,7 +106,7 @@ class Source:
             import fsspec
 
             path = fsspec.open_local(f"simplecache::{path}")
-        return VideoFile(path, self.decoding.decoder, threads=min(available_cores(), MAX_THREADS))
+        return VideoFile(path, self.decoding.decoder, cores=available_cores())
 
     @contextmanager
     def _named_errors(self) -> Iterator[None]:

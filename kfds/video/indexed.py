@@ -15,6 +15,8 @@ from kfds.video.decoding import Decoded
 from kfds.video.index import PacketIndex
 from kfds.video.reader import Frame, Moment, Video
 
+THREADS_PER_CORE = 4  # a frame's thread often waits for the frames that it refers to
+MAX_THREADS = 12
 SEEK_PACKETS = 32  # fewer are quicker to read through
 
 
@@ -25,12 +27,13 @@ class Inexact(Exception):
 class IndexedVideo(Video):
     """Its moments are those of a `Video`, and may be asked for again."""
 
-    def __init__(self, opened: Video, index: PacketIndex, threads: int) -> None:
+    def __init__(self, opened: Video, index: PacketIndex, cores: int) -> None:
         """It takes over the file of `opened`, from which the index was read."""
         vars(self).update(vars(opened))
         self.index, self.size = index, (self.stream.width, self.stream.height)
         self.numbers: dict[int | None, int] = {s: n for n, s in enumerate(index.stamps.tolist())}
         self.correct = Corrector(cropping(self.container, self.stream), False)
+        threads = min(THREADS_PER_CORE * cores, MAX_THREADS) if cores > 1 else 1
         self.decoder.codec.thread_count, self.decoder.codec.thread_type = threads, "FRAME"
         self.first: Frame | None = None
         self.position = len(index.stamps)  # of the packet that the demuxer would give next

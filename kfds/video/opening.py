@@ -18,7 +18,7 @@ class VideoFile:
     path: str
     decoder: str = "pyav"
     max_pixels: int = MAX_PIXELS
-    threads: int = 1  # they change no pixel
+    cores: int = 1  # they change no pixel
     heartbeat: Callable[[], None] = lambda: None
 
     def read(self, work: Callable[[Video], Result]) -> Result:
@@ -34,7 +34,7 @@ class VideoFile:
         if self.decoder != "pyav" or not may_be_indexed(video.inspector):
             return video
         if index := read_index(video.inspector, self.heartbeat):
-            return IndexedVideo(video, index, self.threads)
+            return IndexedVideo(video, index, self.cores)
         video.container.close()
         return self.open_in_order()
 

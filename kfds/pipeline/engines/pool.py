@@ -22,7 +22,6 @@ JOBS_AHEAD_PER_WORKER = 8
 # Finished jobs wait, with their spools, until those before them are finished too.
 MAX_WAITING_JOBS = 4096
 MAX_WAITING_BYTES = 2 << 30
-MAX_THREADS = 8  # for one video: a decoder gains little from more
 
 ONE_THREAD = (
     "OMP_NUM_THREADS",

@@ -7,7 +7,7 @@ from itertools import count, islice, repeat
 
 from kfds import locations
 from kfds.pipeline import spool
-from kfds.pipeline.engines.pool import MAX_THREADS, MAX_WAITING_JOBS, PackedSetup, Pool
+from kfds.pipeline.engines.pool import MAX_WAITING_JOBS, PackedSetup, Pool
 from kfds.pipeline.messages import Outcome, SourceJob
 from kfds.pipeline.output.checkpoints import Checkpoint, save_checkpoint, staged_name
 from kfds.pipeline.output.folder import Output
@@ -34,8 +34,8 @@ def run_sources(
     free: list[str] = []
     fresh = (os.path.join(scratch, f"spool-{number}") for number in count())
     jobs = (
-        SourceJob(clips, free.pop() if free else next(fresh), excerpt_bytes, threads)
-        for clips, threads in zip(sources, _threads(sources, pool.size), strict=True)
+        SourceJob(clips, free.pop() if free else next(fresh), excerpt_bytes, cores)
+        for clips, cores in zip(sources, _cores(sources, pool.size), strict=True)
     )
     for job, outcome in pool.map(setup, jobs):
         yield job, outcome
@@ -45,7 +45,7 @@ def run_sources(
         free.append(job.spool)
 
 
-def _threads(sources: list[list[Clip]], workers: int) -> Iterator[int]:
+def _cores(sources: list[list[Clip]], workers: int) -> Iterator[int]:
     """A source gets every core if the other workers would finish all that follows before it."""
     remote = bool(sources) and locations.is_remote(sources[0][0].location)
     last = sources[-(workers if remote else MAX_WAITING_JOBS) :] if workers > 1 else []
@@ -54,7 +54,7 @@ def _threads(sources: list[list[Clip]], workers: int) -> Iterator[int]:
     left = sum(sizes)
     for size in sizes:
         left -= size
-        yield min(workers, MAX_THREADS) if size * (workers - 1) > left else 1
+        yield workers if size * (workers - 1) > left else 1
 
 
 def write_shards(

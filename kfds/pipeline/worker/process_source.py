@@ -40,7 +40,7 @@ def process_source(setup: WorkerSetup, job: SourceJob, heartbeat: Callable[[], N
                 return SourceWork(setup, job, heartbeat, video, sha256, file, Outcome(stamp)).run()
 
             decoder, max_pixels = setup.settings.decoder, setup.max_pixels
-            outcome = VideoFile(path, decoder, max_pixels, job.threads, heartbeat).read(work)
+            outcome = VideoFile(path, decoder, max_pixels, job.cores, heartbeat).read(work)
         if locations.stamp(job.location) != stamp:
             raise VideoError("the file changed while it was being read")
     except (VideoError, CodecError) as error:

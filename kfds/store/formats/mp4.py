@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from kfds.video.reader import Frame
 
 # docs/performance.md says what each choice costs. ultrafast leaves out CABAC and deblocking, which
-# would double the time to load.
+# would double the time to decode.
 X264 = (
     "bframes=15:b-adapt=0:b-pyramid=none:keyint=128:scenecut=0:ipratio=1.1:pbratio=1.6"
     ":chroma-qp-offset=-3:8x8dct=1:partitions=i8x8:dct-decimate=0:annexb=0"
