@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from torchcodec.decoders import VideoDecoder
 
 from kfds import locations
 from kfds.arrays import centres
+from kfds.video.opening import VideoFile
 
 
 def with_torchcodec(path, seek_mode):
@@ -48,6 +51,13 @@ def each(function, paths):
     return cpu_seconds(lambda: [function(path) for path in paths])
 
 
+def needed_packets(path):
+    """The least that any exact reader must do: decode what the 16 frames are made from."""
+    with VideoFile(str(path)).open() as video:
+        wanted = set(centres(len(video.timeline), 16))
+        return cpu_seconds(lambda: deque(video.moments(wanted), maxlen=0))
+
+
 def uniform(name, paths):
     own = each(partial(worker_job, method="uniform", frames=16, format="jpeg"), paths)
     modes = ("exact", "approximate")
@@ -57,6 +67,8 @@ def uniform(name, paths):
         f"{seconds / own:.2f} × as fast as {peer}" for peer, seconds in peers.items()
     )
     print(f"16 uniform frames, {name}: {own:.2f} s; {listed}")
+    least = sum(map(needed_packets, paths))
+    print(f"  the needed packets alone: {min(peers.values()) / least:.2f} × the fastest peer")
 
 
 def last_range(long):
@@ -95,6 +107,14 @@ def two_cores(long):
 
     one, two = wall(1), wall(2)
     print(f"kfds select on the long video: {one:.1f} s on one core, {two / one:.2f} of that on two")
+    # Cores share caches and a clock, so even work that shares nothing does not halve.
+    started = time.perf_counter()
+    decode(long, None)
+    alone = time.perf_counter() - started
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(decode, [long] * 2, [None] * 2))
+    both = time.perf_counter() - started - alone
+    print(f"  two separate decoders at once: {both / 2 / alone:.2f} of their time in turn")
 
 
 def main():

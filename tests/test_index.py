@@ -18,6 +18,7 @@ from kfds.pipeline.engines.pool import Pool
 from kfds.pipeline.worker.scan import frames_at
 from kfds.video.indexed import IndexedVideo
 from kfds.video.opening import VideoFile
+from kfds.video.runs import RunDecoder
 
 X265 = "log-level=none:keyint=20:min-keyint=20:scenecut=0:pools=none:frame-threads=1"
 KINDS = {
@@ -156,14 +157,32 @@ def test_with_damage_the_index_stores_no_frame_that_order_refuses_unless_it_is_s
             assert (row, data) == clean[row.key] or data in [d for _, d in in_order[0]]
 
 
+@pytest.mark.parametrize(
+    ("name", "height", "size"),
+    [("h264.mp4", 512, 128), ("h264.mp4", 512, None), ("hevc-open.mp4", 64, 64)],
+)
+def test_separate_decoders_give_the_same_rows_and_bytes(tmp_path, monkeypatch, name, height, size):
+    codec, options = KINDS[name]
+    options = options | {"preset": "superfast"}
+    video = write_video(tmp_path / name, busy(130, height, height), codec, options=options)
+    used, side_by_side = [], IndexedVideo._side_by_side
+    monkeypatch.setattr("kfds.video.index.SEEK_PACKETS", 4)
+    monkeypatch.setattr(
+        IndexedVideo, "_side_by_side", lambda *given: used.append(1) or side_by_side(*given)
+    )
+    refusing_to_fall_back(monkeypatch)
+    for method in ("uniform", "norm_rows"):
+        job = {"method": method, "budget": {"frames": 16}, "size": size}
+        by_index, in_order = both_ways(video, [], job, monkeypatch, cores=2)
+        assert by_index == in_order and used.pop()
+
+
 def test_only_what_is_needed_is_decoded(tmp_path, monkeypatch):
     video = write_video(
         tmp_path / "v.mp4", busy(1000), options={"g": "50", "bf": "3", "b_strategy": "0"}
     )
-    sent, packets = [], IndexedVideo._packets
-    monkeypatch.setattr(
-        IndexedVideo, "_packets", lambda s, run: sent.extend(run) or packets(s, run)
-    )
+    sent, packets = [], RunDecoder._packets
+    monkeypatch.setattr(RunDecoder, "_packets", lambda s, run: sent.extend(run) or packets(s, run))
     for options, most in (
         ({"method": "uniform", "budget": {"frames": 4}}, 4 * 27 + 1),
         ({"method": "motion", "budget": {"frames": 4}, "scan_fps": 2}, 580),

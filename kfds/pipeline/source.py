@@ -16,10 +16,11 @@ from kfds.pipeline.worker.selected import ClipFailure, SelectedClip
 from kfds.selection.selector import Selector
 from kfds.sources.clip import WHOLE, Clip, Span, make_key
 from kfds.store.row import Row
-from kfds.video.converter import FrameConverter, size_in_memory
-from kfds.video.indexed import Inexact
+from kfds.video.converter import FrameConverter
 from kfds.video.opening import VideoFile
+from kfds.video.planes import size_in_memory
 from kfds.video.reader import CodecError, Frame, Video
+from kfds.video.runs import Inexact
 
 Keyframe = tuple[FrameConverter, Frame]
 

@@ -8,7 +8,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -16,7 +15,7 @@ import numpy as np
 from kfds.arrays import Array
 from kfds.selection.budget import COUNTED, Budget
 from kfds.selection.method import ClipFrames, Excerpt, Fitted, Selection, ThumbnailMethod, filled
-from kfds.selection.threshold_search import BLOCK, MAX_PASSES, Walk, Walker, search
+from kfds.selection.threshold_search import MAX_PASSES, Walk, Walker, between, search
 
 
 @dataclass(frozen=True)
@@ -88,10 +87,8 @@ class ThresholdMethod(ThumbnailMethod):
     def scores(self, clip: ClipFrames, indices: list[int]) -> Array:
         """Each frame's distance from the last keyframe before it."""
         scores = np.full(len(clip), np.nan)
-        for kept, following in pairwise([*indices, len(clip) - 1]):
-            for start in range(kept + 1, following + 1, BLOCK):
-                stop = min(start + BLOCK, following + 1)
-                scores[start:stop] = self.distance(
-                    clip.descriptors[start:stop], clip.descriptors[kept]
-                )
+        if indices:
+            later = np.arange(indices[0] + 1, len(clip))
+            anchors = np.array(indices)[np.searchsorted(indices, later) - 1]
+            scores[later] = between(clip, self.distance, later, anchors)
         return scores

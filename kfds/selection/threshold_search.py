@@ -46,6 +46,18 @@ def search(
     return best
 
 
+def between(
+    clip: ClipFrames, distance: Callable[[Array, Array], Array], later: Array, earlier: Array
+) -> Array:
+    """The distance of each frame in `later` from its partner in `earlier`."""
+    distances, frames = np.empty(len(later)), clip.descriptors
+    for start in range(0, len(later), BLOCK):
+        part = slice(start, start + BLOCK)
+        distances[part] = distance(frames[later[part]], frames[earlier[part]])
+        clip.heartbeat()
+    return distances
+
+
 class Walker:
     """Runs the rule on one clip at any threshold, remembering distances between passes."""
 
@@ -98,16 +110,18 @@ class Walker:
 
     def trim(self, kept: list[int], count: int) -> list[int]:
         """Drop frames down to `count`: nearest to its predecessor first, then the smallest gap."""
-        end, frames = len(self.clip), self.clip.descriptors
+        end = len(self.clip)
         after = dict(pairwise([*kept, end]))
         before = {right: left for left, right in after.items()}
 
-        def entry(index: int) -> tuple[float, int, int]:
-            distance = self.distance(frames[index : index + 1], frames[before[index]])
-            self.clip.heartbeat()
-            return float(distance[0]), after[index] - before[index], index
+        def entries(indices: list[int]) -> dict[int, tuple[float, int, int]]:
+            earlier = np.array([before[index] for index in indices])
+            distances = between(self.clip, self.distance, np.array(indices), earlier).tolist()
+            return {
+                i: (d, after[i] - before[i], i) for i, d in zip(indices, distances, strict=True)
+            }
 
-        current = {index: entry(index) for index in kept[1:]}
+        current = entries(kept[1:])
         heap = sorted(current.values())
         while len(current) >= count:
             popped = heapq.heappop(heap)
@@ -117,7 +131,7 @@ class Walker:
             del current[index]
             left, right = before[index], after[index]
             after[left], before[right] = right, left
-            for neighbour in {left, right} - {0, end}:
-                current[neighbour] = entry(neighbour)
-                heapq.heappush(heap, current[neighbour])
+            for neighbour, entry in entries(list({left, right} - {0, end})).items():
+                current[neighbour] = entry
+                heapq.heappush(heap, entry)
         return [0, *current]

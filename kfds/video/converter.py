@@ -6,24 +6,18 @@ from collections import defaultdict
 import cv2
 import numpy as np
 import simplejpeg
-from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
-from kfds.arrays import Array, Pixels
+from kfds.arrays import Pixels
 from kfds.errors import VideoError
 from kfds.video import hdr
+from kfds.video.planes import HALVED, PLAIN_420, SHRUNK_SIDE, is_small, plane_of, shrink
 from kfds.video.reader import Frame, Video
 
-PLAIN_420 = ("yuv420p", "yuvj420p")
-HALVED = (*PLAIN_420, "yuv420p10le", "yuv422p", "yuvj422p", "yuv422p10le", "yuv444p")
 BT601_MATRICES = (2, 5, 6)  # unspecified, BT.470BG, SMPTE 170M: what JPEG's YCbCr uses
 BT709, SMPTE_170M = 1, 6
 SCALER_MATRIX = {BT709: int(Colorspace.ITU709), SMPTE_170M: int(Colorspace.ITU601)}
 MAX_JPEG_SIDE = 65500
-
-# Large frames are halved down to a shorter side of at least this. Halving is many times cheaper
-# than scaling, and a small frame is cheap to hold until the keyframes are known.
-SHRUNK_SIDE = 256
 
 # Limited range to full range, as saturating a·x + b: over twice as fast as a lookup table.
 LUMA = np.array([[255 / 219, -16 * 255 / 219]])
@@ -52,11 +46,6 @@ def to_yuv(rgb: Pixels, matrix: int = SMPTE_170M) -> Frame:
     )
 
 
-def size_in_memory(frame: Frame) -> int:
-    # With the decoder's padding, and what a frame costs however small it is.
-    return (frame.width + 64) * frame.height * frame.format.padded_bits_per_pixel // 8 + 4096
-
-
 class FrameConverter:
     """Makes pictures of one video. Its first frame fixes their size and orientation."""
 
@@ -77,7 +66,7 @@ class FrameConverter:
         if max(self.width, self.height) > MAX_JPEG_SIDE:
             raise VideoError(f"a side is over {MAX_JPEG_SIDE} pixels; lower --size")
         large = min(first.width, first.height) >= 2 * SHRUNK_SIDE and first.format.name in HALVED
-        self.shrinks = large and min(self.width, self.height) <= SHRUNK_SIDE
+        self.shrinks = large and is_small(min(self.width, self.height))
         # After halving, little is left to scale, and averaging areas again would only blur.
         last_step = self.shrinks and min(self.width, self.height) > SHRUNK_SIDE // 2
         self.scaling = BICUBIC if last_step and not hdr.is_hdr(first) else SCALING
@@ -93,10 +82,10 @@ class FrameConverter:
     def thumbnail(self, frame: Frame, size: int, color: bool, square: bool) -> Pixels:
         """Upright and full range, the same whatever the stored size. HDR is not tone-mapped."""
         width, height = (size, size) if square else capped(*self.shown, size)
-        if size <= SHRUNK_SIDE:
+        if is_small(size):
             frame = self._shrunk(frame)
         scaled = self._scale(frame, width, height, "rgb24" if color else "gray", SCALING)
-        return self._upright(_plane(scaled.planes[0], channels=3 if color else 1))
+        return self._upright(plane_of(scaled.planes[0], channels=3 if color else 1))
 
     def rgb(self, frame: Frame) -> Pixels:
         """uint8 [height, width, 3]."""
@@ -106,7 +95,7 @@ class FrameConverter:
             )
         else:
             scaled = self._scale(frame, self.width, self.height, "rgb24", self.scaling | FINE)
-        return self._upright(_plane(scaled.planes[0], channels=3))
+        return self._upright(plane_of(scaled.planes[0], channels=3))
 
     def yuv(self, frame: Frame) -> Frame:
         """Upright, limited-range yuv420p in `matrix`; the frame itself if it is that already."""
@@ -131,7 +120,7 @@ class FrameConverter:
             return frame
         upright = Frame(self.width, self.height, "yuv420p")
         for source, target in zip(frame.planes, upright.planes, strict=True):
-            _plane(target)[:] = self._upright(_plane(source))
+            plane_of(target)[:] = self._upright(plane_of(source))
         return upright
 
     def jpeg(self, frame: Frame, quality: int) -> bytes:
@@ -144,7 +133,7 @@ class FrameConverter:
             or hdr.is_hdr(frame)
         ):
             return bytes(simplejpeg.encode_jpeg(self.rgb(frame), quality, colorsubsampling="420"))
-        y, u, v = map(_plane, frame.planes)
+        y, u, v = map(plane_of, frame.planes)
         if frame.color_range != FULL_RANGE and frame.format.name != "yuvj420p":
             # Video is limited range and JPEG is full range.
             y, u, v = cv2.transform(y, LUMA), cv2.transform(u, CHROMA), cv2.transform(v, CHROMA)
@@ -169,42 +158,8 @@ class FrameConverter:
         if frame.height < 2 * SHRUNK_SIDE:
             return frame
         if self.last_shrunk is None or self.last_shrunk[0] is not frame:
-            self.last_shrunk = frame, _shrink(frame)
+            self.last_shrunk = frame, shrink(frame)
         return self.last_shrunk[1]
-
-
-def _shrink(frame: Frame) -> Frame:
-    name = frame.format.name
-    dtype = np.uint16 if name.endswith("le") else np.uint8
-    while name in HALVED and min(frame.width, frame.height) >= 2 * SHRUNK_SIDE:
-        half = Frame((frame.width + 1) // 2, (frame.height + 1) // 2, name)
-        half.colorspace, half.color_range = frame.colorspace, frame.color_range
-        for source, target in zip(frame.planes, half.planes, strict=True):
-            pixels, halved = _plane(source, dtype), _plane(target, dtype)
-            if (frame.width | frame.height) % 2:  # averages nearly the same four pixels, but slower
-                cv2.resize(pixels, halved.shape[::-1], halved, 0, 0, cv2.INTER_LINEAR)
-                continue
-            # A colour plane may still be odd. Its last row or column then stands for itself.
-            rows, columns = source.height // 2, source.width // 2
-            even = pixels[: 2 * rows, : 2 * columns]
-            cv2.resize(even, (columns, rows), halved[:rows, :columns], 0, 0, cv2.INTER_AREA)
-            if halved.shape != (rows, columns):
-                halved[rows:, :columns], halved[:, columns:] = (
-                    pixels[-1, : 2 * columns : 2],
-                    pixels[::2, -1:],
-                )
-        frame = half
-    return frame
-
-
-def _plane(plane: VideoPlane, dtype: type[np.generic] = np.uint8, channels: int = 1) -> Array:
-    """A view of a plane without its row padding."""
-    height, width, stride = plane.height, plane.width, plane.line_size
-    item = 1 if dtype is np.uint8 else 2
-    shape, strides = (height, width, channels), (stride, item * channels, item)
-    offset = max(0, -stride) * (height - 1)  # uncompressed AVI is stored bottom up
-    rank = 2 if channels == 1 else 3
-    return np.ndarray(shape[:rank], dtype, memoryview(plane), offset, strides[:rank])
 
 
 def _display_matrix(frame: Frame) -> tuple[int, int, int, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import av
 import numpy as np
@@ -17,6 +18,7 @@ FORMATS = ("mov", "matroska")
 # VP8 has packets that show nothing, and MPEG-4 has packets of two frames.
 CODECS = ("h264", "hevc", "vp9", "libdav1d", "prores")
 LENGTH_BYTES_AT = {"h264": 4, "hevc": 21}  # in the codec's header
+SEEK_PACKETS = 32  # fewer are quicker to read through
 
 
 @dataclass(frozen=True)
@@ -30,19 +32,32 @@ class PacketIndex:
     shown: Array  # or hidden by an edit list
     frames: Array  # the packet of each shown frame, in showing order
 
+    @cached_property
+    def by_stamp(self) -> dict[int | None, int]:
+        return {stamp: packet for packet, stamp in enumerate(self.stamps.tolist())}
+
     def needed(self, frames: Array) -> list[Array]:
         """The packets that these frames need, as runs that each start at an entry."""
-        wanted, entries = np.sort(self.frames[frames]), np.flatnonzero(self.entries)
-        own = np.searchsorted(entries, wanted, side="right") - 1
-        # In an open group, frames that show before its key frame come from the group before.
-        own -= self.stamps[wanted] < self.stamps[entries[own]]
-        starts = np.minimum.accumulate(entries[np.maximum(own, 0)][::-1])[::-1]
+        wanted = np.sort(self.frames[frames])
+        starts = np.minimum.accumulate(self._entries_for(wanted)[::-1])[::-1]
         # A run goes on where the next frame's entry lies within it, or straight after.
         breaks = np.flatnonzero(starts[1:] > wanted[:-1] + 1) + 1
         used = self.references.copy()
         used[wanted] = True
         firsts, lasts = starts[np.r_[0, breaks]], wanted[np.r_[breaks, len(wanted)] - 1]
         return [a + np.flatnonzero(used[a : b + 1]) for a, b in zip(firsts, lasts, strict=True)]
+
+    def stretches(self, frames: Array) -> list[Array]:
+        """These frames in consecutive parts, each of which can be decoded by itself."""
+        starts = self._entries_for(self.frames[frames]) // SEEK_PACKETS
+        return np.split(frames, np.flatnonzero(np.diff(starts)) + 1)
+
+    def _entries_for(self, packets: Array) -> Array:
+        entries = np.flatnonzero(self.entries)
+        own = np.searchsorted(entries, packets, side="right") - 1
+        # In an open group, frames that show before its key frame come from the group before.
+        own -= self.stamps[packets] < self.stamps[entries[own]]
+        return entries[np.maximum(own, 0)]
 
 
 def may_be_indexed(inspector: Inspector) -> bool:

@@ -1,27 +1,26 @@
 """Decoding only what given frames need. Anything unexpected makes the caller decode in order."""
 
+from collections import deque
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cached_property
-from typing import Any
+from itertools import islice
+from queue import SimpleQueue
 
-import av
 import numpy as np
 
 from kfds.arrays import Array
-from kfds.video.container import cropping
-from kfds.video.corrections import Corrector
 from kfds.video.decoding import Decoded
+from kfds.video.hdr import is_hdr
 from kfds.video.index import PacketIndex
+from kfds.video.planes import shrink, size_in_memory
 from kfds.video.reader import Frame, Moment, Video
+from kfds.video.runs import Inexact, RunDecoder
 
 THREADS_PER_CORE = 4  # a frame's thread often waits for the frames that it refers to
 MAX_THREADS = 12
-SEEK_PACKETS = 32  # fewer are quicker to read through
-
-
-class Inexact(Exception):
-    """The index does not hold: there is damage, or packets and frames do not correspond."""
+AHEAD_BYTES = 512 << 20
 
 
 class IndexedVideo(Video):
@@ -30,13 +29,10 @@ class IndexedVideo(Video):
     def __init__(self, opened: Video, index: PacketIndex, cores: int) -> None:
         """It takes over the file of `opened`, from which the index was read."""
         vars(self).update(vars(opened))
-        self.index, self.size = index, (self.stream.width, self.stream.height)
-        self.numbers: dict[int | None, int] = {s: n for n, s in enumerate(index.stamps.tolist())}
-        self.correct = Corrector(cropping(self.container, self.stream), False)
+        self.index, self.cores = index, min(cores, MAX_THREADS)
         threads = min(THREADS_PER_CORE * cores, MAX_THREADS) if cores > 1 else 1
-        self.decoder.codec.thread_count, self.decoder.codec.thread_type = threads, "FRAME"
+        self.runs = RunDecoder(opened, index, threads)
         self.first: Frame | None = None
-        self.position = len(index.stamps)  # of the packet that the demuxer would give next
 
     @cached_property
     def timeline(self) -> list[Moment]:
@@ -49,13 +45,13 @@ class IndexedVideo(Video):
     def again(self) -> AbstractContextManager[Video]:
         return nullcontext(self)
 
-    def moments(self, wanted: Collection[int] | None = None) -> Iterator[Moment]:
+    def moments(
+        self, wanted: Collection[int] | None = None, small: bool = False
+    ) -> Iterator[Moment]:
         numbers = np.arange(len(self.timeline)) if wanted is None else np.array(sorted(wanted), int)
         if len(numbers) and numbers[-1] >= len(self.timeline):
             raise Inexact
-        if len(numbers) and numbers[0] and self.first is None:
-            next(self._frames(np.array([0])))
-        frames = self._frames(numbers)
+        frames = self._frames(numbers, small)
         for moment in self.timeline:
             if wanted is None or moment.index in wanted:
                 yield Moment(moment.index, next(frames), moment.start, moment.end, moment.reach)
@@ -68,58 +64,37 @@ class IndexedVideo(Video):
         for stamp, duration in zip(stamps, durations.tolist(), strict=True):
             yield Decoded(None, seconds(stamp), duration)
 
-    def _frames(self, numbers: Array) -> Iterator[Frame]:
-        stamps = iter(self.index.stamps[self.index.frames[numbers]].tolist())
-        wanted = next(stamps, None)
-        try:
-            for run in self.index.needed(numbers):
-                for frame in self._decoded(run):
-                    if frame.pts == wanted:
-                        wanted = next(stamps, None)
-                        corrected = self.correct(frame)
-                        self.first = self.first or corrected
-                        yield corrected
-        except av.FFmpegError as error:
-            raise Inexact from error
-        raise Inexact  # more was asked for than has come
+    def _frames(self, numbers: Array, small: bool) -> Iterator[Frame]:
+        self.first = self.first or next(self.runs.frames(np.array([0])))
+        small = small and not is_hdr(self.first)
+        stretches = self.index.stretches(numbers) if self.cores > 1 else []
+        if len(stretches) >= 3 * self.cores:
+            frame_bytes = size_in_memory(shrink(self.first) if small else self.first)
+            if (self.cores + 2) * max(map(len, stretches)) * frame_bytes <= AHEAD_BYTES:
+                return self._side_by_side(stretches, small)
+        return self.runs.frames(numbers)
 
-    def _decoded(self, run: Array) -> Iterator[Frame]:
-        """The frames of these packets, each checked before any that is made from it is given."""
-        codec, index = self.decoder.codec, self.index
-        packets = run[index.shown[run] & (index.stamps[run] >= index.stamps[run[0]])]
-        packets = packets[np.argsort(index.stamps[packets])]
-        # A B-frame shows before the later frame that it is made from, and must wait for that.
-        latest, to_come = np.maximum.accumulate(packets), np.minimum.accumulate(packets[::-1])[::-1]
-        settled = np.r_[latest[:-1] < to_come[1:], True].tolist()
-        expected = zip(index.stamps[packets].tolist(), settled, strict=True)
-        if codec.is_open:
-            codec.flush_buffers()
-        waiting: list[Frame] = []
-        begins = index.stamps[run[0]].item()
-        for frame in (frame for packet in self._packets(run) for frame in codec.decode(packet)):
-            if frame.pts is not None and frame.pts < begins:  # it lacks its references
-                continue
-            stamp, is_settled = next(expected, (-1, False))
-            odd = frame.is_corrupt or frame.interlaced_frame  # its fields may be two packets
-            if odd or frame.pts != stamp or (frame.width, frame.height) != self.size:
-                raise Inexact
-            waiting.append(frame)
-            if is_settled:
-                yield from waiting
-                waiting = []
-        if next(expected, None):
-            raise Inexact
+    def _side_by_side(self, stretches: list[Array], small: bool) -> Iterator[Frame]:
+        """Separate decoders never wait for each other, as one decoder's threads do."""
+        idle: SimpleQueue[RunDecoder] = SimpleQueue()
 
-    def _packets(self, run: Array) -> Iterator["av.Packet[Any] | None"]:
-        first, last, used = int(run[0]), int(run[-1]), set(run.tolist())
-        if not 0 <= first - self.position <= SEEK_PACKETS:
-            self.container.seek(int(self.index.stamps[first]), stream=self.stream)
-        self.position = len(self.numbers)
-        for packet in self.container.demux(self.stream):
-            number = self.numbers.get(packet.pts, -1) if packet.size else -1
-            if number in used:
-                yield packet
-            if number >= last:
-                self.position = number + 1
-                break
-        yield None
+        def decoded(numbers: Array) -> list[Frame]:
+            runs = idle.get()
+            try:
+                frames = islice(runs.frames(numbers), len(numbers))
+                return list(map(shrink, frames) if small else frames)
+            finally:
+                idle.put(runs)
+
+        with ExitStack() as stack:
+            for _ in range(self.cores):
+                opened = stack.enter_context(Video(self.path, self.max_pixels))
+                idle.put(RunDecoder(opened, self.index))
+            threads = ThreadPoolExecutor(self.cores)
+            stack.callback(threads.shutdown, cancel_futures=True)
+            futures = (threads.submit(decoded, numbers) for numbers in stretches)
+            ahead = deque(islice(futures, self.cores + 1))
+            while ahead:
+                frames = ahead.popleft().result()
+                ahead.extend(islice(futures, 1))
+                yield from frames

@@ -7,8 +7,9 @@ from typing import TypeVar
 
 from kfds.options.building import MAX_PIXELS
 from kfds.video.index import may_be_indexed, read_index
-from kfds.video.indexed import IndexedVideo, Inexact
+from kfds.video.indexed import IndexedVideo
 from kfds.video.reader import Video
+from kfds.video.runs import Inexact
 
 Result = TypeVar("Result")
 

@@ -83,10 +83,13 @@ class Video:
         """The moments without their frames, if they are known without decoding."""
         return None
 
-    def moments(self, wanted: Collection[int] | None = None) -> Iterator[Moment]:
+    def moments(
+        self, wanted: Collection[int] | None = None, small: bool = False
+    ) -> Iterator[Moment]:
         """The whole video in showing order. Each moment ends where the next starts.
 
-        At least the `wanted` moments have their frames; all of them for None.
+        At least the `wanted` moments have their frames; all of them for None. With `small`, the
+        caller makes no picture over SHRUNK_SIDE, so frames may come halved.
         """
         clock = Clock(self.period, self.inspector.broadcast, self._all_stamps)
         period, shown, index = self.period, None, -1

@@ -15,9 +15,10 @@ from kfds.pipeline.worker.selected import ClipFailure, DescribedClip, SelectedCl
 from kfds.selection.method import ClipFrames
 from kfds.selection.selector import Selector
 from kfds.sources.clip import Clip
-from kfds.video.converter import FrameConverter, size_in_memory
-from kfds.video.indexed import Inexact
+from kfds.video.converter import FrameConverter
+from kfds.video.planes import is_small, size_in_memory
 from kfds.video.reader import Frame, Moment, Video
+from kfds.video.runs import Inexact
 
 # Frames are held until their clip's keyframes are known. Past this, those are decoded again.
 HOLD_BYTES = 256 << 20
@@ -63,7 +64,10 @@ class Scan:
         self.salvage = self.decoding.keep_damaged or clips[0].known_damaged
         self.open: dict[Piece, OpenClip] = {}
         cutter = self._cutter(clips)
-        for moment in self.video.moments(self._looked_at(clips)):
+        small = (not self.hold or is_small(self.size)) and (
+            not self.view or is_small(self.view.size)
+        )
+        for moment in self.video.moments(self._looked_at(clips), small):
             within, complete = cutter.place(moment)
             if not moment.lost:
                 self._add(moment, within)
@@ -157,7 +161,7 @@ def frames_at(
     for number, indices in enumerate(wanted):
         for index in indices:
             owners[index].append(number)
-    for moment in video.moments(set(owners)):
+    for moment in video.moments(set(owners), is_small(size)):
         if (frame := moment.frame) is not None:
             heartbeat()
             converter = converter or FrameConverter(video.first_frame(frame), video, size, even)
