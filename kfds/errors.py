@@ -21,6 +21,10 @@ class Occupied(InputError):
     """The output folder holds kfds's work for another call, which --overwrite would replace."""
 
 
+class HasSplits(InputError):
+    """kfds was asked to split data that comes with splits."""
+
+
 class VideoError(InputError):
     """One video cannot be used. In a build, this fails its clips and nothing else."""
 

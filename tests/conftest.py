@@ -38,6 +38,25 @@ def private_caches(tmp_path_factory):
     )
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files first, so that the test processes finish together."""
+    slow = (
+        "test_training",
+        "test_video",
+        "test_loading",
+        "test_build",
+        "test_faults",
+        "test_cluster",
+    )
+    items.sort(key=lambda item: slow.index(name) if (name := item.path.stem) in slow else len(slow))
+
+
+@pytest.fixture(autouse=True)
+def one_worker_unless_asked(monkeypatch):
+    """The tests use the cores already, and each worker takes a third of a second to start."""
+    monkeypatch.setattr("kfds.pipeline.build.available_cores", lambda: 1)
+
+
 @pytest.fixture
 def real():
     if not SHARED.is_dir():

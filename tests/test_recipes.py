@@ -26,9 +26,10 @@ def counts(listing):
     return [Counter(clip.splits[fold] for clip in listing.clips) for fold in range(listing.folds)]
 
 
-def listed(recipe, root, partial=True, **settings):
-    access = Access(str(root), partial)
-    return list_clips(load_recipe(recipe), access, Settings(method="all", budget={}, **settings))[0]
+def listed(recipe, root, partial=True, columns=None, class_names=None, **settings):
+    access = Access(root and str(root), partial)
+    recipe = load_recipe(recipe, columns, class_names)
+    return list_clips(recipe, access, Settings(method="all", budget={}, **settings))[0]
 
 
 def touch(root, *names):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from contextlib import nullcontext, suppress
 
 import pytest
@@ -13,7 +14,7 @@ from videos import number_on, numbered, write_video
 
 import kfds
 from kfds.sources.recipe import RECIPES, load_recipe
-from kfds.sources.spreadsheet import MAX_CELL_CHARACTERS, TITLE_ROWS
+from kfds.sources.tables.delimited import MAX_CELL_CHARACTERS, TITLE_ROWS
 from kfds.store.manifest import Manifest
 
 PLAIN = (
@@ -117,7 +118,8 @@ def test_every_bad_row_is_reported_by_line(folder):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("file,label\nin/a.mp4,x", "column named path"),
+        ("who,what\nann,1\nbo,2", "columns who, what, .*--columns path=COLUMN label=COLUMN"),
+        ("path,class,action\nin/a.mp4,x,y", "whether class or action .*--columns label=class"),
         ("path,label,Label\nin/a.mp4,x,y", "two columns"),
         ('path,label\nin/a.mp4,"x\nin/b.mp4,y', "line 2: check the quotes"),
         ("path,label\nin/a.mp4,Run\nin/b.mp4,run", "differ only in case"),
@@ -161,10 +163,8 @@ def test_ranges_exclude_their_end_and_paths_start_at_the_table(tmp_path, cli):
 @pytest.mark.parametrize(
     ("headers", "cells"),
     [
-        ("time_start,time_end,subset", "1,2,test"),
-        ("Start (s),End (s)", "1.5,2"),
-        ("startTime,stopTime", "0:01,0:02"),
-        ("starttime,endtime", "1,2"),
+        ("start_ms,end_ms", "1000,2000"),
+        ("start_timestamp,stop_timestamp", "1000,2000"),
         ("start_frame,end_frame", "10,20"),
         ("from,to", "1,2"),
         ("clip_in,clip_out", "00:00:00;03,00:00:02;00"),
@@ -173,15 +173,11 @@ def test_ranges_exclude_their_end_and_paths_start_at_the_table(tmp_path, cli):
         ("grasp_start,grasp_end", "1,2"),
         ("timestamp,clip_duration", "1,2"),
         ("timestamp", "0:01 - 0:03"),
-        ("time_start", "1\nin/b.mp4,NA"),
         ("set", "train_set\nin/b.mp4,eval"),
         ("usage", "Training\nin/b.mp4,PublicTest"),
         ("is_valid", "1.0"),
         ("start,duration", "1,2"),
-        ("start,stop", "1,2"),
         ("segment", "1.5-2"),
-        ("subset", "training"),
-        ("usage", "test"),
         ("is_test", "1"),
     ],
 )
@@ -205,6 +201,42 @@ def test_unread_times_and_splits_are_refused_by_name(folder, headers, cells):
 def test_other_columns_stay_metadata(folder, headers, cells):
     (clip,) = read(folder, f"path,{headers}\nin/a.mp4,{cells}")
     assert clip[-1].keys() == set(headers.split(",")) - {"start", "end", "split"}
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        "video_path,action,time_start,time_end,subset",
+        "File Name,Class,Start (s),End (s),Set",
+        "videoId,className,startTime,stopTime,partition",
+        "clip,category,starttime,endtime,usage",
+        "id,gesture,onset,stop,phase",
+    ],
+)
+def test_common_spellings_are_read_unasked(folder, headers):
+    path = "a" if "id" in headers.lower().split(",")[0][-2:] else "in/a.mp4"
+    (clip,) = read(folder, f"{headers}\n{path},run,1.5,2,test")
+    assert clip[:5] == ("in/a.mp4", "run", 1.5, 2, "test")
+
+
+def test_the_option_that_an_error_shows_mends_it(folder):
+    table = "path,start_frame,end_frame\nin/a.mp4,10,20"
+    with pytest.raises(kfds.InputError) as caught:
+        read(folder, table)
+    reading, keeping = (
+        dict(pair.split("=") for pair in option.split())
+        for option in re.findall(r"--columns((?: \w+=\w*)+)", str(caught.value))
+    )
+    assert read(folder, table, columns=reading)[0][2:4] == (10, 20)
+    assert read(folder, table, columns=keeping)[0][2:4] == (0, None)
+
+
+def test_many_bad_rows_are_counted_by_kind(folder):
+    rows = [f"gone{n}.mp4,0,1" for n in range(9000)] + [f"in/a.mp4,x{n},1" for n in range(12)]
+    with pytest.raises(kfds.InputError, match="9,012 bad rows") as caught:
+        read(folder, "\n".join(["path,start,end", *rows]))
+    lines = str(caught.value).splitlines()
+    assert len(lines) == 9 and "9,000 with no file" in lines[1] and "12 with a bad time" in lines[5]
 
 
 def test_a_whole_split_may_lack_labels(folder):
@@ -239,7 +271,7 @@ def test_western_text_is_read(folder, label):
 def test_the_limits_of_a_table_at_their_edges(folder):
     assert read(folder, "title\n" * (TITLE_ROWS - 1) + PLAIN) == EXPECTED
     with pytest.raises(kfds.InputError, match="header row"):
-        read(folder, "title\n" * TITLE_ROWS + PLAIN)
+        read(folder, "title\n" * TITLE_ROWS + PLAIN * 50)
     table = "path,note\nin/a.mp4," + "x" * MAX_CELL_CHARACTERS
     assert len(read(folder, table)[0][-1]["note"]) == MAX_CELL_CHARACTERS
     with pytest.raises(kfds.InputError, match="line 2: a cell is over 16,777,216"):

@@ -400,6 +400,14 @@ def test_compare_writes_its_results_and_resumes(cli, tiny, tmp_path, caplog, cap
     )
 
 
+def test_compare_tests_every_clip_of_data_without_splits(tiny, videos, tmp_path):
+    options = {"frames": 2, "seeds": [0], "epochs": 1, "ignore_looks": True, "workers": 1, **tiny}
+    out = kfds.compare("folder", root=videos / "train", out=tmp_path, methods=[], **options).path
+    runs = [json.loads(path.read_text()) for path in out.glob("runs/*/*/metrics.json")]
+    keys = [own["key"] for run in runs for own in run["test"]["predictions"]]
+    assert len(runs) == 5 and len(keys) == len(set(keys)) == 9
+
+
 def test_compare_keeps_to_its_own_folder_and_replaces_cells_when_told(cli, tiny, tmp_path):
     command = "compare", "demo", "--seeds", 0, "--limit", 18, "--epochs", 1, *flags(tiny)
     assert cli(*command, "--classes", "nonesuch").status == 2 and not list(tmp_path.iterdir())

@@ -19,7 +19,7 @@ from kfds.analysis.comparison import Comparison
 from kfds.analysis.grid import ALL, Cell, make_grid
 from kfds.analysis.quality import Quality, summary_quality
 from kfds.analysis.results import Result, write_results
-from kfds.errors import InputError, Occupied, check_choice
+from kfds.errors import HasSplits, InputError, Occupied, check_choice
 from kfds.folders import check_ours
 from kfds.loading.stored import fetch, open_stored
 from kfds.options.building import (
@@ -27,6 +27,7 @@ from kfds.options.building import (
     DecodingOptions,
     SourceOptions,
     StorageOptions,
+    TableOptions,
     WorkerOptions,
 )
 from kfds.options.training import CompareOptions
@@ -42,7 +43,15 @@ from kfds.training.results import Scores
 from kfds.training.run import TIMING, RunFolder
 from kfds.training.train import open_features, train_run
 
-BUILD_GROUPS = (SourceOptions, ClipOptions, StorageOptions, DecodingOptions, WorkerOptions)
+BUILD_GROUPS = (
+    SourceOptions,
+    TableOptions,
+    ClipOptions,
+    StorageOptions,
+    DecodingOptions,
+    WorkerOptions,
+)
+DEFAULT_FOLDS = 5  # for data without splits
 TIMED_CLIPS = 5
 MARKER = ".kfds-comparison"
 
@@ -81,7 +90,7 @@ def _folds(manifest: Manifest, asked: Sequence[int]) -> list[int]:
     counts = manifest.header.totals.splits
     usable = [fold for fold, clips in enumerate(counts, 1) if {"train", "test"} <= clips.keys()]
     if not usable:
-        raise InputError("A comparison needs training and test clips: see --holdout.")
+        raise InputError("A comparison needs training and test clips, and these splits lack one.")
     for fold in asked:
         check_choice("Each of --folds", fold, usable)
     return list(dict.fromkeys(asked)) or usable
@@ -89,7 +98,7 @@ def _folds(manifest: Manifest, asked: Sequence[int]) -> list[int]:
 
 @dataclass
 class Study:
-    recipe: locations.Place
+    recipe: locations.Place | Sequence[locations.Place]
     folder: Path
     building: dict[str, Any]
     features: Features
@@ -101,6 +110,11 @@ class Study:
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / MARKER).touch()
         try:
+            if not self.makes_split:
+                with suppress(HasSplits):
+                    manifest = self.build(cell, kfold=DEFAULT_FOLDS)
+                    self.building["kfold"] = DEFAULT_FOLDS
+                    return manifest
             return self.build(cell)
         except InputError:
             if [path.name for path in self.folder.iterdir()] == [MARKER]:
@@ -109,16 +123,23 @@ class Study:
                     self.folder.rmdir()
             raise
 
-    def build(self, cell: Cell, limit: int | None = None) -> Manifest:
-        name, options = cell.name, self.building | cell.build_options()
+    def build(self, cell: Cell, limit: int | None = None, **more: Any) -> Manifest:
+        name, options = cell.name, self.building | cell.build_options() | more
         if limit:
-            name, options = f"{name}-{limit}-clips", options | {"limit": limit}
+            name, options = (
+                f"{name}-{limit}-clips",
+                options | {"limit": limit, "ignore_looks": self.makes_split},
+            )
         logger.info("building %s", name)
         out = self.folder / "datasets" / name
         built = self._step(partial(build, self.recipe, out=out, **options))
         if built.failures:
             logger.warning("%d clips failed, and are left out of every cell", len(built.failures))
         return open_stored(built.path)
+
+    @property
+    def makes_split(self) -> bool:
+        return bool(self.building.keys() & {"holdout", "kfold"})
 
     def qualities(
         self, whole: Manifest, manifests: dict[Cell, Manifest], common: set[str]

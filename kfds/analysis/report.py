@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kfds import locations
 from kfds.analysis.curves import trace
+from kfds.analysis.siblings import crossing_pairs, joined_groups
 from kfds.arrays import Array, Pixels, centres
 from kfds.errors import InputError
 from kfds.loading.notebook import STRIP_FRAMES, STRIP_HEIGHT, data_url
@@ -59,6 +60,8 @@ def report(options: ReportOptions) -> Path:
         splits=[split for split in SPLITS if any(split in fold for fold in header.totals.splits)],
         classes=_class_table(manifest),
         clips=[_shown(manifest, row, videos.get(row.source)) for row in rows],
+        joined=joined_groups(manifest),
+        crossing=crossing_pairs(manifest),
         most=MAX_TABLE_ROWS,
         size_text=size_text,
     )

@@ -6,14 +6,14 @@ from kfds.text import columns, option_name
 def list_everything() -> None:
     """List the recipes and the selection methods."""
     from kfds.selection.registry import METHODS, method_class
-    from kfds.sources.recipe import built_in, load_recipe
+    from kfds.sources.recipe import built_in, load_built_in
 
     rows = [("RECIPE", "DATASET", "CLIPS", "CLASSES")]
-    for recipe in map(load_recipe, built_in()):
+    for recipe in map(load_built_in, built_in()):
         clips = f"{recipe.clips:,}" if recipe.clips else ""
         rows.append((recipe.name, recipe.title, clips, str(len(recipe.classes) or "")))
     rows += [
-        ("FILE.csv", "Your own table of clips", "", ""),
+        ("TABLE...", "Your own CSV, JSON, Parquet, xlsx or list", "", ""),
         ("FILE.toml", "Your own recipe", "", ""),
     ]
     print(columns(rows), "\nMETHODS", sep="\n")

@@ -43,7 +43,10 @@ class Parser(ArgumentParser):
             if not option.positional:
                 settings["dest"] = option.name
             elif option.default is not REQUIRED:
-                settings |= {"nargs": "?", "default": option.default}
+                settings |= {
+                    "nargs": "*" if kind.words == "many" else "?",
+                    "default": option.default,
+                }
             name = option.name if option.positional else option.flag
             sections[option.heading].add_argument(name, help=option.help, **settings)
 
@@ -52,7 +55,7 @@ def keywords(group: type[Options], parsed: dict[str, Any]) -> dict[str, Any]:
     """The parsed arguments, as the command's Python function takes them."""
     lists = {option.name for option in declared(group) if option.kind.words == "many"}
     return {
-        name: [item for word in value for item in word] if name in lists else value
+        name: [item for word in value or () for item in word] if name in lists else value
         for name, value in parsed.items()
     }
 

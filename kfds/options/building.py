@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any, Literal
 
-from kfds.errors import check_whole
+from kfds.errors import InputError, check_whole
 from kfds.locations import Place
 from kfds.options.base import Options, ProgressOptions
 from kfds.options.kinds import (
@@ -15,6 +15,7 @@ from kfds.options.kinds import (
     Name,
     Number,
     Option,
+    Pairs,
     Parameters,
     ProperShare,
     Several,
@@ -26,8 +27,15 @@ from kfds.options.kinds import (
 FORMATS = ("mp4", "jpeg", "none")  # each is a module of kfds.store.formats
 DECODERS = {"pyav": "av", "decord": "decord"}  # with their packages
 MAX_PIXELS = 8192 * 8192
+ASSUMED_FPS = 25.0
 
-RECIPE = Location("A recipe's name (see kfds list), or a .csv or .toml file.", metavar="recipe")
+RECIPE = Several(
+    "A recipe's name (see kfds list) or .toml file; or one or more tables.",
+    Location(""),
+    commas=False,
+    metavar="recipe",
+)
+SOURCE_FPS = Number("The frame rate of folders of images.", metavar="F")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +45,20 @@ class SourceOptions(Options):
         Place | None, Location("Where the videos or archives lie. Default: download them.")
     ] = None
     partial: Annotated[bool, Flag("Build the clips present when some are absent.")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(Options):
+    heading = "clips"
+    columns: Annotated[
+        Mapping[str, str] | None,
+        Pairs(
+            "A table's column for path, label, start, end, split or group.", metavar="ROLE=COLUMN"
+        ),
+    ] = None
+    class_names: Annotated[
+        Place | None, Location("The classes in their order, for numbered labels.", metavar="FILE")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +75,19 @@ class ClipOptions(Options):
     holdout: Annotated[
         float | None, ProperShare("Put this share of each class in a test split, by group.")
     ] = None
+    kfold: Annotated[
+        int | None, Whole("Make this many folds by group, to test every clip.", 2, 100, metavar="K")
+    ] = None
+    ignore_looks: Annotated[bool, Flag("Split without joining videos that look alike.")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.holdout and self.kfold:
+            raise InputError("Give --holdout or --kfold, not both.")
+
+    @property
+    def makes_split(self) -> bool:
+        return bool(self.holdout or self.kfold)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +157,7 @@ class DecodingOptions(Options):
     scan_fps: Annotated[
         float | None, Number("Let the method look at only this many frames a second.", metavar="F")
     ] = None
+    source_fps: Annotated[float | None, SOURCE_FPS] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,9 +191,9 @@ class Settings(StoredOptions):
 
 @dataclass(frozen=True)
 class BuildOptions(
-    SourceOptions, MethodOptions, DatasetBudgetOptions, StoredOptions, WorkerOptions
+    SourceOptions, TableOptions, MethodOptions, DatasetBudgetOptions, StoredOptions, WorkerOptions
 ):
-    recipe: Annotated[Place | None, RECIPE] = None
+    recipe: Annotated[Place | Sequence[Place] | None, RECIPE] = None
     _: KW_ONLY
     out: Annotated[
         Place | None, Location("A folder or URL. Default: named for recipe, method and budget.")
@@ -171,7 +207,9 @@ class BuildOptions(
 
 @dataclass(frozen=True)
 class SelectOptions(MethodOptions, SeedOptions, BudgetOptions, DecodingOptions):
-    video: Annotated[Place, Location("A video file or URL.", metavar="video")]
+    video: Annotated[
+        Place, Location("A video file, a folder of images, or a URL.", metavar="video")
+    ]
     _: KW_ONLY
     size: Annotated[
         int | Literal["native"] | None, Side("Cap on the keyframes' shorter side. Default: native.")

@@ -183,3 +183,14 @@ class Parameters(Option):
             return dict(value)
         except (TypeError, ValueError):
             raise InputError(f"{name} must map names to values, not {value!r}.") from None
+
+
+@dataclass(frozen=True)
+class Pairs(Parameters):
+    """A mapping of text to text, whose items follow one flag."""
+
+    words = "many"  # type: ignore[assignment]
+
+    def parse(self, text: str) -> Any:
+        name, value = text.split("=", 1)
+        return [(name, value)]

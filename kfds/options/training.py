@@ -9,10 +9,12 @@ from kfds.options.base import Options, ProgressOptions
 from kfds.options.building import (
     FORMATS,
     RECIPE,
+    SOURCE_FPS,
     ClipOptions,
     DecodingOptions,
     SourceOptions,
     StorageOptions,
+    TableOptions,
     WorkerOptions,
 )
 from kfds.options.datasets import DATASET, DatasetOptions
@@ -80,10 +82,11 @@ class PredictOptions(DeviceOptions):
     run: Annotated[Place, RUN]
     videos: Annotated[
         Sequence[Place] | Place,
-        Several("One or more video files.", Location(""), commas=False, metavar="VIDEO"),
+        Several("Video files, or folders of images.", Location(""), commas=False, metavar="VIDEO"),
     ]
     _: KW_ONLY
     top: Annotated[int, Whole("How many of the likeliest classes to give.")] = 5
+    source_fps: Annotated[float | None, SOURCE_FPS] = None
     method: Annotated[
         str | Callable[..., Any] | object,
         Option("Your own method, if it chose the run's keyframes.", metavar="module:name"),
@@ -93,6 +96,7 @@ class PredictOptions(DeviceOptions):
 @dataclass(frozen=True)
 class CompareOptions(
     SourceOptions,
+    TableOptions,
     ClipOptions,
     StorageOptions,
     DecodingOptions,
@@ -100,7 +104,7 @@ class CompareOptions(
     WorkerOptions,
     DeviceOptions,
 ):
-    recipe: Annotated[Place, RECIPE]
+    recipe: Annotated[Place | Sequence[Place], RECIPE]
     _: KW_ONLY
     out: Annotated[Place | None, Location("Default: RECIPE-compare.")] = None
     format: Annotated[str, Choice("In JPEG, a frame is the same whatever chose it.", FORMATS)] = (

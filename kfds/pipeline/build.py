@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -33,7 +34,7 @@ def build(options: BuildOptions) -> BuildResult:
     raise: see the result's `failures`.
     """
     extras.require(options.engine)
-    if (options.recipe is None) == (options.from_manifest is None):
+    if (not options.recipe) == (options.from_manifest is None):
         raise InputError("Give either a recipe (see kfds list) or --from-manifest.")
     try:
         with Pool(options.workers or available_cores(), options.timeout) as pool:
@@ -49,11 +50,13 @@ def build(options: BuildOptions) -> BuildResult:
 def _build(options: BuildOptions, pool: Pool) -> BuildResult:
     # Imported only now, while the workers load their own libraries.
     from kfds.pipeline.engines.coordinator import Coordinator
+    from kfds.pipeline.engines.looking import looks_of
     from kfds.pipeline.planning.request import prepare
 
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory())) if options.dry_run else None
-        plan, selector, output = prepare(options, scratch)
+        looker = None if options.dry_run else partial(looks_of, pool, options)
+        plan, selector, output = prepare(options, scratch, looker)
         path = output.location if output.remote else Path(output.location)
         coordinator = Coordinator(plan, selector, output, pool, options)
         if options.dry_run:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from kfds import extras, locations
+from kfds import extras, footage, locations
 from kfds.errors import VideoError
 from kfds.options.building import DecodingOptions
 from kfds.pipeline.engines.pool import available_cores
@@ -83,7 +83,8 @@ class Source:
 
     def sha256(self) -> str:
         try:
-            return locations.sha256(locations.resolve(self.path))
+            with self._named_errors():
+                return footage.sha256(locations.resolve(self.path))
         except OSError as error:
             raise VideoError(f"{self.path}: {error.strerror or 'not found'}.") from error
 
@@ -103,11 +104,13 @@ class Source:
     def _file(self) -> VideoFile:
         extras.require(self.decoding.decoder)
         path = locations.resolve(self.path)
-        if locations.is_remote(path):
+        if locations.is_remote(path) and not footage.is_frame_folder(path):
             import fsspec
 
             path = fsspec.open_local(f"simplecache::{path}")
-        return VideoFile(path, self.decoding.decoder, cores=available_cores())
+        return VideoFile(
+            path, self.decoding.decoder, cores=available_cores(), fps=self.decoding.source_fps
+        )
 
     @contextmanager
     def _named_errors(self) -> Iterator[None]:

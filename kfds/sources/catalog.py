@@ -1,20 +1,20 @@
 """From a recipe and a root to the clips that a build will make."""
 
-import os
 from collections import defaultdict
+from itertools import takewhile
 from typing import cast
 
-from kfds import locations
-from kfds.errors import InputError
-from kfds.options.building import Settings
+from kfds import footage, locations
+from kfds.errors import HasSplits, InputError
+from kfds.options.building import ASSUMED_FPS, Settings
 from kfds.sources import groups, subsets
 from kfds.sources.clip import Clip, Listing
 from kfds.sources.files import Files, MissingAnnotations, stem
 from kfds.sources.gather import Access, gather
-from kfds.sources.holdout import hold_out
 from kfds.sources.labels import SPLIT_NAMES
 from kfds.sources.layouts import demo, folder, hmdb51, kth, mmac, named, table
 from kfds.sources.recipe import Recipe
+from kfds.sources.splitting import Looker, split_and_limit, ungrouped
 from kfds.store.header import Origin
 from kfds.text import plural, some
 
@@ -28,9 +28,11 @@ LAYOUTS = {
 }
 
 
-def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[Listing, Origin]:
+def list_clips(
+    recipe: Recipe, access: Access, settings: Settings, looker: Looker | None = None
+) -> tuple[Listing, Origin]:
     """The clips whose files are present, narrowed and split as the settings ask."""
-    partial = access.partial
+    partial = access.partial or recipe.incomplete
 
     def narrowed(listing: Listing) -> Listing:
         if settings.classes is not None:
@@ -43,17 +45,19 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
 
     def enough(files: Files) -> bool:
         if recipe.layout == "folder":
-            return bool(files.videos)
+            return bool(files.stems())
         try:
             listing = narrowed(LAYOUTS[recipe.layout](recipe, files))
         except MissingAnnotations:
             return False
-        keeps_what_is_here = partial and access.root is None and files.videos
+        keeps_what_is_here = partial and access.root is None and files.stems()
         return bool(keeps_what_is_here) or not count_absent(listing)
 
     if recipe.layout == "table":
         where = _table_root(recipe, access)
-        listing = narrowed(table.read(recipe, where, partial))
+        listing = narrowed(
+            table.read(recipe, where, access.root is not None or not recipe.table, partial)
+        )
     else:
         files = gather(recipe, access, enough)
         where, listing = files.root, narrowed(_read(recipe, files))
@@ -66,12 +70,17 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
     if not recipe.official:
         groups.unify_spellings(listing.clips)
         groups.join_conversions(listing.clips)
-    if settings.holdout is not None:
-        if listing.has_splits:
-            raise InputError(f"--holdout is for data without splits, and {recipe.name} has them.")
-        hold_out(listing.clips, settings.holdout, settings.seed)
-    if settings.limit is not None:
-        listing.clips = subsets.limited(listing.clips, settings.limit, settings.seed)
+    if settings.source_fps is None and (folders := _count_frame_folders(listing.clips)):
+        listing.notes.append(
+            f"{plural(folders, 'folder')} of images, timed at {ASSUMED_FPS:g} frames a second for "
+            "want of --source-fps"
+        )
+    if settings.makes_split and listing.has_splits:
+        option = "--kfold" if settings.kfold else "--holdout"
+        raise HasSplits(f"{option} is for data without splits, and {recipe.name} has them.")
+    split_and_limit(listing, settings, looker)
+    if settings.makes_split and not (looker or settings.ignore_looks) and ungrouped(listing.clips):
+        listing.notes.append("a build also joins videos that look alike, which changes the split")
     origin = Origin(
         recipe=recipe.name,
         title=recipe.title,
@@ -79,6 +88,8 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
         citation=recipe.citation,
         official_folds=recipe.official,
         absent_clips=absent,
+        arguments=recipe.arguments,
+        columns=listing.columns,
     )
     listing.notes += _crossing_groups(listing)
     return listing, origin
@@ -88,8 +99,13 @@ def _table_root(recipe: Recipe, access: Access) -> str:
     root = access.root
     if root is None and recipe.downloads:
         return gather(recipe, access, lambda _: False).root
+    if not recipe.table and not recipe.tables:
+        raise InputError(f"{recipe.name} names no table: give it one, or name tables after it.")
+    if root is None and not recipe.table:
+        raise InputError(f"{recipe.name} needs --root. {recipe.needs}".strip())
     if root is None:
-        return os.path.dirname(recipe.table)
+        levels = zip(*(table.split("/")[:-1] for table in recipe.table_files), strict=False)
+        return "/".join(own[0] for own in takewhile(lambda own: len(set(own)) == 1, levels)) or "/"
     fs, path = locations.filesystem(root)
     if not fs.isdir(path):
         raise InputError(f"--root must be an existing folder, and {root} is not.")
@@ -109,7 +125,7 @@ def _read(recipe: Recipe, files: Files) -> Listing:
         sources = {clip.source for clip in listing.clips if clip.location}
         if any(part.lower() in SPLIT_NAMES for s in sources for part in s.split("/")[:-1]):
             listing.notes.append("the official folds apply, not this copy's train and test folders")
-        if doubled := sum(len(files.videos[stem(source)]) > 1 for source in sources):
+        if doubled := sum(len(files.named(stem(source))) > 1 for source in sources):
             listing.notes.append(f"{plural(doubled, 'source')} found more than once and used once")
     return listing
 
@@ -129,13 +145,20 @@ def _drop_absent(listing: Listing, absent: int, recipe: Recipe, where: str, part
     listing.clips = [clip for clip in listing.clips if clip.location]
     if not listing.clips:
         example = f", such as {names[0]}" if names else ""
-        raise InputError(f"{where} holds no videos for {recipe.name}{example}.")
+        raise InputError(
+            f"{where} holds no videos for {recipe.name}{example}. {recipe.needs}".strip()
+        )
     if absent and not partial:
         raise InputError(
             f"{absent:,} of the {absent + len(listing.clips):,} clips of {recipe.name} are absent "
             f"from {where} ({some(names) or 'the recipe gives only their number'}): add them, or "
             f"pass --partial to build the {len(listing.clips):,} that are there."
         )
+
+
+def _count_frame_folders(clips: list[Clip]) -> int:
+    unnamed = {clip.location for clip in clips if not footage.is_video(clip.source)}
+    return sum(map(footage.is_frame_folder, unnamed))
 
 
 def _check_keys(clips: list[Clip]) -> None:

@@ -41,6 +41,7 @@ class Clip(Struct, kw_only=True, gc=False):
     span: Span = WHOLE
     metadata: str = "{}"
     known_damaged: bool = False
+    max_seconds: float | None = None  # a longer source is not the trimmed one that is meant
     replay: bytes | None = None  # the packed manifest row that fixes its keyframes
 
 
@@ -52,6 +53,8 @@ class Listing:
     has_splits: bool = True
     notes: list[str] = field(default_factory=list)
     unreachable: list[str] = field(default_factory=list)  # what may hold more videos, and why
+    columns: list[str] = field(default_factory=list)  # how the tables were read
+    joined: list[str] = field(default_factory=list)  # the groups that looks have made
 
 
 def make_key(identity: str, span: Span = WHOLE) -> str:
@@ -74,6 +77,11 @@ def normal(text: str) -> str:
 
 def folded(text: str) -> str:
     return normal(text).casefold()
+
+
+def loose(name: str) -> str:
+    """What Riding_a_bike and "riding [a] bike" share."""
+    return re.sub(r"[\s_\-()\[\]'\"]+", "", folded(name))
 
 
 def group_identity(name: str) -> str:

@@ -1,20 +1,17 @@
 """The files that a dataset's folder holds, found by name at any depth and in any case."""
 
+import io
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from kfds import locations
 from kfds.errors import InputError
+from kfds.footage import is_numbered_image, is_video
 from kfds.sources.clip import folded
 from kfds.text import printable
 
-VIDEO_SUFFIX = re.compile(
-    r"(?<=[^/])\.(264|265|3g2|3gpp?|asf|avi|divx|dv|f4v|flv|gif|h264|h265|hevc|ivf|m1v|m2t|m2ts|m2v"
-    r"|m4v|mjpe?g|mkv|mod|mov|mp4|mpe|mpeg|mpg|mts|mxf|nut|ogv|ps|qt|rm|rmvb|ts|vob|webm|wmv|y4m)$",
-    re.IGNORECASE,
-)
 # Western text has its accents among plain letters. Other code pages, read as Western, give words
 # with no plain letter, signs inside words, or letters that only Icelandic has.
 _HIGH = r"[^\x00-\x7f\xa0‘’“”«»–—…•°€£½¼¾·×]"
@@ -34,10 +31,6 @@ class File(NamedTuple):
     location: str
 
 
-def is_video(path: str) -> bool:
-    return VIDEO_SUFFIX.search(path) is not None
-
-
 def without_suffixes(name: str) -> str:
     """Without video extensions, of which a converted copy may have two."""
     while is_video(name):
@@ -49,17 +42,40 @@ def stem(path: str) -> str:
     return without_suffixes(folded(path.rpartition("/")[2]))
 
 
+def footage_name(source: str) -> str:
+    """What x.avi and x.mp4, or avi/x.avi and mp4/x.mp4, share."""
+    *folders, name = folded(source).split("/")
+    kept = [folder for folder in folders if not is_video(f"_.{folder}")]
+    return "/".join([*kept, without_suffixes(name)])
+
+
 class Files:
     def __init__(self, root: str) -> None:
         self.root = root
         self.videos: dict[str, list[File]] = defaultdict(list)  # by stem
+        self.frame_folders: dict[str, list[File]] = defaultdict(list)  # by stem
         self.others: dict[str, list[File]] = defaultdict(list)  # by folded name
         self.unreadable: list[str] = []  # folders, each with the reason
         self.unpacked: set[str] = set()  # the locations of archives whose files are among these
+        self.is_frame_folder = False  # the root itself
 
     def add_folder(self, folder: str) -> None:
-        for relative in sorted(locations.walk(folder, self.unreadable)):
-            self.add(File(printable(relative), locations.join(folder, relative)))
+        def file(relative: str) -> File:
+            return File(printable(relative), locations.join(folder, relative))
+
+        images, rest = Counter[str](), []  # a dataset may have millions of images
+        for relative in locations.walk(folder, self.unreadable):
+            parent, _, name = relative.rpartition("/")
+            if is_numbered_image(name):
+                images[parent] += 1
+            else:
+                rest.append(relative)
+        for relative in sorted(rest):
+            self.add(file(relative))
+        with_videos = {relative.rpartition("/")[0] for relative in rest if is_video(relative)}
+        for parent in sorted(images.keys() - with_videos - {""}):
+            self.frame_folders[stem(parent)].append(file(parent))
+        self.is_frame_folder = "" in images and not self.stems()
 
     def add(self, file: File) -> None:
         index = self.videos if is_video(file.source) else self.others
@@ -68,9 +84,19 @@ class Files:
     def all_videos(self) -> Iterator[File]:
         return (file for copies in self.videos.values() for file in copies)
 
+    def all_frame_folders(self) -> Iterator[File]:
+        return (file for copies in self.frame_folders.values() for file in copies)
+
+    def stems(self) -> set[str]:
+        return self.videos.keys() | self.frame_folders.keys()
+
+    def named(self, stem: str) -> list[File]:
+        """Videos come before the frames that were extracted from them."""
+        return self.videos.get(stem) or self.frame_folders.get(stem, [])
+
     def video(self, name: str) -> File | None:
         """Of several copies, one in an original's container comes before a converted one."""
-        copies = self.videos.get(stem(name), [])
+        copies = self.named(stem(name))
         return min(
             copies, key=lambda f: not f.source.lower().endswith((".mpg", ".avi")), default=None
         )
@@ -82,13 +108,17 @@ class Files:
         return next((f for f in candidates if folded("/" + f.source).endswith(ending)), None)
 
 
+def read_bytes(location: str) -> bytes:
+    try:
+        return locations.read_bytes(location)
+    except OSError as error:
+        raise InputError(f"Cannot read {location}: {error.strerror or 'not found'}.") from error
+
+
 def read_text(location: str) -> str:
     from charset_normalizer import from_bytes
 
-    try:
-        data = locations.read_bytes(location)
-    except OSError as error:
-        raise InputError(f"Cannot read {location}: {error.strerror or 'not found'}.") from error
+    data = read_bytes(location)
     # Among all encodings a guess on a short file is often wrong; spreadsheets write these, and
     # bytes that are valid UTF-8 are never meant as anything else.
     readings = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
@@ -104,8 +134,14 @@ def read_text(location: str) -> str:
     return str(best).lstrip("\ufeff")
 
 
+def filled_lines(text: str) -> Iterator[tuple[int, str]]:
+    """The lines that hold more than separators, with their numbers."""
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if line.strip(' \t\n,;"\x1a\xa0\ufeff'):
+            yield number, line.strip().strip("\ufeff\x1a")
+
+
 def numbered_lines(file: File) -> Iterator[tuple[str, str]]:
-    """(place, line) for each line that holds more than separators."""
-    for number, line in enumerate(read_text(file.location).splitlines(), 1):
-        if line.strip(' \t,;"\x1a\xa0'):
-            yield f"{file.location}, line {number}", line.strip()
+    """The same, each with its place for a message."""
+    for number, line in filled_lines(read_text(file.location)):
+        yield f"{file.location}, line {number}", line

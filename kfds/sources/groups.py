@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 
-from kfds import locations
-from kfds.sources.clip import Clip, folded, group_identity, normal
-from kfds.sources.files import VIDEO_SUFFIX, without_suffixes
+from kfds import footage, locations
+from kfds.errors import VideoError
+from kfds.sources.clip import Clip, group_identity, normal, stable_uniform
+from kfds.sources.files import footage_name
 
 
 def unify_spellings(clips: list[Clip]) -> None:
@@ -26,28 +27,34 @@ def unify_spellings(clips: list[Clip]) -> None:
 def join_conversions(clips: list[Clip]) -> None:
     """x.avi and x.mp4, or avi/x.avi and mp4/x.mp4, are the same footage."""
     if len({clip.source.rpartition(".")[2] for clip in clips}) > 1:
-        sets = _sets(clips, lambda clip: _footage_name(clip.source))
+        sets = _sets(clips, lambda clip: footage_name(clip.source))
         _join_overlaps(clips, (own for own in sets if len({clip.source for clip in own}) > 1))
 
 
 def join_copies(clips: list[Clip]) -> None:
     """Copies of a file under two names, and overlapping cuts of one file."""
     sets: Iterable[list[Clip]] = [clips]
-    for measure in (lambda path: locations.stamp(path).size, _head_digest, locations.sha256):
+    for measure in (lambda path: footage.stamp(path).size, _head_digest, footage.sha256):
         sets = [alike for own in sets for alike in _measuring_alike(own, measure)]
     _join_overlaps(clips, sets)
 
 
-def _footage_name(source: str) -> str:
-    *folders, name = folded(source).split("/")
-    kept = [folder for folder in folders if not VIDEO_SUFFIX.search(f"_.{folder}")]
-    return "/".join([*kept, without_suffixes(name)])
+def members_in_order(clips: list[Clip], seed: int) -> dict[str, dict[str, int]]:
+    """Each group's clips per class, in an order that depends on nothing but names and the seed."""
+    # A source's path may be relative to a folder that depends on the other clips; its name is not.
+    names = {c.group: normal(c.name) for c in clips if c.group == normal(c.source)}
+    members: dict[str, dict[str, int]] = defaultdict(dict)
+    for clip in clips:
+        counts = members[clip.group]
+        counts[clip.class_name] = counts.get(clip.class_name, 0) + 1
+    order = sorted(members, key=lambda own: stable_uniform(seed, f"holdout {names.get(own, own)}"))
+    return {group: members[group] for group in order}
 
 
 def _measuring_alike(clips: list[Clip], measure: Callable[[str], Hashable]) -> Iterator[list[Clip]]:
     values: dict[str, Hashable] = {clip.location: clip.location for clip in clips}
     for location in values if len(values) > 1 else ():
-        with suppress(OSError):  # the build will report the file
+        with suppress(OSError, VideoError):  # the build will report the file
             values[location] = measure(location)
     return _sets(clips, lambda clip: values[clip.location])
 
@@ -70,6 +77,10 @@ def _overlaps(same_footage: list[Clip]) -> Iterator[tuple[str, str]]:
 
 
 def _join_overlaps(clips: list[Clip], sets: Iterable[list[Clip]]) -> None:
+    join(clips, [pair for same_footage in sets for pair in _overlaps(same_footage)])
+
+
+def join(clips: list[Clip], pairs: Iterable[tuple[str, str]]) -> None:
     parents: dict[str, str] = {}
 
     def root(group: str) -> str:
@@ -77,7 +88,7 @@ def _join_overlaps(clips: list[Clip], sets: Iterable[list[Clip]]) -> None:
             group = parents[group]
         return group
 
-    for pair in (pair for same_footage in sets for pair in _overlaps(same_footage)):
+    for pair in pairs:
         # Under the shorter name, since a copy's is usually the longer.
         first, second = sorted(map(root, pair), key=lambda name: (len(name), name))
         if first != second:
@@ -87,5 +98,5 @@ def _join_overlaps(clips: list[Clip], sets: Iterable[list[Clip]]) -> None:
 
 
 def _head_digest(location: str) -> bytes:
-    with locations.open_file(location) as file:
+    with locations.open_file(footage.files_of(location)[0]) as file:
         return hashlib.sha256(file.read(1 << 16)).digest()

@@ -7,8 +7,8 @@ import numpy as np
 
 from kfds.arrays import Array
 from kfds.errors import InputError
-from kfds.sources.clip import Clip, normal, stable_uniform
-from kfds.sources.groups import join_copies
+from kfds.sources.clip import Clip
+from kfds.sources.groups import members_in_order
 from kfds.sources.subsets import apportion
 
 UNSETTLED = 12  # groups of a class, of which every combination is tried
@@ -17,14 +17,8 @@ MAX_SWEEPS = 4
 
 def hold_out(clips: list[Clip], share: float, seed: int) -> None:
     """Groups are taken in an order that their names fix, so new clips move only the last few."""
-    # A source's path may be relative to a folder that depends on the other clips; its name is not.
-    names = {c.group: normal(c.name) if c.group == normal(c.source) else c.group for c in clips}
-    join_copies(clips)
-    members: dict[str, dict[str, int]] = defaultdict(dict)
-    for clip in clips:
-        counts = members[clip.group]
-        counts[clip.class_name] = counts.get(clip.class_name, 0) + 1
-    order = sorted(members, key=lambda group: stable_uniform(seed, f"holdout {names[group]}"))
+    members = members_in_order(clips, seed)
+    order = list(members)
     totals = Counter(clip.class_name for clip in clips)
     quotas = apportion(max(1, int(share * len(clips) + 0.5)), totals, seed)
     taken = Choice([members[group] for group in order], totals, quotas).make()

@@ -1,10 +1,11 @@
 """Class and split names as users write them."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from kfds.errors import InputError
-from kfds.sources.clip import Clip
+from kfds.sources.clip import NUMBER_PADDING, Clip, loose
 from kfds.text import some
 
 SPLIT_NAMES = {
@@ -19,9 +20,15 @@ def words(name: str) -> list[str]:
     """The words and numbers of train_set, TrainSet2 or trainset, in lower case."""
     parted = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<!\d)(?=\d)|(?<=\d)(?!\d)", " ", name).lower()
     parted = re.sub(
-        r"\b(train|training|test|testing|val|validation)(?=set|data|vid)", r"\1 ", parted
+        r"\b(train|training|test|testing|val|validation)(?=set|data|vid|list)", r"\1 ", parted
     )
     return re.findall(r"mp4|[^\W_]+", parted.replace("mp 4", "mp4"))
+
+
+def split_in_name(name: str) -> str | None:
+    """The one split that a name such as kinetics_val.csv or trainlist01.txt speaks of."""
+    named = {SPLIT_NAMES[word] for word in words(name) if word in SPLIT_NAMES}
+    return named.pop() if len(named) == 1 else None
 
 
 def unlabelled_among_labelled(clips: list[Clip]) -> list[Clip]:
@@ -30,12 +37,19 @@ def unlabelled_among_labelled(clips: list[Clip]) -> list[Clip]:
     return [clip for clip in clips if not clip.class_name and clip.splits in labelled]
 
 
-def number_classes(clips: list[Clip], declared: list[str]) -> list[str]:
-    """Label the clips, by the recipe's classes if it has any, else by sorted name."""
+def number_classes(
+    clips: list[Clip], declared: list[str], numbers: Sequence[int] = ()
+) -> list[str]:
+    """Label the clips, by the declared classes if there are any, else by sorted name.
+
+    `numbers` are those that a list of class names gives its classes.
+    """
     found = {clip.class_name for clip in clips} - {""}
     names = declared or _sorted(found)
-    if unknown := sorted(found - set(names)):
-        raise InputError(f"The recipe's classes do not include {some(unknown)}.")
+    if declared:
+        meant = _declared_for(found, declared, numbers)
+        for clip in clips:
+            clip.class_name = meant.get(clip.class_name, "")
     spellings: dict[str, str] = {}
     for name in names:
         if (other := spellings.setdefault(name.casefold(), name)) != name:
@@ -47,6 +61,25 @@ def number_classes(clips: list[Clip], declared: list[str]) -> list[str]:
     for clip in clips:
         clip.label = labels.get(clip.class_name, -1)
     return names
+
+
+def _declared_for(found: set[str], declared: list[str], numbers: Sequence[int]) -> dict[str, str]:
+    """The class that each label means: by its number, or by its name however it is spelled."""
+    alike = Counter(map(loose, declared))
+    by_name = {loose(name): name for name in declared if alike[loose(name)] == 1}
+    exact = set(declared)
+    named = {own: own if own in exact else by_name.get(loose(own)) for own in found}
+    by_number = dict(zip(map(str, numbers or range(len(declared))), declared, strict=True))
+    numbered = {own: by_number.get(NUMBER_PADDING.sub("", own)) for own in found}
+    readings = (numbered, named) if numbers else (named, numbered)
+    best = min(readings, key=lambda reading: list(reading.values()).count(None))
+    if unknown := _sorted(own for own in found if best[own] is None):
+        first, last = min(map(int, by_number)), max(map(int, by_number))
+        raise InputError(
+            f"The classes ({some(declared, 3)}; numbered {first} to {last}) do not include the "
+            f"labels {some(unknown)}."
+        )
+    return {own: name for own, name in best.items() if name}
 
 
 def _sorted(names: Iterable[str]) -> list[str]:

@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
-from kfds import locations
+from kfds import footage
+from kfds.errors import VideoError
 from kfds.sources.files import File, stem
 from kfds.sources.gather import Access, gather
-from kfds.sources.recipe import Recipe, built_in, load_recipe
+from kfds.sources.recipe import Recipe, built_in, load_built_in
 
 
 @dataclass
@@ -23,8 +24,8 @@ def locate(recipe_name: str, hashes: Mapping[str, str], access: Access) -> Locat
     """Match sources to files by SHA-256: first among files of the same name, then among all."""
     # The name comes from a manifest, so it is never opened as a path.
     known = recipe_name in built_in()
-    recipe = load_recipe(recipe_name) if known else Recipe(name="This manifest", layout="folder")
-    files = gather(recipe, access, lambda files: all(stem(s) in files.videos for s in hashes))
+    recipe = load_built_in(recipe_name) if known else Recipe(name="This manifest", layout="folder")
+    files = gather(recipe, access, lambda files: all(files.named(stem(s)) for s in hashes))
     by_hash: dict[str, str] = {}
     tried: set[str] = set()
 
@@ -38,12 +39,16 @@ def locate(recipe_name: str, hashes: Mapping[str, str], access: Access) -> Locat
             by_hash.update(zip(threads.map(_sha256, new), new, strict=True))
 
     def namesakes(source: str) -> list[File]:
-        return [*files.videos.get(stem(source), []), *files.others.get(stem(source), [])]
+        return [
+            f
+            for own in (files.videos, files.frame_folders, files.others)
+            for f in own.get(stem(source), [])
+        ]
 
     try_files(f.location for source in hashes for f in namesakes(source) if f.source == source)
     try_files(f.location for source in missing() for f in namesakes(source))
     if missing():
-        try_files(file.location for file in files.all_videos())
+        try_files(file.location for file in (*files.all_videos(), *files.all_frame_folders()))
     return Located(
         files.root,
         {source: by_hash[sha256] for source, sha256 in hashes.items() if sha256 in by_hash},
@@ -53,6 +58,6 @@ def locate(recipe_name: str, hashes: Mapping[str, str], access: Access) -> Locat
 
 
 def _sha256(location: str) -> str:
-    with suppress(OSError):
-        return locations.sha256(location)
+    with suppress(OSError, VideoError):
+        return footage.sha256(location)
     return "unreadable"

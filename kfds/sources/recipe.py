@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,12 +10,22 @@ import msgspec
 from msgspec import Meta, Struct
 
 from kfds import locations
-from kfds.errors import InputError
+from kfds.errors import InputError, check_choice
 from kfds.sources.files import read_text
-from kfds.text import printable, slug
+from kfds.sources.tables.class_names import read_class_names
+from kfds.sources.tables.formats import SUFFIXES
+from kfds.sources.tables.headers import ROLES
+from kfds.text import printable, slug, some
 
 RECIPES = Path(__file__).parent.parent / "recipes"
-TABLE_SUFFIXES = (".csv", ".tsv")
+READING = (
+    "columns",
+    "published",
+    "drop_from_labels",
+    "preferred_folders",
+    "max_seconds",
+    "groups_may_cross",
+)
 
 
 class Download(Struct, forbid_unknown_fields=True):
@@ -28,8 +39,8 @@ class Download(Struct, forbid_unknown_fields=True):
         return self.url.partition("?")[0].rpartition("/")[2]
 
 
-class Recipe(Struct, kw_only=True, forbid_unknown_fields=True):
-    """docs/recipes.md explains each field."""
+class Facts(Struct, kw_only=True, forbid_unknown_fields=True):
+    """What a TOML file holds. docs/recipes.md explains each field."""
 
     name: str = ""
     title: str = ""
@@ -37,6 +48,8 @@ class Recipe(Struct, kw_only=True, forbid_unknown_fields=True):
     terms: str = ""
     citation: str = ""
     classes: list[str] = []
+    needs: str = ""
+    incomplete: bool = False
     clips: int | None = None
     downloads: list[Download] = []
     download_size: str = ""
@@ -53,12 +66,43 @@ class Recipe(Struct, kw_only=True, forbid_unknown_fields=True):
     # layout = "mmac"
     offsets: dict[str, Annotated[int, Meta(ge=0)]] = {}
     # layout = "table"
-    table: str = ""
+    table: str | list[str] = []
+    tables: list[Annotated[list[str], Meta(min_length=1)]] = []
+    columns: dict[str, str] = {}
+    official_splits: bool = False
+    drop_from_labels: str = ""
+    preferred_folders: list[str] = []
+    max_seconds: float | None = None
+    groups_may_cross: bool = False
+
+
+class Recipe(Facts, kw_only=True):
+    """With what the user has added."""
+
+    users_columns: dict[str, str] = {}
+    class_numbers: list[int] = []  # those that --class-names gives
+    arguments: list[str] = []  # that follow its name in a command, without folders
+    published: bool = False  # its columns are a built-in recipe's
+
+    @property
+    def table_files(self) -> list[str]:
+        return [self.table] if isinstance(self.table, str) else self.table
+
+    @property
+    def all_columns(self) -> dict[str, str]:
+        return self.columns | self.users_columns
+
+    def reading_as(self, known: "Recipe") -> "Recipe":
+        """This recipe with another's way of reading tables."""
+        taken = {name: getattr(known, name) for name in READING}
+        if self.users_columns.get("label", known.columns["label"]) == known.columns["label"]:
+            taken["classes"] = self.classes or known.classes
+        return msgspec.structs.replace(self, **taken)
 
     @property
     def official(self) -> bool:
         """Whether the recipe, and not the files at hand, says which clips and folds there are."""
-        return self.layout not in ("folder", "table", "demo")
+        return self.layout not in ("folder", "table", "demo") or self.official_splits
 
 
 def short_name(recipe_name: str) -> str:
@@ -69,37 +113,74 @@ def built_in() -> list[str]:
     return sorted(path.stem for path in RECIPES.glob("*.toml"))
 
 
-def load_recipe(given: locations.Place) -> Recipe:
-    """A built-in recipe by name, a user's TOML file, or a table."""
-    name = os.fspath(given)
+def load_built_in(name: str) -> Recipe:
+    path = RECIPES / f"{name}.toml"
+    return msgspec.structs.replace(_parse(path.read_text("utf-8"), str(path), name), published=True)
+
+
+def load_recipe(
+    given: locations.Place | Sequence[locations.Place],
+    columns: Mapping[str, str] | None = None,
+    class_names: locations.Place | None = None,
+) -> Recipe:
+    """A built-in recipe's name or a TOML file; or tables, which may follow one of those."""
+    names = [os.fspath(own) for own in ([given] if isinstance(given, str | os.PathLike) else given)]
+    recipe = _named_recipe(names[0])
+    tables, words = names[bool(recipe) :], [printable(os.path.basename(own)) for own in names]
+    for name in (name for name in tables if not name.lower().endswith(SUFFIXES)):
+        hint = f" (for a folder of videos: folder --root {name})" if os.path.isdir(name) else ""
+        raise InputError(
+            f"The recipe must be one of {', '.join(built_in())}, a .toml file, or tables "
+            f"({' '.join(SUFFIXES)}), not {name!r}{hint}."
+        )
+    recipe = recipe or Recipe(name=words[0], title=some(words) * (len(words) > 1), layout="table")
+    if (tables or columns) and recipe.layout != "table":
+        raise InputError(f"Tables and --columns are not for {recipe.name}, which has no table.")
+    recipe.table = list(map(locations.resolve, tables)) or recipe.table
+    recipe.users_columns, recipe.arguments = _checked(columns or {}, "--columns"), words[1:]
+    if columns:
+        recipe.arguments += ["--columns", *map("=".join, recipe.users_columns.items())]
+    if recipe.columns and recipe.all_columns.get("label") != recipe.columns.get("label"):
+        recipe.classes, recipe.class_numbers = [], []  # they were those of another column
+    if class_names is not None:
+        if recipe.layout not in ("table", "folder"):
+            raise InputError(f"--class-names is not for {recipe.name}, which has its own.")
+        numbered = read_class_names(locations.resolve(class_names))
+        recipe.classes, recipe.class_numbers = [*numbered.values()], [*numbered]
+        recipe.arguments += ["--class-names", printable(os.path.basename(class_names))]
+    return recipe
+
+
+def _named_recipe(name: str) -> Recipe | None:
     if name.lower() in built_in():
-        path = RECIPES / f"{name.lower()}.toml"
-        return _parse(path.read_text("utf-8"), str(path), path.stem)
+        return load_built_in(name.lower())
+    if not name.lower().endswith(".toml"):
+        return None
     location = locations.resolve(name)
-    file_name = printable(os.path.basename(location))
-    if name.lower().endswith(TABLE_SUFFIXES):
-        return Recipe(name=file_name, layout="table", table=location)
-    if name.lower().endswith(".toml"):
-        return _parse(read_text(location), location, file_name)
-    hint = f" (for a folder of videos: folder --root {name})" if os.path.isdir(name) else ""
-    raise InputError(
-        f"The recipe must be one of {', '.join(built_in())}, a .csv file or a .toml file, "
-        f"not {name!r}{hint}."
-    )
+    return _parse(read_text(location), location, printable(os.path.basename(location)))
+
+
+def _checked(columns: Mapping[str, object], name: str) -> dict[str, str]:
+    for role in columns:
+        check_choice(f"Each role in {name}", role, ROLES)
+    if columns.get("path", "path") in ("", None):
+        raise InputError(f"{name} cannot leave out the path.")
+    return {role: "" if column is None else str(column) for role, column in columns.items()}
 
 
 def _parse(text: str, location: str, name: str) -> Recipe:
     try:
-        recipe = msgspec.convert(tomllib.loads(text), Recipe)
+        recipe = Recipe(**msgspec.structs.asdict(msgspec.convert(tomllib.loads(text), Facts)))
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise InputError(f"{location} is not a recipe: {error}.") from error
     recipe.name = name
+    _checked(recipe.columns, f"the columns of {location}")
     if len({name.casefold() for name in recipe.classes}) < len(recipe.classes):
         raise InputError(f"{location} lists a class twice.")
-    if recipe.official and not recipe.classes:
+    if recipe.official and recipe.layout != "table" and not recipe.classes:
         raise InputError(f"{location} must list its classes.")
-    if recipe.layout == "table" and not recipe.table:
-        raise InputError(f"{location} must name its table.")
-    if recipe.table and not os.path.isabs(recipe.table):
-        recipe.table = locations.join(os.path.dirname(location), recipe.table)
+    folder = os.path.dirname(location)
+    recipe.table = [
+        own if os.path.isabs(own) else locations.join(folder, own) for own in recipe.table_files
+    ]
     return recipe

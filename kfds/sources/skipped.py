@@ -6,26 +6,31 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from kfds import locations
+from kfds.footage import is_video
 from kfds.sources import archives
-from kfds.sources.files import File, Files, is_video, stem
+from kfds.sources.files import File, Files, stem
 from kfds.text import plural, some
 
 NOT_VIDEO = re.compile(
     r"\.(txt|md|pdf|html|csv|tsv|xlsx|json|jsonl|xml|ya?ml|toml|ini|db|log|py|srt|vtt|arrow"
     r"|jpe?g|png|heic|wav|mp3|m4a)"
 )
+PICTURES = re.compile(r"(thumb(nail)?|preview|poster|cover|screenshot|image|img|fig(ure)?|frame)s?")
 EXTENSION = re.compile(r"\.[a-z][a-z0-9]{0,6}")  # not the end of take.2 or of 10.30.15
 
 
 @dataclass
 class Skipped:
     videos: list[File] = field(default_factory=list)  # without an extension
+    frame_folders: list[File] = field(default_factory=list)  # those that are clips
     unreachable: list[str] = field(default_factory=list)  # what may hold videos, and why
     notes: list[str] = field(default_factory=list)
 
 
 def look_over(files: Files) -> Skipped:
     skipped, suffixes, nameless = Skipped(unreachable=list(files.unreadable)), set(), []
+    folders = list(files.all_frame_folders())
+    with_frames = {folder.source for folder in folders}
     for file in sorted(file for copies in files.others.values() for file in copies):
         suffix = os.path.splitext(re.sub(r"\.(gz|bz2|xz|zst)$", "", file.source.lower()))[1]
         if NOT_VIDEO.fullmatch(suffix):
@@ -39,8 +44,15 @@ def look_over(files: Files) -> Skipped:
             suffixes.add(suffix)
         elif _is_footage(file):
             skipped.videos.append(file)
-        else:
+        elif file.source.rpartition("/")[0] not in with_frames:
             nameless.append(file.source)
+    depths = {video.source.count("/") for video in (*files.all_videos(), *skipped.videos)}
+    skipped.frame_folders = [own for own in folders if _is_a_clip(own, files, depths)]
+    if others := sorted(own.source for own in set(folders) - set(skipped.frame_folders)):
+        skipped.notes.append(
+            f"skipped {plural(len(others), 'folder')} of images beside the videos "
+            f"({some(others, 3)}): if they are clips of their own, use a table"
+        )
     if suffixes:
         listed = some(sorted(suffixes))
         skipped.notes.append(f"skipped {listed} files: if they are videos, use a table")
@@ -48,6 +60,16 @@ def look_over(files: Files) -> Skipped:
         count = plural(len(nameless), "file")
         skipped.notes.append(f"skipped {count} that no decoder knows: {some(nameless)}")
     return skipped
+
+
+def _is_a_clip(folder: File, files: Files, video_depths: set[int]) -> bool:
+    """Among videos, images may also be their frames, their thumbnails or a manual's figures."""
+    name = stem(folder.source)
+    return not video_depths or (
+        folder.source.count("/") in video_depths
+        and name not in files.videos
+        and not PICTURES.fullmatch(name)
+    )
 
 
 def _holds_more_videos(archive: File, files: Files) -> bool:

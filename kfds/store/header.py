@@ -53,6 +53,8 @@ class Origin(Struct, frozen=True, kw_only=True):
     citation: str = ""
     official_folds: bool = False
     absent_clips: Count = 0
+    arguments: list[str] = []  # that follow the recipe in its command
+    columns: list[str] = []  # how its tables were read
 
 
 class Shard(Struct, frozen=True):
@@ -92,6 +94,7 @@ class Header(Fit, kw_only=True):
     folds: Positive
     plan: str  # a hash of the clip list
     notes: list[str] = []
+    joined: list[str] = []  # the groups that were made of videos that look alike
     totals: Totals = msgspec.field(default_factory=Totals)
     shards: list[Shard] = []
     failures: list[Failure] = []
@@ -129,7 +132,7 @@ class Header(Fit, kw_only=True):
                 options.append((option.name, "native" if value is None else value))
         if self.origin.absent_clips:
             options.append(("partial", True))
-        words = ["kfds", "build", self.origin.recipe]
+        words = ["kfds", "build", self.origin.recipe, *self.origin.arguments]
         for name, value in options:
             words.append(option_name(name))
             if value is not True:
@@ -156,6 +159,7 @@ class Header(Fit, kw_only=True):
             )
         return [
             ("dataset", origin.title or origin.recipe),
+            *(("columns", described) for described in origin.columns),
             ("method", f"{self.settings.method} ({budget})" if budget else self.settings.method),
             ("clips", clips),
             *class_facts(self.class_names, totals.classes),

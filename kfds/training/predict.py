@@ -69,6 +69,7 @@ class Predictor(Classifier):
 
     def _predict(self, video: str) -> Prediction:
         started, built = time.perf_counter(), self.settings.dataset
+        built = replace(built, source_fps=self.options.source_fps or built.source_fps)
         source = Source(video, built, built.max_side, format_named(built.format).even_sides)
         found = source.select(self.selector, key=self.keys.get(source.sha256()), hold=True)
         # Through the same compression, so that the backbone sees what it saw in training.

@@ -62,7 +62,7 @@ def _facts(config: Config, metrics: Metrics, computed: int) -> Iterator[tuple[st
         left_out = plural(counts.val_left_out, "val clip")
         yield "left out", f"{left_out}: val shares groups or frames with train"
     if not counts.test:
-        yield "test", "none: this fold has no test clips (see kfds build --holdout)"
+        yield "test", "none: this fold has no test clips (see kfds build --holdout and --kfold)"
 
 
 def open_features(config: Config, weights: locations.Place | None, device: str | None) -> Features:

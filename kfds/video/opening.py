@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
+from kfds.footage import is_frame_folder
 from kfds.options.building import MAX_PIXELS
+from kfds.video.images import ImageFolder, IndexedImages
 from kfds.video.index import may_be_indexed, read_index
 from kfds.video.indexed import IndexedVideo
 from kfds.video.reader import Video
@@ -21,6 +23,7 @@ class VideoFile:
     max_pixels: int = MAX_PIXELS
     cores: int = 1  # they change no pixel
     heartbeat: Callable[[], None] = lambda: None
+    fps: float | None = None  # of a folder of images
 
     def read(self, work: Callable[[Video], Result]) -> Result:
         """`work` is called a second time, with the video in order, if its index fails it."""
@@ -31,6 +34,8 @@ class VideoFile:
 
     def open(self) -> Video:
         """Reading from it may raise Inexact."""
+        if is_frame_folder(self.path):
+            return IndexedImages(self.path, self.max_pixels, self.fps)
         video = self.open_in_order()
         if self.decoder != "pyav" or not may_be_indexed(video.inspector):
             return video
@@ -40,6 +45,8 @@ class VideoFile:
         return self.open_in_order()
 
     def open_in_order(self) -> Video:
+        if is_frame_folder(self.path):
+            return ImageFolder(self.path, self.max_pixels, self.fps)
         if self.decoder == "decord":
             from kfds.video.decord_reader import DecordVideo
 

@@ -40,6 +40,8 @@ class Moment:
 class Video:
     """An open video file. Damage does not raise: it is noted in the moments that it reaches."""
 
+    has_times = True  # or they are only assumed
+
     def __init__(self, path: str, max_pixels: int = MAX_PIXELS) -> None:
         self.path, self.max_pixels = path, max_pixels
         with demuxer_complaints() as complaints:

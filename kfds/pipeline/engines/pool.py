@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kfds import locations
+from kfds import footage
 from kfds.errors import BuildError, InputError, MethodError
 from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
 
@@ -193,6 +193,6 @@ class Pool:
             outcome = worker.run(setup, job, self.timeout_seconds)
         except WorkerLost as error:
             worker.stop()
-            return job, Outcome.failed(job, locations.stamp(job.location), str(error))
+            return job, Outcome.failed(job, footage.stamp(job.location), str(error))
         self.idle.append(worker)
         return job, outcome

@@ -3,7 +3,7 @@
 import random
 import tempfile
 
-from kfds import locations
+from kfds import footage
 from kfds.errors import BuildError, InputError
 from kfds.pipeline import spool
 from kfds.pipeline.engines.pool import PackedSetup, Pool
@@ -63,13 +63,14 @@ def estimate(pool: Pool, setup: WorkerSetup, plan: Plan) -> list[tuple[str, str]
             if seconds > ESTIMATE_SECONDS * pool.size:
                 break
     weighed = _sample(sources, 2000, setup.settings.seed)
-    total = sum(locations.stamp(own[0].location).size for own in weighed)
+    total = sum(footage.stamp(own[0].location).size for own in weighed)
     scale = total * len(sources) / len(weighed) / max(read, 1)
     workers = min(pool.size, len(sources))
     header = plan.header
     cut = " before --clip-seconds cuts them" if header.settings.clip_seconds else ""
     return [
         ("dataset", header.origin.title or header.origin.recipe),
+        *(("columns", described) for described in header.origin.columns),
         ("clips", f"{len(plan):,} in {plural(len(header.class_names), 'class')}{cut}"),
         *class_facts(header.class_names, plan.class_counts()),
         *fold_facts(plan.split_counts(), header.origin.official_folds),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import count, islice, repeat
 
-from kfds import locations
+from kfds import footage, locations
 from kfds.pipeline import spool
 from kfds.pipeline.engines.pool import MAX_WAITING_JOBS, PackedSetup, Pool
 from kfds.pipeline.messages import Outcome, SourceJob
@@ -50,7 +50,7 @@ def _cores(sources: list[list[Clip]], workers: int) -> Iterator[int]:
     remote = bool(sources) and locations.is_remote(sources[0][0].location)
     last = sources[-(workers if remote else MAX_WAITING_JOBS) :] if workers > 1 else []
     yield from repeat(1, len(sources) - len(last))
-    sizes = [locations.stamp(own[0].location).size for own in last]
+    sizes = [footage.stamp(own[0].location).size for own in last]
     left = sum(sizes)
     for size in sizes:
         left -= size

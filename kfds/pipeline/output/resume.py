@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from kfds import locations
+from kfds import footage, locations
 from kfds.errors import Occupied
 from kfds.locations import Stamp
 from kfds.pipeline.output.checkpoints import (
@@ -131,7 +131,7 @@ def _receipt(header: Header, stamps: Mapping[str, Stamp]) -> Path:
 
 
 def _stamps(shards: Iterable[ShardPlan]) -> dict[str, Stamp]:
-    return {own[0].source: locations.stamp(own[0].location) for s in shards for own in s.sources}
+    return {own[0].source: footage.stamp(own[0].location) for s in shards for own in s.sources}
 
 
 def _refusal(output: Output, holds: str) -> Occupied:
@@ -160,7 +160,7 @@ def _check_sources(output: Output, plan: Plan, manifest: Manifest) -> None:
     hashes = manifest.source_hashes()
     places = {own[0].source: own[0].location for own in plan.sources if own[0].source in hashes}
     with ThreadPoolExecutor() as threads:
-        found = zip(places, threads.map(locations.sha256, places.values()), strict=True)
+        found = zip(places, threads.map(footage.sha256, places.values()), strict=True)
         changed = [source for source, sha256 in found if sha256 != hashes[source]]
     if changed:
         count = plural(len(changed), "source")

@@ -19,6 +19,7 @@ from kfds.options.building import (
     Settings,
     StorageOptions,
     StoredOptions,
+    TableOptions,
 )
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.output.resume import header_in
@@ -28,24 +29,28 @@ from kfds.selection.selector import Selector, selector_for
 from kfds.sources.catalog import list_clips
 from kfds.sources.gather import Access
 from kfds.sources.recipe import load_recipe, short_name
+from kfds.sources.splitting import Looker
 from kfds.store.header import Header
 from kfds.store.manifest import Manifest
 from kfds.text import option_name, slug
 from kfds.version import __version__
 
 
-def prepare(options: BuildOptions, scratch: Path | None) -> tuple[Plan, Selector | None, Output]:
+def prepare(
+    options: BuildOptions, scratch: Path | None, looker: Looker | None
+) -> tuple[Plan, Selector | None, Output]:
     """A replay has no selector. `scratch` takes what a dry run must unpack."""
     root = None if options.root is None else locations.resolve(options.root)
     access = Access(root, options.partial, scratch, options.progress)
-    if options.recipe is None:
+    if not options.recipe:
         return _from_manifest(options, access)
-    recipe, selector = load_recipe(options.recipe), selector_for(options)
+    recipe = load_recipe(options.recipe, options.columns, options.class_names)
+    selector = selector_for(options)
     settings = selector.settings(**options.values(StoredOptions))
     output = _output(options, access, recipe.name, settings)
     settings, versions = _in_folders_format(settings, options, output), _versions(settings)
     with _collector_paused():
-        listing, origin = list_clips(recipe, access, settings)
+        listing, origin = list_clips(recipe, access, settings, looker)
         shards = assign_shards(listing.clips, settings.shard_size, settings.seed)
     header = Header(
         versions=versions,
@@ -55,13 +60,14 @@ def prepare(options: BuildOptions, scratch: Path | None) -> tuple[Plan, Selector
         folds=listing.folds,
         plan=digest(shards, listing.class_names),
         notes=listing.notes,
+        joined=listing.joined,
     )
     return Plan(header, shards), selector, output
 
 
 def _from_manifest(options: BuildOptions, access: Access) -> tuple[Plan, None, Output]:
     manifest, storage = Manifest(options.from_manifest or ""), options.given(StorageOptions)
-    for group in (MethodOptions, DatasetBudgetOptions, StoredOptions):
+    for group in (TableOptions, MethodOptions, DatasetBudgetOptions, StoredOptions):
         for name, value in options.given(group).items():
             if name not in storage and value not in (False, {}):
                 allowed = ", ".join(option.flag for option in declared(StorageOptions))

@@ -36,7 +36,8 @@ def main(parent: int) -> None:
 
 
 def _serve(requests: IO[bytes], replies: IO[bytes], process_source: Callable[..., object]) -> None:
-    last_reply, method = 0.0, None
+    last_reply = 0.0
+    ready: dict[str, object] = {}  # the methods that have been set up, by name
 
     def reply(kind: str, value: object = None) -> None:
         nonlocal last_reply
@@ -58,9 +59,9 @@ def _serve(requests: IO[bytes], replies: IO[bytes], process_source: Callable[...
                 setup = pickle.loads(pickled)
                 if setup.selector:
                     # A second setup only adds what was fitted to the same method.
-                    if method is None:
+                    if setup.selector.name not in ready:
                         setup.selector.method.setup()
-                    method = method or setup.selector.method
+                    method = ready.setdefault(setup.selector.name, setup.selector.method)
                     setup = replace(setup, selector=replace(setup.selector, method=method))
                 reply("done")
             else:

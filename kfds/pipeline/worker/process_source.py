@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 
 import msgspec
 
-from kfds import locations
+from kfds import footage, locations
 from kfds.errors import MethodError, VideoError
 from kfds.pipeline import spool
 from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
@@ -31,7 +31,7 @@ from kfds.video.reader import CodecError, Video
 
 def process_source(setup: WorkerSetup, job: SourceJob, heartbeat: Callable[[], None]) -> Outcome:
     """Whatever is wrong with the source fails its clips. A write error is not the source's."""
-    started, stamp = time.perf_counter(), locations.stamp(job.location)
+    started, stamp = time.perf_counter(), footage.stamp(job.location)
     try:
         with _local_copy(job, heartbeat) as (path, sha256), spool.open_spool(job.spool) as file:
 
@@ -39,9 +39,11 @@ def process_source(setup: WorkerSetup, job: SourceJob, heartbeat: Callable[[], N
                 file.seek(0)
                 return SourceWork(setup, job, heartbeat, video, sha256, file, Outcome(stamp)).run()
 
-            decoder, max_pixels = setup.settings.decoder, setup.max_pixels
-            outcome = VideoFile(path, decoder, max_pixels, job.cores, heartbeat).read(work)
-        if locations.stamp(job.location) != stamp:
+            decoder, fps = setup.settings.decoder, setup.settings.source_fps
+            outcome = VideoFile(path, decoder, setup.max_pixels, job.cores, heartbeat, fps).read(
+                work
+            )
+        if footage.stamp(job.location) != stamp:
             raise VideoError("the file changed while it was being read")
     except (VideoError, CodecError) as error:
         outcome = Outcome.failed(job, stamp, getattr(error, "strerror", None) or str(error))
@@ -156,11 +158,11 @@ class SourceWork:
 
 @contextmanager
 def _local_copy(job: SourceJob, heartbeat: Callable[[], None]) -> Iterator[tuple[str, str]]:
-    """A local path with the source's bytes, and their SHA-256."""
+    """A local path with the source's bytes, and their SHA-256. Images stay where they are."""
     digest = hashlib.sha256()
     with ExitStack() as stack:
         copy = None
-        if locations.is_remote(job.location):
+        if locations.is_remote(job.location) and not footage.is_frame_folder(job.location):
             folder, suffix = os.path.dirname(job.spool), os.path.splitext(job.location)[1]
             copy = stack.enter_context(NamedTemporaryFile(dir=folder, suffix=suffix))
         for block in _source_blocks(job.location):
@@ -174,7 +176,10 @@ def _local_copy(job: SourceJob, heartbeat: Callable[[], None]) -> Iterator[tuple
 
 def _source_blocks(location: str) -> Iterator[bytes]:
     try:
-        yield from locations.blocks(location)
+        for file in footage.files_of(location):
+            yield from locations.blocks(file)
+    except VideoError:
+        raise
     except Exception as error:  # each file system has errors of its own
         reason = getattr(error, "strerror", None) or type(error).__name__
         raise VideoError(f"the file cannot be read ({reason})") from error

@@ -14,7 +14,7 @@ from kfds.pipeline.worker.descriptor_buffer import DescriptorBuffer
 from kfds.pipeline.worker.selected import ClipFailure, DescribedClip, SelectedClip
 from kfds.selection.method import ClipFrames
 from kfds.selection.selector import Selector
-from kfds.sources.clip import Clip
+from kfds.sources.clip import WHOLE, Clip
 from kfds.video.converter import FrameConverter
 from kfds.video.planes import is_small, size_in_memory
 from kfds.video.reader import Frame, Moment, Video
@@ -60,6 +60,7 @@ class Scan:
             yield self._selected(found) if isinstance(found, DescribedClip) else found
 
     def describe(self, clips: Sequence[Clip]) -> Iterator[DescribedClip | ClipFailure]:
+        self._check_times(clips)
         self.view = self.selector.method.view()
         self.salvage = self.decoding.keep_damaged or clips[0].known_damaged
         self.open: dict[Piece, OpenClip] = {}
@@ -76,6 +77,12 @@ class Scan:
                 if cutter.done:
                     return
         yield from map(self._close, cutter.finish())
+
+    def _check_times(self, clips: Sequence[Clip]) -> None:
+        ranges = any(clip.span != WHOLE and not clip.span.in_frames for clip in clips)
+        timed = self.clip_seconds or self.decoding.scan_fps or self.selector.budget.kind == "fps"
+        if (ranges or timed) and not self.video.has_times:
+            raise VideoError("seconds mean nothing in a folder of images without --source-fps")
 
     def _cutter(self, clips: Sequence[Clip]) -> Cutter:
         return Cutter(clips, self.clip_seconds, self.decoding.scan_fps, self.video.period)
@@ -119,6 +126,10 @@ class Scan:
         clip = self.open.pop(piece, None)
         if clip is None or (piece.damage and not self.salvage):
             return ClipFailure(piece, self._why_lost(piece))
+        if (most := piece.clip.max_seconds) and self._lasts_over(most, piece):
+            return ClipFailure(
+                piece, f"it lasts over {most:g} s, so it is not trimmed as it must be"
+            )
         descriptors = clip.descriptors
 
         def heartbeat() -> None:
@@ -128,6 +139,10 @@ class Scan:
         times, seed = np.array(piece.times)[piece.looked_at], self.selector.seed_for(piece.key)
         frames = ClipFrames(descriptors.finish(), times, seed, heartbeat, self.selector.fitted)
         return DescribedClip(piece, frames, clip.held)
+
+    def _lasts_over(self, seconds: float, piece: Piece) -> bool:
+        timeline = self.video.timeline
+        return (timeline[-1].start if timeline else piece.times[-1]) > seconds
 
     def _selected(self, found: DescribedClip) -> SelectedClip:
         piece, converter = found.piece, self.converter

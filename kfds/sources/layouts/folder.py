@@ -16,8 +16,10 @@ UCF_STYLE = re.compile(r"(v_.+_g\d+)_c\d+", re.IGNORECASE)
 
 
 def read(recipe: Recipe, files: Files) -> Listing:
+    if files.is_frame_folder:
+        raise InputError(f"{files.root} is one clip's frames: pass the folder above it as --root.")
     skipped = look_over(files)
-    videos = sorted([*files.all_videos(), *skipped.videos])
+    videos = sorted([*files.all_videos(), *skipped.videos, *skipped.frame_folders])
     sources = [normal(file.source) for file in videos]
     places = read_tree(sources, recipe.classes)
     clips = [
@@ -37,7 +39,7 @@ def read(recipe: Recipe, files: Files) -> Listing:
             "such videos into a class folder, or out of --root."
         )
     has_splits = any(place.split for place in places)
-    class_names = number_classes(clips, recipe.classes)
+    class_names = number_classes(clips, recipe.classes, recipe.class_numbers)
     return Listing(clips, class_names, 1, has_splits, skipped.notes, skipped.unreachable)
 
 

@@ -25,7 +25,7 @@ def read(recipe: Recipe, files: Files) -> Listing:
             clips.append(Clip(name=absent, key=make_key(absent), group=subject, splits=splits))
             continue
         prefix = folded(f"{name}_{WEARABLE_CAMERA}")
-        file = files.video(min((s for s in files.videos if s.startswith(prefix)), default=""))
+        file = files.video(min((s for s in files.stems() if s.startswith(prefix)), default=""))
         for first, last, action in _actions(labels, recipe.classes):
             span = Span(offset + first - 1, offset + last, in_frames=True)
             clips.append(

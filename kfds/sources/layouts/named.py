@@ -15,7 +15,7 @@ def read(recipe: Recipe, files: Files) -> Listing:
     pattern = _pattern(recipe)
     test_groups = recipe.test_groups or [[group] for group in range(1, recipe.groups + 1)]
     found: dict[tuple[str, int], dict[int, str]] = defaultdict(dict)
-    for name in files.videos:
+    for name in sorted(files.stems()):
         if match := pattern.fullmatch(name):
             found[match["stem"], int(match["group"])][int(match["clip"])] = name
     clips = []

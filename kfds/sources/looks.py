@@ -1,0 +1,131 @@
+"""Which clips look as if they were cut from one recording."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from kfds.arrays import Array, Pixels
+
+SIDE = 48  # of the square thumbnails that a look is made from
+BANDS, BINS = 3, (4, 8, 8)  # colours are counted in the top, middle and bottom, as L, a and b
+LAYOUT_SIDE, LAYOUT_SHARE = 12, 0.2
+DARK = 24  # a border is never brighter
+
+# Cosines of looks, chosen on UCF11. Sets are joined while their pairs average ALIKE or more.
+ALIKE, NEARLY_SAME = 0.68, 0.85
+OTHER_CLASS = 0.12  # is taken off for clips of different classes, which are seldom siblings
+BLOCK = 4000  # compared with each other at once
+
+
+def look_of(thumbnails: Pixels) -> Array:
+    """uint8 [N, SIDE, SIDE, 3] RGB -> a unit vector of their colours and the scene's layout."""
+    frames = _without_borders(thumbnails)
+    colours = _unit(np.concatenate([_colours(band) for band in np.array_split(frames, BANDS, 1)]))
+    scene = np.median(frames, axis=0).astype(np.float32)
+    small = cv2.resize(scene, (LAYOUT_SIDE, LAYOUT_SIDE), interpolation=cv2.INTER_AREA)
+    detail = (small - cv2.GaussianBlur(small, (0, 0), 3)).ravel()
+    # The floor keeps the noise of a blank scene from counting as its layout.
+    layout = _unit(np.sign(detail) * np.sqrt(abs(detail)), floor=np.sqrt(2 * len(detail)))
+    weights = np.sqrt([1 - LAYOUT_SHARE, LAYOUT_SHARE])
+    return _unit(np.r_[weights[0] * colours, weights[1] * layout]).astype(np.float16)
+
+
+def _without_borders(frames: Pixels) -> Pixels:
+    lit = frames.max(axis=(0, 3)) > DARK
+    kept = []
+    for places in (np.flatnonzero(lit.any(axis=1)), np.flatnonzero(lit.any(axis=0))):
+        if len(places) < SIDE // 4:
+            return frames
+        # A border's last line is mixed with the picture.
+        kept.append(slice(places[0] + (places[0] > 0), places[-1] + (places[-1] == SIDE - 1)))
+    return frames[:, kept[0], kept[1]]
+
+
+def _colours(pixels: Pixels) -> Array:
+    """A smoothed histogram in Lab, finer near grey, whose cube root lets small areas count."""
+    lab = cv2.cvtColor(pixels.reshape(1, -1, 3).astype(np.float32) / 255, cv2.COLOR_RGB2Lab)[0]
+    places = np.c_[lab[:, 0] / 100, np.arcsinh(lab[:, 1:] / 10) / 4.6 + 0.5].clip(0, 0.999)
+    fine = 2 * np.array(BINS)
+    cells = np.ravel_multi_index(tuple((places * fine).astype(int).T), tuple(fine))
+    counts = np.bincount(cells, minlength=fine.prod()).reshape(fine).astype(float)
+    for size in fine:  # each turn smooths and halves the first axis, and puts it last
+        distances = np.arange(size)[:, None] - np.arange(0.5, size, 2)
+        counts = np.tensordot(counts, np.exp(-(distances**2) / 1.3), (0, 0))
+    return np.asarray(np.cbrt(counts.ravel()))
+
+
+def _unit(vector: Array, floor: float = 1e-9) -> Array:
+    return vector / max(float(np.linalg.norm(vector)), floor)
+
+
+def likeness(first: Array, second: Array, same_class: Array) -> Array:
+    """[N, D] and [M, D] looks, and [N, M] flags -> [N, M]."""
+    cosines = first.astype(np.float32) @ second.astype(np.float32).T
+    return np.asarray(cosines - np.float32(OTHER_CLASS) * ~same_class)
+
+
+class Alike(NamedTuple):
+    sets: list[list[int]]  # each probably from one recording
+    indistinct: list[int]  # nearly the same as too many others to be kept on one side
+
+
+def find_alike(looks: Array, classes: Sequence[str]) -> Alike:
+    """Average linkage, since one chance likeness must not chain two recordings together."""
+    from scipy.cluster.hierarchy import linkage, to_tree
+    from scipy.spatial.distance import squareform
+
+    found, totals = Alike([], []), Counter(classes)
+    labels = np.unique(classes, return_inverse=True)[1]
+    for block in (block for block in _blocks(looks, classes) if len(block) > 1):
+        alike = likeness(looks[block], looks[block], labels[block, None] == labels[block])
+        nodes = [to_tree(linkage(squareform(1 - alike, checks=False).clip(0), "average"))]
+        while nodes:
+            node = nodes.pop()
+            if node.is_leaf():
+                continue
+            if 1 - node.dist >= ALIKE:
+                members = block[node.pre_order()].tolist()
+                name, count = Counter(classes[member] for member in members).most_common(1)[0]
+                # Whatever their classes: one camera may have filmed them all.
+                sure = _mean_cosine(looks[members]) >= NEARLY_SAME
+                if _leaves_room(len(members), len(classes), count / totals[name], sure):
+                    found.sets.append(members)
+                    continue
+                if sure:
+                    found.indistinct.extend(members)
+                    continue
+            nodes += [node.left, node.right]
+    return found
+
+
+def _mean_cosine(looks: Array) -> float:
+    total, count = looks.sum(axis=0, dtype=np.float64), len(looks)
+    return float(total @ total - count) / (count * (count - 1))
+
+
+def _leaves_room(size: int, total: int, share_of_class: float, sure: bool) -> bool:
+    """Whether a split is still possible with such a set on one side."""
+    if sure:
+        return (size <= total / 3 and share_of_class <= 1 / 2) or (size <= 3 and share_of_class < 1)
+    return size <= total / 10 and share_of_class <= 1 / 3
+
+
+def _blocks(looks: Array, classes: Sequence[str]) -> Iterator[Array]:
+    """Whole classes where they fit. A larger one is cut along one direction among its looks."""
+    members = defaultdict(list)
+    for number, name in enumerate(classes):
+        members[name].append(number)
+    block: list[int] = []
+    for name in sorted(members):
+        own = np.array(members[name])
+        if len(own) > BLOCK:
+            own = own[np.argsort([looks[number].sum(dtype=float) for number in own], kind="stable")]
+        for part in np.array_split(own, -(-len(own) // BLOCK)):
+            if len(block) + len(part) > BLOCK:
+                yield np.array(block)
+                block = []
+            block += part.tolist()
+    yield np.array(block)

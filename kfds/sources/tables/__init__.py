@@ -1,0 +1,1 @@
+"""Annotation files as people have them, to rows of clips."""

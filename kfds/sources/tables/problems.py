@@ -1,0 +1,68 @@
+"""What is wrong with a table's rows, told briefly however many they are."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from kfds.errors import InputError
+from kfds.sources.clip import Clip
+
+ALL_SHOWN = 10  # more are counted by kind
+SHOWN_OF_A_KIND = 3
+
+
+class Fault(NamedTuple):
+    kind: str  # follows "12 with"
+    text: str
+
+
+def refuse(what: str, faults: list[Fault]) -> None:
+    if not faults:
+        return
+    lines = [fault.text for fault in faults]
+    if len(faults) > ALL_SHOWN:
+        kinds, lines = defaultdict(list), []
+        for fault in faults:
+            kinds[fault.kind].append(fault.text)
+        for kind, texts in sorted(kinds.items(), key=lambda item: -len(item[1])):
+            such = ", such as" if len(texts) > SHOWN_OF_A_KIND else ""
+            lines.append(f"{len(texts):,} with {kind}{such}:")
+            lines += [f"  {text}" for text in texts[:SHOWN_OF_A_KIND]]
+    raise InputError("\n  ".join([f"{what}:", *(line[:500] for line in lines)]))
+
+
+def crossing_groups(clips: list[Clip], fold: int, place: Callable[[Clip], str]) -> Iterator[Fault]:
+    firsts: dict[str, Clip] = {}
+    reported = set()
+    for clip in (clip for clip in clips if clip.splits[fold] != "unused"):
+        first = firsts.setdefault(clip.group, clip)
+        if first.splits[fold] != clip.splits[fold] and clip.group not in reported:
+            reported.add(clip.group)
+            yield Fault(
+                "a group in two splits",
+                f"group {clip.group!r} is in {first.splits[fold]} ({place(first)}) and in "
+                f"{clip.splits[fold]} ({place(clip)}); keep it on one side",
+            )
+
+
+def shared_frames(clips: list[Clip], fold: int, place: Callable[[Clip], str]) -> Iterator[Fault]:
+    used = [clip for clip in clips if clip.splits[fold] != "unused"]
+    used.sort(key=lambda clip: (clip.source, clip.span.start))
+    for _, same_source in groupby(used, key=lambda clip: clip.source):
+        latest: dict[str, Clip] = {}  # by split: the clip that ends last
+        for clip in same_source:
+            own = clip.splits[fold]
+            for split, other in latest.items():
+                if split != own and _end(other) > clip.span.start:
+                    yield Fault(
+                        "the same frames in two splits",
+                        f"{clip.name} has the same frames in {split} ({place(other)}) and in "
+                        f"{own} ({place(clip)})",
+                    )
+            latest[own] = max(latest.get(own, clip), clip, key=_end)
+
+
+def _end(clip: Clip) -> float:
+    return clip.span.end or math.inf

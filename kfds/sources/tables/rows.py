@@ -1,0 +1,178 @@
+"""A sheet's rows to clips."""
+
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from kfds.footage import is_video
+from kfds.sources.clip import WHOLE, Clip, Span, make_key, normal
+from kfds.sources.finder import Finder
+from kfds.sources.labels import SPLIT_NAMES
+from kfds.sources.recipe import Recipe
+from kfds.sources.tables.columns import Columns
+from kfds.sources.tables.headers import ROLES
+from kfds.sources.tables.problems import Fault
+from kfds.sources.tables.sheet import Sheet, text_of
+from kfds.sources.tables.templates import alternatives, getter, place_of
+from kfds.sources.tables.times import parse_seconds
+from kfds.text import some
+
+TIMES = ("start", "end", "duration")
+
+
+class RowReader:
+    def __init__(
+        self, sheet: Sheet, columns: Columns, recipe: Recipe, finder: Finder, split: str
+    ) -> None:
+        """`split` is for a sheet without a column of them."""
+        self.sheet, self.columns, self.recipe, self.finder = sheet, columns, recipe, finder
+        roles, self.split, self.width = columns.roles, split, len(sheet.columns)
+        self.get = {role: getter(roles.get(role, ""), sheet.columns) for role in ROLES}
+        self.paths = [getter(own, sheet.columns) for own in alternatives(roles["path"])]
+        self.class_name = (
+            getter(columns.names, sheet.columns) if columns.names else self.get["label"]
+        )
+        self.split_place, self.metadata_place = (
+            place_of(roles[role], sheet.columns) if roles.get(role) else None
+            for role in ("split", "metadata")
+        )
+        self.in_frames = bool(roles.get("start_frame") or roles.get("end_frame"))
+        self.dropped = dict.fromkeys(map(ord, recipe.drop_from_labels))
+        self.class_numbers: dict[str, int] = {}  # where the sheet gives both
+        self.by_stem = 0
+        timed = [self.get[role] for role in TIMES if roles.get(role)]
+        commas = (
+            {t for _, cells in self._rows() for get in timed if "," in (t := get(cells))}
+            if timed
+            else set()
+        )
+        # Where every comma has three digits after it, only the delimiter says what it means.
+        self.decimal_comma = bool(commas) and (
+            sheet.delimiter == ";"
+            or not all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) for text in commas)
+        )
+
+    def __iter__(self) -> Iterator[tuple[int, Clip, list[Fault]]]:
+        """Each row's number, its clip, and what is wrong with it."""
+        for number, cells in self._rows():
+            wrong: list[Fault] = []
+            yield number, self._clip(cells, wrong), wrong
+
+    def _rows(self) -> Iterator[tuple[int, list[Any]]]:
+        for number, cells in self.sheet.rows():
+            yield number, cells + [""] * (self.width - len(cells))
+
+    def _clip(self, cells: list[Any], wrong: list[Fault]) -> Clip:
+        if self.sheet.delimiter or self.sheet.roles:
+            self._check_cells(cells, wrong)
+        class_name = sys.intern(normal(self.class_name(cells).translate(self.dropped)))
+        if self.columns.names and class_name and class_name not in self.class_numbers:
+            self.class_numbers[class_name] = _whole(self.get["label"](cells)) or 0
+        splits, span = self._splits(cells, wrong), self._span(cells, wrong)
+        name, source, location = self._file(cells, (class_name, splits[0]), wrong)
+        return Clip(
+            name=name,
+            key=make_key(name, span),
+            source=source,
+            location=location,
+            class_name=class_name,
+            group=normal(self.get["group"](cells) or source),
+            splits=splits,
+            span=span,
+            metadata=self._metadata(cells),
+            max_seconds=self.recipe.max_seconds,
+        )
+
+    def _check_cells(self, cells: list[str], wrong: list[Fault]) -> None:
+        if "".join(cells[self.width :]).strip():
+            text = f"more cells than the {self.width} columns (an unquoted separator?)"
+            wrong.append(Fault("too many cells", text))
+        if any(("\n" in cell or "\r" in cell) and self._swallows_rows(cell) for cell in cells):
+            wrong.append(Fault("stray quotes", "check the quotes (a cell runs on over other rows)"))
+
+    def _swallows_rows(self, cell: str) -> bool:
+        """Whether a cell of several lines holds a row, as between two stray quotes."""
+        for line in cell.splitlines():
+            for piece in line.split(self.sheet.delimiter):
+                path = piece.strip(' "').replace("\\", "/")
+                if (is_video(path) and piece != line) or (path and self.finder.at(path).location):
+                    return True
+        return False
+
+    def _file(
+        self, cells: list[Any], folders: tuple[str, str], wrong: list[Fault]
+    ) -> tuple[str, str, str]:
+        """The clip's name, source and location. `folders` tell files of one name apart."""
+        paths = [text.replace("\\", "/") for get in self.paths if (text := get(cells))]
+        if not paths:
+            wrong.append(Fault("no path", "the path is empty"))
+            return "", "", ""
+        for path in paths:
+            if (file := self.finder.at(path)).location:
+                break
+            if copies := self.finder.search(path, folders):
+                if len(copies) > 1:
+                    text = f"{path} may be {some([copy.source for copy in copies], 3)}"
+                    wrong.append(Fault("a name that several files have", text))
+                file, self.by_stem = copies[0], self.by_stem + 1
+                break
+        else:
+            file = self.finder.at(paths[0])
+        # An official name is the same in every copy, however its files are laid out.
+        return paths[0] if self.recipe.official else file.source, *file
+
+    def _splits(self, cells: list[Any], wrong: list[Fault]) -> tuple[str, ...]:
+        """A list of them, as JSON can hold, has one for each fold."""
+        if not self.columns.roles.get("split"):
+            return (self.split,)
+        cell = None if self.split_place is None else cells[self.split_place]
+        texts = (
+            map(text_of, cell) if cell and isinstance(cell, list) else [self.get["split"](cells)]
+        )
+        splits = []
+        for text in texts:
+            splits.append(SPLIT_NAMES.get(text.lower(), ""))
+            if not splits[-1]:
+                problem = f"split must be train, val, test or unused, not {text!r}"
+                wrong.append(Fault("an unknown split", problem))
+        return tuple(splits)
+
+    def _span(self, cells: list[Any], wrong: list[Fault]) -> Span:
+        roles = ("start_frame", "end_frame", "duration") if self.in_frames else TIMES
+        start, end, duration = (self.get[role](cells) for role in roles)
+        if not (start or end or duration or self.in_frames):
+            return WHOLE
+        try:
+            first = self._moment(start) if start else 0
+            last = (
+                self._moment(end) if end else first + self._moment(duration) if duration else None
+            )
+        except ValueError as error:
+            wrong.append(Fault("a bad time", str(error)))
+            return WHOLE
+        if last is not None and last <= first:
+            wrong.append(
+                Fault("an empty range", f"end {end or last} is not after start {start or 0}")
+            )
+        return Span(first, last, self.in_frames)
+
+    def _moment(self, text: str) -> float:
+        if not self.in_frames:
+            return parse_seconds(text, self.decimal_comma)
+        if (frame := _whole(text)) is None:
+            raise ValueError(f"the frame {text!r} is not a whole number from 0")
+        return frame
+
+    def _metadata(self, cells: list[Any]) -> str:
+        kept = {name: cells[place] for name, place in self.columns.metadata.items()}
+        if self.metadata_place is not None:
+            own = cells[self.metadata_place]
+            kept = own if isinstance(own, dict) else {self.sheet.columns[self.metadata_place]: own}
+        return msgspec.json.encode(kept, enc_hook=str).decode()
+
+
+def _whole(text: str) -> int | None:
+    return int(found[1]) if (found := re.fullmatch(r"([0-9]{1,12})(\.0*)?", text)) else None

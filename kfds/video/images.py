@@ -1,0 +1,110 @@
+"""A folder of numbered images, read as a video."""
+
+import io
+import math
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+
+import av
+
+from kfds import footage, locations
+from kfds.options.building import ASSUMED_FPS
+from kfds.video.corrections import Corrector, may_hold_measurements, refuse_faint
+from kfds.video.reader import Frame, Moment, Video
+from kfds.video.runs import Inexact
+
+
+class ImageFolder(Video):
+    """Decodes every image. One that is damaged is a lost frame, and gets no number."""
+
+    def __init__(self, path: str, max_pixels: int, fps: float | None) -> None:
+        self.path, self.max_pixels, self.images = path, max_pixels, footage.images_in(path)
+        self.nominal_fps, self.has_times = fps or ASSUMED_FPS, fps is not None
+        self.period, self.pixel_aspect = 1 / self.nominal_fps, 1
+        self.codecs: dict[bytes, av.VideoCodecContext] = {}
+        self.correct = Corrector((), False)
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    def again(self) -> AbstractContextManager[Video]:
+        return nullcontext(self)
+
+    def moments(
+        self, wanted: Collection[int] | None = None, small: bool = False
+    ) -> Iterator[Moment]:
+        index = 0
+        for place, image in enumerate(self.images):
+            moment = self._moment(place)
+            moment.index, moment.frame = index, self._decoded(place)
+            if moment.frame is None:
+                moment.lost = True
+                moment.damage = f"damaged ({image.rpartition('/')[2]} does not decode)"
+                moment.end = moment.end if place + 1 < len(self.images) else math.inf
+            index += not moment.lost
+            yield moment
+
+    def _moment(self, place: int) -> Moment:
+        start, end = (round(number / self.nominal_fps, 9) for number in (place, place + 1))
+        return Moment(place, None, start, end, start)
+
+    def _decoded(self, place: int) -> Frame | None:
+        data = locations.read_bytes(self.images[place])
+        try:
+            # By the file's first bytes, since extensions often lie.
+            codec = self.codecs.get(data[:2]) or self.codecs.setdefault(data[:2], self._codec(data))
+            packet = av.Packet(len(data))  # which has the padding that the decoder reads into
+            packet.update(data)
+            packet.is_keyframe = True  # or a PNG would be added to the one before it
+            frames = codec.decode(packet)
+        except (av.FFmpegError, IndexError):
+            return None
+        if not frames or frames[0].is_corrupt:
+            return None
+        self.check_size(frames[0].width, frames[0].height)
+        if not place and may_hold_measurements(frames[0].format):
+            refuse_faint(frames)
+        return self.correct(frames[0])
+
+    def _codec(self, image: bytes) -> av.VideoCodecContext:
+        limit = {"max_pixels": str(self.max_pixels)}
+        with av.open(io.BytesIO(image), "r", options=limit) as container:
+            stream = container.streams.video[0]
+            self.check_size(stream.width, stream.height)
+            codec = av.CodecContext.create(stream.codec_context.name, "r")
+        assert isinstance(codec, av.VideoCodecContext)
+        # A TIFF with a tag that FFmpeg does not know would be refused too.
+        strict = {} if codec.name == "tiff" else {"err_detect": "crccheck+explode"}
+        codec.thread_count, codec.options = 1, limit | strict
+        return codec
+
+
+class IndexedImages(ImageFolder):
+    """Decodes only the images that are asked for, as long as none of those is damaged."""
+
+    @cached_property
+    def timeline(self) -> list[Moment]:
+        return [self._moment(place) for place in range(len(self.images))]
+
+    def first_frame(self, earliest: Frame) -> Frame:
+        return self._first
+
+    def moments(
+        self, wanted: Collection[int] | None = None, small: bool = False
+    ) -> Iterator[Moment]:
+        for place in range(len(self.images)):
+            moment = self._moment(place)
+            if wanted is None or place in wanted:
+                moment.frame = self._sound(place) if place else self._first
+            yield moment
+
+    @cached_property
+    def _first(self) -> Frame:
+        return self._sound(0)
+
+    def _sound(self, place: int) -> Frame:
+        frame = self._decoded(place)
+        if frame is None:
+            raise Inexact
+        return frame

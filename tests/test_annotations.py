@@ -1,0 +1,296 @@
+"""Annotations as they are distributed: formats, lists, several tables, and the table recipes."""
+
+import csv
+import datetime
+import json
+import shutil
+from collections import Counter
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from test_recipes import listed, touch
+from test_tables import harmless, mangled, refusal_allowed
+from videos import number_on, numbered, write_video
+
+import kfds
+from kfds.sources.tables.class_names import read_class_names
+from kfds.store.manifest import Manifest
+
+RECORDS = [
+    {"video": "a", "action": "run", "start_time": 1.5, "end_time": 62, "subset": "train"},
+    {"video": "b", "action": "sit", "start_time": None, "end_time": None, "subset": "test"},
+]
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("annotated")
+    touch(root, "v/a.mp4", "v/b.webm", "v/my, clip;1.avi", "f/7/01.jpg", "f/take 2/01.jpg")
+    return root
+
+
+def facts(listing):
+    return [(c.source, c.class_name, c.span.start, c.span.end, *c.splits) for c in listing.clips]
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+WRITERS = {
+    "t.json": lambda path: path.write_text(json.dumps(RECORDS, indent=1)),
+    "wrapped.json": lambda path: path.write_text(json.dumps({"version": [1], "clips": RECORDS})),
+    "t.jsonl": lambda path: path.write_text("\r\n\r\n".join(map(json.dumps, RECORDS)), "utf-8-sig"),
+    "lines.json": lambda path: path.write_text("\n".join(map(json.dumps, RECORDS))),
+    "t.parquet": lambda path: pq.write_table(pa.Table.from_pylist(RECORDS), path),
+    "t.xlsx": lambda path: workbook(
+        path,
+        notes=[["Read me first"]],
+        clips=[
+            ["My clips"],
+            [],
+            [None, *RECORDS[0]],
+            [None, "a", "run", 1.5, datetime.time(0, 1, 2), "train"],
+            [None, *RECORDS[1].values()],
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_same_clips(root, name):
+    WRITERS[name](root / name)
+    assert facts(listed(root / name, root, False)) == [
+        ("v/a.mp4", "run", 1.5, 62, "train"),
+        ("v/b.webm", "sit", 0, None, "test"),
+    ]
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@given(data=st.data())
+def test_a_mangled_file_gives_clips_or_a_clear_error(root, name, data):
+    if not (root / f"whole-{name}").exists():
+        WRITERS[name](root / f"whole-{name}")
+    (root / name).write_bytes(data.draw(mangled((root / f"whole-{name}").read_bytes())))
+    with refusal_allowed(True):
+        assert listed(root / name, root).clips
+
+
+def test_a_workbook_may_have_a_sheet_per_split_but_no_doubtful_times(root):
+    book = workbook(root / "w.xlsx", Train=[["file"], ["a"]], Test=[["file"], [7.0]])
+    assert [own[::4] for own in facts(listed(book, root))] == [
+        ("v/a.mp4", "train"),
+        ("f/7", "test"),
+    ]
+    book = workbook(root / "w.xlsx", one=[["file", "start"], ["a", datetime.time(1, 30)]])
+    with pytest.raises(kfds.InputError, match=r"row 2: .*1:30 \(hours and minutes\)"):
+        listed(book, root)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a.mp4 3\nmy, clip;1.avi 10", {"v/a.mp4": "3", "v/my, clip;1.avi": "10"}),
+        ("v/a.mp4 high jump\nb.webm sit", {"v/a.mp4": "high jump", "v/b.webm": "sit"}),
+        ("v/a.mp4\nv/b.webm", {"v/a.mp4": "", "v/b.webm": ""}),
+        ("a.mp4 -1\nb.webm -1", {"v/a.mp4": "", "v/b.webm": ""}),
+        ("f/7 30 0\nf/take 2 12 1", {"f/7": "0", "f/take 2": "1"}),
+        ("take 2 1", {"f/take 2": "1"}),
+        ("7;Thumb Up, slowly\nb;video", {"f/7": "Thumb Up, slowly", "v/b.webm": "video"}),
+        ("a.mp4,run\nb.webm,sit", {"v/a.mp4": "run", "v/b.webm": "sit"}),
+        ("# mine\nMy list\npath label\na.mp4\t0\nb.webm\t1", {"v/a.mp4": "0", "v/b.webm": "1"}),
+    ],
+)
+@given(data=st.data())
+def test_lists_without_a_header(root, text, expected, data):
+    saved = data.draw(harmless(text.encode()))
+    (root / "list.csv").write_bytes(saved)
+    clips = listed(root / "list.csv", root, False).clips
+    assert {c.source: c.class_name.lower() for c in clips} == {
+        source: name.lower() for source, name in expected.items()
+    }
+
+
+def test_a_list_of_unknown_shape_is_read_by_column_numbers(root):
+    (root / "l.txt").write_text("a.mp4 30 2\nb.webm 40 5")
+    with pytest.raises(kfds.InputError, match=r"1 \(a.mp4\), 2 \(30\), 3 \(2\).*label=NUMBER"):
+        listed(root / "l.txt", root)
+    assert listed(root / "l.txt", root, columns={"label": 3}).class_names == ["2", "5"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "first"),
+    [
+        ("c.txt", "sit down\r\n\r\nrun, fast\r\n", 0),
+        ("c.csv", 'label\nsit down\n"run, fast"', 0),
+        ("c.txt", "2 run, fast\n1 sit down", 1),
+        ("c.csv", 'id,key,instances\n0,sit down,"[1, 2]"\n1,"run, fast",[]', 0),
+        ("c.csv", "Classes\nname;id\nsit down;1\nrun, fast;2", 1),
+        ("c.json", '["sit down", "run, fast"]', 0),
+        ("c.json", '{"run, fast": "1", "sit down": "0"}', 0),
+        ("c.json", '{"1": "sit down", "2": "run, fast"}', 1),
+    ],
+)
+def test_class_names(root, name, text, first):
+    (root / name).write_text(text)
+    assert read_class_names(str(root / name)) == {first: "sit down", first + 1: "run, fast"}
+    for labels in ((first + 1, first), ("Run,_Fast", "sit [down]")):
+        (root / "l.txt").write_text("a.mp4 {}\nb.webm {}".format(*labels))
+        listing = listed(root / "l.txt", root, class_names=root / name)
+        assert [(c.label, c.class_name) for c in listing.clips] == [
+            (1, "run, fast"),
+            (0, "sit down"),
+        ]
+    (root / "l.txt").write_text(f"a.mp4 {first + 2}")
+    with pytest.raises(kfds.InputError, match=f"numbered {first} to {first + 1}"):
+        listed(root / "l.txt", root, class_names=root / name)
+
+
+def test_several_tables_take_their_splits_from_their_names(tmp_path):
+    touch(tmp_path, "train/v/1.mp4", "val/v/1.mp4", "2.mp4")
+    tables = [tmp_path / name for name in ("train/l.csv", "val/l.csv", "testlist01.txt", "x.csv")]
+    for table, text in zip(tables, ("file,label\n1,a", "1.mp4,a", "2.mp4", "2.mp4"), strict=True):
+        table.write_text(text)
+    assert facts(listed(tables[:3], None)) == [
+        ("train/v/1.mp4", "a", 0, None, "train"),
+        ("val/v/1.mp4", "a", 0, None, "val"),
+        ("2.mp4", "", 0, None, "test"),
+    ]
+    with pytest.raises(kfds.InputError, match=r"x\.csv does not"):
+        listed([tables[0], tables[3]], None)
+    shutil.copy(tables[2], tables[3].with_name("train.txt"))
+    with pytest.raises(kfds.InputError, match=r"train\.txt, line 1: the same clip as testlist01"):
+        listed([tables[2], tmp_path / "train.txt"], None)
+
+
+def test_a_name_that_several_files_have_is_settled_by_its_class_or_refused(tmp_path):
+    touch(tmp_path, "cat/1.mp4", "dog/1.mp4", "dog/1.avi", "dog/1/0.jpg")
+    (tmp_path / "t.csv").write_text("path,label\n1.mp4,dog\n1,Cat")
+    assert [c.source for c in listed(tmp_path / "t.csv", None).clips] == ["dog/1.mp4", "cat/1.mp4"]
+    (tmp_path / "t.csv").write_text("path,label\n1,bird")
+    with pytest.raises(kfds.InputError, match=r"1 may be cat/1\.mp4, dog/1"):
+        listed(tmp_path / "t.csv", None)
+
+
+def test_templates_and_a_misspelt_column(root):
+    touch(root, "x/ab_0007.mp4")
+    (root / "t.csv").write_text("Who,n,verb,noun,t,len\nab,7,cut,onion,2,1.5")
+    columns = {
+        "path": "x/{who}_{n:04}.mp4",
+        "label": "{verb} {noun}",
+        "start": "t",
+        "duration": "len",
+    }
+    assert facts(listed(root / "t.csv", root, columns=columns)) == [
+        ("x/ab_0007.mp4", "cut onion", 2, 3.5, "train")
+    ]
+    with pytest.raises(kfds.InputError, match=r"columns Who, n, verb, .* but not verbs"):
+        listed(root / "t.csv", root, columns=columns | {"label": "verbs"})
+
+
+def test_kinetics_files_are_whole_clips_and_absent_ones_are_counted(tmp_path, cli):
+    ids = ["-a_bcdefghi", "replacedvid", "bareidvideo", "notinthecop", "untrimmedvi"]
+    rows = [f'"riding a bike",{name},417,427,val,0' for name in ids]
+    touch(tmp_path, "k/annotations/val.csv", "k/val/replacedvid_000417_000427.mp4")
+    header = "label,youtube_id,time_start,time_end,split,is_cc"
+    (tmp_path / "k/annotations/val.csv").write_text("\n".join([header, *rows]))
+    for name in (
+        "val/-a_bcdefghi_000417_000427",
+        "replacement/replacedvid_000417_000427",
+        "bareidvideo",
+    ):
+        write_video(tmp_path / f"k/{name}.mp4", numbered(9))
+    write_video(tmp_path / "k/untrimmedvi.mp4", numbered(40), fps=1)
+    ran = cli("build", "kinetics400", "--root", "k", "--method", "all", "--out", "o")
+    assert ran.status == 3 and "untrimmedvi.mp4: it lasts over 30 s" in ran.err
+    assert "1 clip absent" in ran.out and "train.csv was not found" in ran.out
+    samples = list(kfds.Dataset("o", "val"))
+    assert [[*map(number_on, sample["frames"])] for sample in samples] == [[*range(9)]] * 3
+    assert {row.group for row in Manifest("o")} == set(ids[:3])
+
+
+@pytest.mark.parametrize("how", ["clips.jsonl", "lists"])
+def test_an_export_builds_again(tmp_path, videos, how):
+    rows = [
+        f"{path.name},{path.parent.name},{n % 6},n{n}"
+        for n, path in enumerate(videos.rglob("*.mp4"))
+    ]
+    (tmp_path / "t.csv").write_text("\n".join(["file,label,group,note", *rows]))
+    options = {"format": "jpeg", "workers": 1}
+    first = kfds.build(
+        tmp_path / "t.csv", root=videos, out=tmp_path / "a", frames=3, kfold=2, **options
+    )
+    out = kfds.export(first.path, tmp_path / "plain").path
+    if how == "lists":
+        options |= {"recipe": sorted(out.glob("fold1_*")), "class_names": out / "classes.txt"}
+    second = kfds.build(**{"recipe": out / how} | options, out=tmp_path / "b", method="all")
+    again = {row.source: row for row in Manifest(second.path)}
+    for row in Manifest(first.path):
+        own = again.pop(f"frames/{row.key}")
+        assert (own.label, own.class_name, own.num_frames) == (row.label, row.class_name, 3)
+        if how == "lists":
+            assert own.splits == row.splits[:1]
+        else:
+            assert (own.splits, own.group, own.metadata) == (row.splits, row.group, row.metadata)
+    assert not again
+
+
+def test_the_real_annotation_files_give_the_published_counts(real, tmp_path):
+    folder = real / "annotations"
+
+    def table(name):
+        return list(csv.DictReader((folder / name).read_text().splitlines()))
+
+    def lines(name):
+        return (folder / name).read_text().splitlines()
+
+    def counted(recipe, absent, **options):
+        """With one video present."""
+        own = tmp_path / str(len(list(tmp_path.iterdir())))
+        touch(own, absent[0])
+        with pytest.raises(kfds.InputError, match=f"{absent[1]:,} with no file"):
+            listed(recipe, own, False, **options)
+        return listed(recipe, own, **options)
+
+    kinetics = [folder / f"kinetics-400_{split}.csv" for split in ("val", "test")]
+    listing = counted(kinetics, ("0wR5jVB-WPk_000417_000427.mp4", 19_906 + 38_685 - 1))
+    assert listing.class_names == lines("kinetics-400_classes.txt")
+    listing = counted(folder / "ssv2_excerpt.json", ("129121.webm", 859))
+    assert set(listing.class_names) < set(lines("ssv2_classes.txt"))
+    listing = counted(
+        folder / "ssv2_excerpt.json", ("129121.webm", 859), class_names=folder / "ssv2_classes.txt"
+    )
+    assert len(listing.class_names) == 174 and listing.clips[0].label == 0
+    names = folder / "jester-v1-labels.csv"
+    listing = counted(
+        folder / "jester-v1-validation.csv", ("9223/00001.jpg", 14_786), class_names=names
+    )
+    assert facts(listing) == [("9223", "Thumb Up", 0, None, "val")]
+    assert listing.class_names == lines(names)
+    epic = table("EPIC_100_validation.csv")
+    touch(tmp_path / "epic", *{f"P/videos/{row['video_id']}.MP4" for row in epic})
+    shutil.copy(folder / "EPIC_100_validation.csv", tmp_path / "epic")
+    listing = listed("epic100", tmp_path / "epic", False)
+    assert [clip.label for clip in listing.clips] == [int(row["verb_class"]) for row in epic]
+    assert listing.class_names == [row["key"] for row in table("EPIC_100_verb_classes.csv")]
+    assert len(epic) == 9668 and facts(listing)[1][1:] == ("put", 1.56, 2.45, "val")
+    course = sorted((folder / "course").iterdir())
+    touch(tmp_path / "ucf", *(row["video_path"] for own in course for row in table(own)))
+    listing = listed(course, tmp_path / "ucf", False)
+    assert Counter(c.splits[0] for c in listing.clips) == {"train": 500, "val": 120, "test": 120}
+    assert listing.class_names[3:5] == ["JumpingJack", "JumpRope"]
+    lists = sorted((real / "hd").glob("*_video.txt"))
+    listing = listed(lists, None, class_names=real / "hd" / "label_map_k2.txt")
+    assert len(listing.clips) == 11
+    assert all(clip.class_name.replace(" ", "_") in clip.source for clip in listing.clips)

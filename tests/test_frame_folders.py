@@ -1,0 +1,121 @@
+"""Folders of numbered images, wherever a video can be."""
+
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from conftest import contents, decoded_here
+from test_recipes import listed, touch
+from videos import number_on, numbered, psnr, texture
+
+import kfds
+from kfds.video.images import ImageFolder
+
+
+def write_frames(folder, count, name="f{}.jpg"):
+    folder.mkdir(parents=True)
+    for number, frame in enumerate(numbered(count)):
+        cv2.imwrite(str(folder / name.format(number + 1)), frame)
+    return folder
+
+
+@pytest.mark.parametrize("name", ["{}.jpg", "img_{:05}.PNG", "100% {}.bmp", "c2_{}.webp", "{}.tif"])
+def test_images_come_in_natural_order_at_the_given_rate(tmp_path, name):
+    folder = write_frames(tmp_path / "clip", 12, name)
+    touch(folder, "DONE", "cover.jpg", "._1.jpg", "flow_x_1.jpg")
+    found = kfds.select(folder, method="all", source_fps=4)
+    assert [number_on(frame) for frame in found.frames] == list(range(12))
+    assert found.timestamps.tolist() == [number / 4 for number in range(12)]
+
+
+def test_colours_are_opencvs_whatever_the_extension_says(tmp_path):
+    (tmp_path / "c").mkdir()
+    for name, kind in (("1.jpg", ".jpg"), ("2.jpg", ".png"), ("3.png", ".jpg")):
+        (tmp_path / "c" / name).write_bytes(cv2.imencode(kind, texture(97, 131))[1])
+    frames = kfds.select(tmp_path / "c", method="all").frames
+    for frame, path in zip(frames, sorted((tmp_path / "c").iterdir()), strict=True):
+        assert psnr(frame, cv2.imread(str(path))[..., ::-1]) > 36
+
+
+def test_only_the_images_needed_are_decoded(tmp_path, monkeypatch):
+    folder, seen, decoded = write_frames(tmp_path / "c", 100), [], ImageFolder._decoded
+    monkeypatch.setattr(ImageFolder, "_decoded", lambda s, n: seen.append(n) or decoded(s, n))
+    decoded_here(folder, method="uniform", budget={"frames": 2})
+    assert seen == [0, 25, 75] or seen == [25, 0, 75]
+    seen.clear()
+    ((row, _),), _ = decoded_here(folder, (4, 4.5), method="motion", source_fps=10)
+    assert row.frame_indices == [40, 41, 42, 43, 44] and set(seen) == {0, *row.frame_indices}
+
+
+@pytest.mark.parametrize(
+    "job", [{"method": "fps"}, {"clip_seconds": 1}, {"scan_fps": 2}, {"span": [(0.1, 0.2)]}]
+)
+def test_seconds_need_the_frame_rate(tmp_path, job):
+    job = dict(job)
+    _, (failure,) = decoded_here(write_frames(tmp_path / "c", 9), *job.pop("span", ()), **job)
+    assert "--source-fps" in failure.reason
+
+
+@pytest.mark.parametrize("share", [0, 0.7])
+@pytest.mark.parametrize("name", ["{}.jpg", "{}.png"])
+def test_a_damaged_image_is_never_stored(tmp_path, name, share):
+    folder = write_frames(tmp_path / "c", 5, name)
+    data = cv2.imencode(name[2:], texture(32, 32, cells=32))[1].tobytes()
+    (folder / name.format(3)).write_bytes(data[: int(share * len(data))])
+    with pytest.raises(kfds.InputError, match=f"{name.format(3)} does not decode"):
+        kfds.select(folder, method="all")
+    found = kfds.select(folder, method="all", keep_damaged=True)
+    assert [number_on(frame) for frame in found.frames] == [0, 1, 3, 4]
+    assert np.allclose(found.timestamps * 25, [0, 1, 3, 4])
+
+
+def test_a_folder_of_nothing_but_damage_is_a_failure(tmp_path):
+    touch(tmp_path, "c/1.jpg", "c/2.jpg")
+    samples, (failure,) = decoded_here(tmp_path / "c", keep_damaged=True)
+    assert not samples and "1.jpg does not decode" in failure.reason
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"), [("left1.jpg right1.jpg", "several series"), ("1.jpg 01.png", "one number")]
+)
+def test_an_unclear_order_is_refused(tmp_path, names, cause):
+    touch(tmp_path, *names.split())
+    with pytest.raises(kfds.InputError, match=cause):
+        kfds.select(tmp_path)
+
+
+def test_among_videos_their_own_frames_and_thumbnails_are_no_clips(tmp_path):
+    touch(tmp_path, "cat/a.mp4", "cat/1.jpg", "cat/a/1.jpg", "cat/thumbs/1.jpg", "docs/fig1.png")
+    touch(tmp_path, "dog/b/1.jpg")
+    listing = listed("folder", tmp_path)
+    assert [(c.source, c.class_name) for c in listing.clips] == [
+        ("cat/a.mp4", "cat"),
+        ("dog/b", "dog"),
+    ]
+    assert "skipped 3 folders of images" in listing.notes[0]
+    with pytest.raises(kfds.InputError, match="one clip's frames"):
+        listed("folder", tmp_path / "dog" / "b")
+
+
+def test_a_build_replays_from_a_renamed_copy_and_notices_a_changed_image(tmp_path):
+    for number, name in enumerate(("cat/one", "dog/two.mp4")):
+        write_frames(tmp_path / "in" / name, 8 + number)
+        write_frames(tmp_path / "copy" / str(number), 8 + number, "{:03}.jpg")
+    options = {"root": tmp_path / "in", "out": tmp_path / "a", "workers": 1}
+    kfds.build("folder", **options)
+    for sample in kfds.Dataset(tmp_path / "a"):
+        assert [*map(number_on, sample["frames"])] == sample["frame_indices"].tolist()
+    kfds.build(from_manifest=tmp_path / "a", root=tmp_path / "copy", out=tmp_path / "b", workers=1)
+    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+    shutil.copy(tmp_path / "in/cat/one/f1.jpg", tmp_path / "in/cat/one/f2.jpg")
+    with pytest.raises(kfds.InputError, match="cat/one"):
+        kfds.build("folder", **options)
+
+
+def test_the_real_frame_folders(real, tmp_path):
+    built = kfds.build("folder", root=real / "frames", out=tmp_path / "o", source_fps=12)
+    rows = list(kfds.Dataset(built.path).manifest)
+    assert {row.source: (row.num_frames, row.fps) for row in rows} == {
+        own.name: (len(list(own.glob("*.jpg"))), 12) for own in (real / "frames").iterdir()
+    }
