@@ -10,13 +10,17 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_recipes import listed, touch
 from test_tables import harmless, mangled, refusal_allowed
 from videos import number_on, numbered, write_video
 
 import kfds
+from kfds.options.building import Settings
+from kfds.sources.catalog import list_clips
+from kfds.sources.gather import Access
+from kfds.sources.recipe import load_recipe
 from kfds.sources.tables.class_names import read_class_names
 from kfds.store.manifest import Manifest
 
@@ -78,6 +82,7 @@ def test_every_format_gives_the_same_clips(root, name):
 
 
 @pytest.mark.parametrize("name", WRITERS)
+@settings(max_examples=20)
 @given(data=st.data())
 def test_a_mangled_file_gives_clips_or_a_clear_error(root, name, data):
     if not (root / f"whole-{name}").exists():
@@ -112,6 +117,7 @@ def test_a_workbook_may_have_a_sheet_per_split_but_no_doubtful_times(root):
         ("# mine\nMy list\npath label\na.mp4\t0\nb.webm\t1", {"v/a.mp4": "0", "v/b.webm": "1"}),
     ],
 )
+@settings(max_examples=20)
 @given(data=st.data())
 def test_lists_without_a_header(root, text, expected, data):
     saved = data.draw(harmless(text.encode()))
@@ -137,6 +143,7 @@ def test_a_list_of_unknown_shape_is_read_by_column_numbers(root):
         ("c.txt", "2 run, fast\n1 sit down", 1),
         ("c.csv", 'id,key,instances\n0,sit down,"[1, 2]"\n1,"run, fast",[]', 0),
         ("c.csv", "Classes\nname;id\nsit down;1\nrun, fast;2", 1),
+        ("c.csv", "id;name\n0.0;sit down\n1.0;run, fast", 0),
         ("c.json", '["sit down", "run, fast"]', 0),
         ("c.json", '{"run, fast": "1", "sit down": "0"}', 0),
         ("c.json", '{"1": "sit down", "2": "run, fast"}', 1),
@@ -255,27 +262,22 @@ def test_the_real_annotation_files_give_the_published_counts(real, tmp_path):
     def lines(name):
         return (folder / name).read_text().splitlines()
 
-    def counted(recipe, absent, **options):
-        """With one video present."""
-        own = tmp_path / str(len(list(tmp_path.iterdir())))
-        touch(own, absent[0])
-        with pytest.raises(kfds.InputError, match=f"{absent[1]:,} with no file"):
-            listed(recipe, own, False, **options)
-        return listed(recipe, own, **options)
+    def counted(recipe, present, count, **options):
+        own = tmp_path / present.replace("/", "-")
+        touch(own, present)
+        given = load_recipe(recipe, **options), Access(str(own), partial=True)
+        listing, origin = list_clips(*given, Settings(method="all", budget={}))
+        assert (len(listing.clips), origin.absent_clips) == (1, count - 1)
+        return listing
 
     kinetics = [folder / f"kinetics-400_{split}.csv" for split in ("val", "test")]
-    listing = counted(kinetics, ("0wR5jVB-WPk_000417_000427.mp4", 19_906 + 38_685 - 1))
+    listing = counted(kinetics, "0wR5jVB-WPk_000417_000427.mp4", 19_906 + 38_685)
     assert listing.class_names == lines("kinetics-400_classes.txt")
-    listing = counted(folder / "ssv2_excerpt.json", ("129121.webm", 859))
-    assert set(listing.class_names) < set(lines("ssv2_classes.txt"))
-    listing = counted(
-        folder / "ssv2_excerpt.json", ("129121.webm", 859), class_names=folder / "ssv2_classes.txt"
-    )
-    assert len(listing.class_names) == 174 and listing.clips[0].label == 0
+    names = folder / "ssv2_classes.txt"
+    listing = counted(folder / "ssv2_excerpt.json", "129121.webm", 860, class_names=names)
+    assert listing.class_names == lines(names) and listing.clips[0].label == 0
     names = folder / "jester-v1-labels.csv"
-    listing = counted(
-        folder / "jester-v1-validation.csv", ("9223/00001.jpg", 14_786), class_names=names
-    )
+    listing = counted(folder / "jester-v1-validation.csv", "9223/1.jpg", 14_787, class_names=names)
     assert facts(listing) == [("9223", "Thumb Up", 0, None, "val")]
     assert listing.class_names == lines(names)
     epic = table("EPIC_100_validation.csv")

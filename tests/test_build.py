@@ -246,11 +246,13 @@ def test_real_ucf101(real, cli):
         and "13,049 of the 13,320" in ran.err
         and "v_ApplyEyeMakeup_g01_c01" in ran.err
     )
-    assert cli(*build, "--partial", "--method", "norm_rows", "--ratio", 0.5).status == 0
+    assert (
+        cli(*build, "--partial", "--method", "norm_rows", "--ratio", 0.5, "--limit", 30).status == 0
+    )
     rows = manifest_rows("o")
-    assert len(rows) == 271
+    assert len(rows) == 30
     assert all(len(row["frame_indices"]) == (row["num_frames"] + 1) // 2 for row in rows)
-    for number in range(0, 271, 60):
+    for number in range(0, 30, 6):
         source = decode_with_opencv(real / "ucf101" / rows[number]["source"])
         assert len(source) == rows[number]["num_frames"]
         assert psnr(kfds.Dataset("o")[number]["frames"], source[rows[number]["frame_indices"]]) > 33

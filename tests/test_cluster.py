@@ -83,7 +83,7 @@ def test_ray_survives_the_loss_of_one_of_two_nodes(videos, tmp_path, monkeypatch
             "--root",
             videos,
             "--shard-size",
-            "3",
+            "5",
         ]
         build += ["--method", "stalling:first", "--out"]
         environment = os.environ | {"RAY_ADDRESS": cluster.address}

@@ -128,6 +128,7 @@ def test_every_bad_row_is_reported_by_line(folder):
             r"'ann' is in train \(line 2\) and in test \(line 3\)",
         ),
         ("path,split,start,end\nin/a.mp4,train,0,5\nin/a.mp4,test,4,9", "same frames"),
+        ("path,label\nin/a.mp4,sit up\nin/b.mp4,sit\xa0up.", "differ only in"),
         ("path\n", "no videos"),
         ("path,label\nin/a.mp4,x\nin/b.mp4,", "line 3: the label is empty"),
         ('path,note\nin/a.mp4,"5 tall\nin/b.mp4,6 tall"', "line 2: check the quotes"),

@@ -144,7 +144,7 @@ def test_presets_hold_the_papers_settings_and_train(demo, tiny, tmp_path):
     )
     assert len(train(demo, tmp_path / "a", preset="norm-of-rows", **tiny).metrics.history) == 5
     stopped = train(
-        demo, tmp_path / "b", preset="action-template", steps=2, learning_rate=30, **tiny
+        demo, tmp_path / "b", preset="action-template", steps=1, learning_rate=30, **tiny
     ).metrics
     assert len(stopped.history) == stopped.best_epoch + 5
 

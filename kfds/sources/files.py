@@ -137,7 +137,7 @@ def read_text(location: str) -> str:
 def filled_lines(text: str) -> Iterator[tuple[int, str]]:
     """The lines that hold more than separators, with their numbers."""
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if line.strip(' \t\n,;"\x1a\xa0\ufeff'):
+        if not line.startswith("```") and line.strip(' \t\n,;"\x1a\xa0\ufeff'):
             yield number, line.strip().strip("\ufeff\x1a")
 
 

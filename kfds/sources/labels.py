@@ -1,6 +1,7 @@
 """Class and split names as users write them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -52,15 +53,19 @@ def number_classes(
             clip.class_name = meant.get(clip.class_name, "")
     spellings: dict[str, str] = {}
     for name in names:
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
+        if (other := spellings.setdefault(_plainest(name), name)) != name:
             raise InputError(
-                f"The classes {other!r} and {name!r} differ only in case: spell them alike, "
-                "or rename one."
+                f"The classes {other!r} and {name!r} differ only in case, spacing or a full stop: "
+                "spell them alike, or rename one."
             )
     labels = {name: label for label, name in enumerate(names)}
     for clip in clips:
         clip.label = labels.get(clip.class_name, -1)
     return names
+
+
+def _plainest(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
 def _declared_for(found: set[str], declared: list[str], numbers: Sequence[int]) -> dict[str, str]:

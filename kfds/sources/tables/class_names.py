@@ -10,7 +10,7 @@ from kfds.sources.tables.delimited import DELIMITERS, cells_of
 from kfds.sources.tables.formats import parse_json
 from kfds.sources.tables.headers import meaning
 
-NUMBER = re.compile(r"[0-9]{1,9}")
+NUMBER = re.compile(r"[0-9]{1,9}(\.0+)?")
 NUMBER_FIRST = re.compile(r"([0-9]{1,9})[:.]?\s+(.+)")
 HEADING = re.compile(r"((label|class|action|category)(s|es)?)?[ _]?(names?)?", re.IGNORECASE)
 
@@ -24,7 +24,9 @@ def read_class_names(location: str) -> dict[int, str]:
     found = _from_json(text, location) if location.lower().endswith(".json") else _from_lines(text)
     names = {number: normal(name.strip()) for number, name in sorted(found)}
     if not names or not all(names.values()):
-        raise InputError(f"{location} must hold class names: one on each line, or a JSON list.")
+        raise InputError(
+            f"{location} must hold class names, one on each line: all with numbers, or none."
+        )
     seen: set[int | str] = set()
     for number, name in found:
         if twice := {number, folded(name)} & seen:
@@ -40,7 +42,7 @@ def _from_json(text: str, location: str) -> Numbered:
     pairs = [(key, str(value)) for key, value in found.items()] if isinstance(found, dict) else []
     for own in (pairs, [pair[::-1] for pair in pairs]):
         if all(NUMBER.fullmatch(number) for number, _ in own):
-            return [(int(number), name) for number, name in own]
+            return [(int(float(number)), name) for number, name in own]
     return []
 
 
@@ -51,6 +53,9 @@ def _from_lines(text: str) -> Numbered:
             return found
     if pairs := _after_titles([NUMBER_FIRST.fullmatch(line) for line in lines]):
         return [(int(pair[1]), pair[2]) for pair in pairs]
+    # Read as plain names, the rows of a damaged table would shift the numbers.
+    if 2 * sum(bool(re.match(r"[0-9]+[,;\t|]", line)) for line in lines) >= len(lines):
+        return []
     names = [_unquoted(line.rstrip(DELIMITERS)) for line in lines]
     return list(enumerate(names[1:] if names and HEADING.fullmatch(names[0]) else names))
 
@@ -65,7 +70,7 @@ def _from_table(rows: list[list[str]]) -> Numbered:
             worded = [at for at, cell in enumerate(own[-1]) if cell and at != column]
             named = [at for at in worded if at < len(header) and meaning(header[at])]
             at = (named or worded)[0]
-            return [(int(row[column]), "".join(row[at : at + 1])) for row in own]
+            return [(int(float(row[column])), "".join(row[at : at + 1])) for row in own]
     return []
 
 

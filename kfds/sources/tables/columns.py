@@ -186,7 +186,7 @@ def _are_seconds(header: str, values: set[str]) -> bool:
     """A timestamp that is a whole number may well count milliseconds."""
     if "stamp" in header.lower() and not any(re.search("[.,:]", value) for value in values):
         return False
-    return _mostly(re.compile(r"[\d.,:]{1,20}(e[+-]?\d+)?( \(.*)?").fullmatch, values)
+    return _mostly(re.compile(r"[\d.,:]{1,20}([eE][+-]?\d+)?( \(.*)?").fullmatch, values)
 
 
 def _mostly(holds: Callable[[str], object], values: set[str]) -> bool:
