@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from kfds.loading.samples import collate
     from kfds.loading.streaming import stream
     from kfds.pipeline.build import build
+    from kfds.pipeline.merge import merge
     from kfds.pipeline.select_video import select, select_frames
     from kfds.selection.budget import Budget
     from kfds.selection.custom import needs
@@ -30,6 +31,7 @@ _HOMES = {
     "loading.samples": ("collate",),
     "loading.streaming": ("stream",),
     "pipeline.build": ("build",),
+    "pipeline.merge": ("merge",),
     "pipeline.select_video": ("select", "select_frames"),
     "selection.budget": ("Budget",),
     "selection.custom": ("needs",),
@@ -57,6 +59,7 @@ __all__ = [
     "evaluate",
     "export",
     "info",
+    "merge",
     "needs",
     "predict",
     "report",

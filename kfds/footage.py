@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import defaultdict
 from contextlib import suppress
+from decimal import Decimal
 
 from kfds import locations
 from kfds.errors import VideoError
@@ -17,7 +18,7 @@ VIDEO_EXTENSIONS = (
 )
 VIDEO_SUFFIX = re.compile(rf"(?<=[^/])\.({VIDEO_EXTENSIONS})$", re.IGNORECASE)
 NUMBERED_IMAGE = re.compile(r"(?=[^.]).*[0-9].*\.(jpe?g|png|bmp|webp|tiff?|p[pg]m)", re.IGNORECASE)
-DIGITS = re.compile(r"[0-9]+")
+DIGITS, DECIMAL = re.compile(r"[0-9]+"), re.compile(r"[0-9]+(?:\.[0-9]+)?")
 
 
 def is_video(path: str) -> bool:
@@ -37,19 +38,21 @@ def is_frame_folder(location: str) -> bool:
 
 def images_in(folder: str) -> list[str]:
     """The locations of its frames, in natural order: 2 comes before 10."""
-    series: dict[str, list[tuple[list[int], str]]] = defaultdict(list)
+    series: dict[str, list[str]] = defaultdict(list)
     for name in filter(is_numbered_image, names_in(folder)):
-        stem = name.rpartition(".")[0]
-        series[DIGITS.sub("#", stem)].append(([*map(int, DIGITS.findall(stem))], name))
+        series[DIGITS.sub("#", name.rpartition(".")[0])].append(name)
     # Tools that extract frames often put optical flow beside them.
     own = sorted(pattern for pattern in series if "flow" not in pattern.lower()) or sorted(series)
     if len(own) != 1:
         held = f"several series of images ({some(own)})" if own else "no numbered images"
         raise VideoError(f"the folder holds {held}")
-    frames = sorted(series[own[0]])
-    if len({tuple(numbers) for numbers, _ in frames}) < len(frames):
-        raise VideoError("the folder holds several images of one number")
-    return [locations.join(folder, name) for _, name in frames]
+    names = series[own[0]]
+    # 0.25 comes before 0.5. But where 1.1 and 1.10 are both there, they are not decimals.
+    for number in (DECIMAL, DIGITS):
+        frames = {tuple(map(Decimal, number.findall(name))): name for name in names}
+        if len(frames) == len(names):
+            return [locations.join(folder, frames[numbers]) for numbers in sorted(frames)]
+    raise VideoError("the folder holds several images of one number")
 
 
 def files_of(source: str) -> list[str]:

@@ -79,6 +79,12 @@ def blocks(location: str) -> Iterator[bytes]:
             yield block
 
 
+def blocks_between(location: str, start: int, stop: int) -> Iterator[bytes]:
+    fs, path = filesystem(location)
+    for position in range(start, stop, 16 << 20):
+        yield fs.cat_file(path, start=position, end=min(stop, position + (16 << 20)))
+
+
 def sha256(location: str) -> str:
     digest = hashlib.sha256()
     for block in blocks(location):

@@ -32,6 +32,7 @@ def private_caches(tmp_path_factory):
     home = tmp_path_factory.mktemp("caches")
     os.environ.update(
         KFDS_DATA=str(home / "kfds"),
+        KFDS_SECRET=str(home / "secret"),
         HF_HOME=str(home / "hf"),
         HF_HUB_OFFLINE="1",
         RAY_USAGE_STATS_ENABLED="0",

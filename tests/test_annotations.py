@@ -190,6 +190,59 @@ def test_a_name_that_several_files_have_is_settled_by_its_class_or_refused(tmp_p
         listed(tmp_path / "t.csv", None)
 
 
+@pytest.mark.parametrize(
+    ("tables", "expected"),
+    [
+        ({"t.csv": "video_id,start_timestamp,stop_timestamp,label\na,0:01,0:02,x"}, ["a.mp4 0 x"]),
+        ({"t.csv": "id,video,template,label\nb,a.mp4,t,x"}, ["a.mp4 0 x"]),
+        (
+            {"train.csv": "path,label\na.mp4,0", "test.csv": "path,label\nb.mp4,-1"},
+            ["a.mp4 0 0", "b.mp4 -1 "],
+        ),
+        ({"t.csv": "path,label\na.mp4,1\nb.mp4,-1"}, ["a.mp4 1 1", "b.mp4 0 -1"]),
+        (
+            {
+                "train.csv": "path,label,action\na.mp4,0,z\nb.mp4,1,y",
+                "eval.csv": "path,label\n3.mp4,1",
+            },
+            ["a.mp4 0 z", "b.mp4 1 y", "test/dog/3.mp4 1 y"],
+        ),
+        ({"t.csv": "a,0,train\nb,1,test"}, "which holds the labels"),
+        ({"t.csv": "path,label\n3.mp4,cat\na,dog"}, "only found as test/dog/3.mp4"),
+        ({"train.txt": "3.mp4 0", "test.txt": "a.mp4 0"}, "only found as test/dog/3.mp4"),
+        ({"t.json": '[{"video": "a", "labels": ["x", "y"]}]'}, "this is a list"),
+        (
+            {"t.json": '[{"video": "a", "cut": {"start": 1, "end": 2}}]'},
+            "start=cut.start end=cut.end",
+        ),
+    ],
+)
+def test_tables_that_could_be_taken_for_others(tmp_path, tables, expected):
+    touch(tmp_path, "a.mp4", "b.mp4", "test/dog/3.mp4")
+    for name, text in tables.items():
+        (tmp_path / name).write_text(text)
+    paths = [tmp_path / name for name in tables]
+    if isinstance(expected, str):
+        with pytest.raises(kfds.InputError, match=expected):
+            listed(paths, None)
+    else:
+        assert [
+            f"{c.source} {c.label} {c.class_name}" for c in listed(paths, None).clips
+        ] == expected
+
+
+def test_sheets_take_their_files_split_and_need_no_header(root):
+    train = workbook(root / "train.xlsx", day1=[["a.mp4", "x"]], day2=[["b.webm", "y"]])
+    test = workbook(root / "test.xlsx", one=[["file", "label"], [7, "x"]])
+    assert [own[-1] for own in facts(listed([train, test], root))] == ["train", "train", "test"]
+
+
+def test_frames_and_seconds_do_not_mix(root):
+    (root / "t.csv").write_text("path,start,end,last\na,1,2,50")
+    with pytest.raises(kfds.InputError, match="end_frame in frames and start in seconds"):
+        listed(root / "t.csv", root, columns={"end_frame": "last"})
+
+
 def test_templates_and_a_misspelt_column(root):
     touch(root, "x/ab_0007.mp4")
     (root / "t.csv").write_text("Who,n,verb,noun,t,len\nab,7,cut,onion,2,1.5")
@@ -235,8 +288,15 @@ def test_an_export_builds_again(tmp_path, videos, how):
     ]
     (tmp_path / "t.csv").write_text("\n".join(["file,label,group,note", *rows]))
     options = {"format": "jpeg", "workers": 1}
+    (names := tmp_path / "names.txt").write_text("unused\nc\nb\na")
     first = kfds.build(
-        tmp_path / "t.csv", root=videos, out=tmp_path / "a", frames=3, kfold=2, **options
+        tmp_path / "t.csv",
+        root=videos,
+        out=tmp_path / "a",
+        frames=3,
+        kfold=2,
+        class_names=names,
+        **options,
     )
     out = kfds.export(first.path, tmp_path / "plain").path
     if how == "lists":

@@ -1,12 +1,15 @@
 """Ray, and S3 as root and output."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from conftest import contents, wait_for
+from videos import busy, write_video
 
 import kfds
 
@@ -29,16 +32,37 @@ def files(folder):
     return {name: data for name, data in contents(folder).items() if data}
 
 
-def test_s3_as_root_and_output_gives_the_local_bytes_with_either_engine(s3, videos, dataset, cli):
+def test_s3_as_root_and_output_builds_and_updates_to_the_local_bytes_with_either_engine(
+    s3, videos, dataset, cli
+):
     s3.put(f"{videos}/", "bucket/videos", recursive=True)
     build = "build", "folder", "--root", "s3://bucket/videos", "--shard-size", "4", "--out"
     for _ in range(2):
         assert cli(*build, "s3://bucket/local").status == 0
         assert downloaded(s3, "bucket/local") == files(dataset)
     assert cli("verify", "s3://bucket/local").status == 0
-    on_ray = [sys.executable, "-m", "kfds", *build, "s3://bucket/ray", "--engine", "ray"]
+    s3.copy("bucket/local/", "bucket/ray/", recursive=True)
+    shutil.copytree(dataset, "o")
+    root = shutil.copytree(videos, Path("in"))
+    write_video(root / "train/new/x.mp4", busy(5, seed=99))
+    (root / "train/a/clip0.mp4").rename(root / "train/b/clip0.mp4")
+    s3.rm("bucket/videos/train/a/clip0.mp4")
+    s3.put(f"{root}/", "bucket/videos", recursive=True)
+    cli("build", "folder", "--root", root, "--shard-size", 4, "--out", "o", "--update")
+    assert cli(*build, "s3://bucket/local", "--update").status == 0
+    on_ray = [
+        sys.executable,
+        "-m",
+        "kfds",
+        *build,
+        "s3://bucket/ray",
+        "--engine",
+        "ray",
+        "--update",
+    ]
     subprocess.run(on_ray, check=True, timeout=200)
-    assert downloaded(s3, "bucket/ray") == files(dataset)
+    assert downloaded(s3, "bucket/ray") == downloaded(s3, "bucket/local") == files("o")
+    assert len(kfds.Dataset("o")) == 13
 
 
 def test_a_foreign_or_leased_prefix_is_refused(s3, videos):

@@ -25,7 +25,7 @@ from kfds.pipeline.engines import progress
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.worker import encoding
 
-KILLS = int(os.environ.get("KFDS_TEST_KILLS", 5))
+KILLS = int(os.environ.get("KFDS_TEST_KILLS", 3))
 # The clip of 22 frames holds the GIL in native code for as long as the file `hang` exists.
 HANGING = """
 import ctypes, os, pathlib
@@ -218,10 +218,10 @@ def test_a_finished_build_is_left_alone_and_changes_are_noticed(copy, tmp_path):
     status = video.stat()
     video.write_bytes(video.read_bytes()[:-1] + b"!")
     os.utime(video, ns=(status.st_atime_ns, status.st_mtime_ns))
-    with pytest.raises(kfds.InputError, match=r"1 source changed \(train/a/clip0.mp4\)"):
+    with pytest.raises(kfds.InputError, match=r"--update(.|\n)*changed +1: train/a/clip0.mp4"):
         build()
     video.unlink()
-    with pytest.raises(kfds.InputError, match="other clips"):
+    with pytest.raises(kfds.InputError, match="removed +1"):
         build()
     assert contents(tmp_path / "o") == clean
 

@@ -1,6 +1,7 @@
 """Folders of numbered images, wherever a video can be."""
 
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from test_recipes import listed, touch
 from videos import number_on, numbered, psnr, texture
 
 import kfds
+from kfds.footage import images_in
 from kfds.video.images import ImageFolder
 
 
@@ -27,6 +29,12 @@ def test_images_come_in_natural_order_at_the_given_rate(tmp_path, name):
     found = kfds.select(folder, method="all", source_fps=4)
     assert [number_on(frame) for frame in found.frames] == list(range(12))
     assert found.timestamps.tolist() == [number / 4 for number in range(12)]
+
+
+@pytest.mark.parametrize("names", ["t0.0 t0.25 t0.5 t1.0", "a1.1 a1.2 a1.10"])
+def test_numbers_with_a_point(tmp_path, names):
+    touch(tmp_path, *(f"{name}.jpg" for name in names.split()))
+    assert [Path(image).stem for image in images_in(str(tmp_path))] == names.split()
 
 
 def test_colours_are_opencvs_whatever_the_extension_says(tmp_path):
@@ -63,7 +71,7 @@ def test_a_damaged_image_is_never_stored(tmp_path, name, share):
     folder = write_frames(tmp_path / "c", 5, name)
     data = cv2.imencode(name[2:], texture(32, 32, cells=32))[1].tobytes()
     (folder / name.format(3)).write_bytes(data[: int(share * len(data))])
-    with pytest.raises(kfds.InputError, match=f"{name.format(3)} does not decode"):
+    with pytest.raises(kfds.InputError, match="image 3 of 5 does not decode"):
         kfds.select(folder, method="all")
     found = kfds.select(folder, method="all", keep_damaged=True)
     assert [number_on(frame) for frame in found.frames] == [0, 1, 3, 4]
@@ -73,7 +81,7 @@ def test_a_damaged_image_is_never_stored(tmp_path, name, share):
 def test_a_folder_of_nothing_but_damage_is_a_failure(tmp_path):
     touch(tmp_path, "c/1.jpg", "c/2.jpg")
     samples, (failure,) = decoded_here(tmp_path / "c", keep_damaged=True)
-    assert not samples and "1.jpg does not decode" in failure.reason
+    assert not samples and "image 1 of 2 does not decode" in failure.reason
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from videos import busy, number_on, numbered, write_video
@@ -13,6 +14,7 @@ from kfds.sources.catalog import LAYOUTS, list_clips
 from kfds.sources.files import Files
 from kfds.sources.gather import Access
 from kfds.sources.recipe import load_recipe
+from kfds.sources.splitting import split_and_limit
 
 
 def from_annotations(recipe, root):
@@ -29,7 +31,10 @@ def counts(listing):
 def listed(recipe, root, partial=True, columns=None, class_names=None, **settings):
     access = Access(root and str(root), partial)
     recipe = load_recipe(recipe, columns, class_names)
-    return list_clips(recipe, access, Settings(method="all", budget={}, **settings))[0]
+    settings = Settings(method="all", budget={}, **settings)
+    listing = list_clips(recipe, access, settings)[0]
+    split_and_limit(listing, replace(settings, ignore_looks=True), None)
+    return listing
 
 
 def touch(root, *names):

@@ -96,7 +96,7 @@ def test_a_split_by_kfds_keeps_a_recording_on_one_side_and_shows_it(takes, tmp_p
         return max(map(len, found.values())), built.summary
 
     most, summary = sides("folds", kfold=4)
-    assert most == 1 and "24 of 24 videos look like cuts" in summary and "8 groups" in summary
+    assert most == 1 and "24 videos look like cuts" in summary and "8 groups" in summary
     assert "up to date" in sides("folds", kfold=4)[1]
     assert sides("held", holdout=0.25)[0] == 1 < sides("blind", kfold=4, ignore_looks=True)[0]
     page = kfds.report(tmp_path / "folds", clips=0).read_text()

@@ -13,7 +13,7 @@ from kfds.cli.select import select
 from kfds.errors import VideoError
 from kfds.options.base import Options
 from kfds.options.building import BuildOptions, SelectOptions
-from kfds.options.datasets import DatasetOptions, ExportOptions, ReportOptions
+from kfds.options.datasets import DatasetOptions, ExportOptions, MergeOptions, ReportOptions
 from kfds.options.training import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions
 from kfds.text import columns, plural
 
@@ -37,6 +37,11 @@ def build(**options: Any) -> int:
         print(f"failed: {failure.source}: {failure.reason}", file=sys.stderr)
     print(result.summary)
     return SOME_CLIPS_FAILED if result.failures else 0
+
+
+def merge(**options: Any) -> None:
+    """Copy datasets into one, without decoding or their videos."""
+    print(kfds.merge(**options).summary)
 
 
 def info(**options: Any) -> None:
@@ -107,6 +112,7 @@ def _json(help: str) -> dict[str, dict[str, Any]]:
 
 COMMANDS = {
     "build": Command(build, BuildOptions, resumes=True),
+    "merge": Command(merge, MergeOptions, resumes=True),
     "select": Command(
         select,
         SelectOptions,

@@ -172,7 +172,17 @@ class WorkerOptions(ProgressOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class StoredOptions(ClipOptions, SeedOptions, StorageOptions, DecodingOptions):
+class PublishingOptions(Options):
+    heading = "publishing"
+    metadata: Annotated[
+        Sequence[str] | str | None,
+        Several('Keep only these metadata fields; "" for none.', Name(""), False, metavar="COLUMN"),
+    ] = None
+    anonymize: Annotated[bool, Flag("Replace the names of sources, groups and keys.")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredOptions(ClipOptions, SeedOptions, StorageOptions, DecodingOptions, PublishingOptions):
     """The options that shape a dataset's bytes, and so are kept in its manifest.
 
     A manifest from before an option gets its default, which must therefore change nothing.
@@ -201,7 +211,10 @@ class BuildOptions(
     from_manifest: Annotated[
         Place | None, Location("Replay this manifest's selection.", metavar="FILE")
     ] = None
-    dry_run: Annotated[bool, Flag("Only count clips, and estimate size and time.")] = False
+    dry_run: Annotated[
+        bool, Flag("Only count clips, and estimate size and time; or list what --update would do.")
+    ] = False
+    update: Annotated[bool, Flag("Bring the dataset in --out in line with its sources.")] = False
     overwrite: Annotated[bool, Flag("Replace a dataset that kfds made in that folder.")] = False
 
 

@@ -1,11 +1,12 @@
 """The options of the commands that read a built dataset."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
 from kfds.locations import Place
-from kfds.options.base import Options
-from kfds.options.kinds import Location, Whole
+from kfds.options.base import Options, ProgressOptions
+from kfds.options.kinds import Flag, Location, Several, Whole
 
 DATASET = Location("The dataset's folder or URL, or its manifest file.")
 
@@ -19,6 +20,18 @@ class DatasetOptions(Options):
 class ExportOptions(Options):
     dataset: Annotated[Place, DATASET]
     out: Annotated[Place, Location("A new or empty local folder.", metavar="OUT")]
+
+
+@dataclass(frozen=True)
+class MergeOptions(ProgressOptions):
+    datasets: Annotated[
+        Sequence[Place] | Place,
+        Several("Their folders or URLs.", Location(""), False, metavar="DIR"),
+    ]
+    _: KW_ONLY
+    out: Annotated[Place | None, Location("A folder or URL for the merged dataset.")] = None
+    shard_size: Annotated[int | None, Whole("Clips per shard. Default: theirs.")] = None
+    overwrite: Annotated[bool, Flag("Replace a dataset that kfds made in that folder.")] = False
 
 
 @dataclass(frozen=True)

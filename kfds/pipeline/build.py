@@ -1,50 +1,40 @@
 """`kfds.build`: options in, dataset out."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+
+import msgspec
 
 from kfds import extras
-from kfds.errors import BuildError, InputError
+from kfds.errors import InputError
 from kfds.options.base import takes
 from kfds.options.building import BuildOptions
 from kfds.pipeline.engines.pool import Pool, available_cores
+from kfds.pipeline.result import BuildResult, resumable, summed_up
 from kfds.text import columns
-
-if TYPE_CHECKING:
-    from kfds.store.header import Failure
-
-
-@dataclass(frozen=True)
-class BuildResult:
-    path: Path | str  # a string where it is a URL
-    failures: list["Failure"]  # each with .source, .clip and .reason
-    summary: str
 
 
 @takes(BuildOptions)
 def build(options: BuildOptions) -> BuildResult:
     """Build a keyframe dataset from a recipe, or rebuild one from its manifest.
 
-    The same call continues an interrupted build. It raises InputError for a wrong call or input,
+    The same call continues an interrupted build; with `update` it brings a dataset in line with its
+    sources. It raises InputError for a wrong call or input,
     MethodError if a user's method fails, and BuildError if the build stops. Clips that fail do not
     raise: see the result's `failures`.
     """
     extras.require(options.engine)
     if (not options.recipe) == (options.from_manifest is None):
         raise InputError("Give either a recipe (see kfds list) or --from-manifest.")
-    try:
-        with Pool(options.workers or available_cores(), options.timeout) as pool:
-            if options.engine == "local":
-                pool.warm_up()
-            return _build(options, pool)
-    except OSError as error:
-        raise BuildError(
-            f"The build stopped: {error}. Mend that and run the same command to continue."
-        ) from error
+    if options.update and (options.overwrite or options.from_manifest):
+        raise InputError("--update goes with neither --overwrite nor --from-manifest.")
+    with resumable(), Pool(options.workers or available_cores(), options.timeout) as pool:
+        if options.engine == "local":
+            pool.warm_up(1 if options.update else 4)
+        return _build(options, pool)
 
 
 def _build(options: BuildOptions, pool: Pool) -> BuildResult:
@@ -56,11 +46,17 @@ def _build(options: BuildOptions, pool: Pool) -> BuildResult:
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory())) if options.dry_run else None
         looker = None if options.dry_run else partial(looks_of, pool, options)
-        plan, selector, output = prepare(options, scratch, looker)
-        path = output.location if output.remote else Path(output.location)
-        coordinator = Coordinator(plan, selector, output, pool, options)
+        request = prepare(options, scratch, looker)
+        output, facts = request.output, request.facts()
+        coordinator = Coordinator(request.plan, request.selector, output, pool, options)
         if options.dry_run:
-            return BuildResult(path, [], columns(coordinator.estimate()))
+            facts = facts if request.plan.updates else [*coordinator.estimate(), *facts]
+            summary = columns([*facts, ("dry run", "nothing was written")])
+            return BuildResult(output.for_caller, [], summary, request.changes)
         header, written = coordinator.build()
-    last = ("written to", path) if written else ("up to date", f"nothing was rebuilt in {path}")
-    return BuildResult(path, header.failures, columns([*header.facts(), last]))
+    failures = [
+        msgspec.structs.replace(own, source=request.real_names.get(own.source, own.source))
+        for own in header.failures
+    ]
+    result = summed_up(output, header, written, failures, facts)
+    return replace(result, changes=request.changes)

@@ -3,12 +3,14 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
-from kfds.sources.clip import Clip, stable_uniform
-from kfds.store.header import Header, count_splits
+from kfds.locations import Stamp
+from kfds.sources.clip import Clip, Listing, stable_uniform
+from kfds.store.header import Header, Shard, count_splits
+from kfds.store.row import Row
 
 
 @dataclass
@@ -17,6 +19,7 @@ class ShardPlan:
 
     name: str
     sources: list[list[Clip]]  # the clips of each source
+    kept: Shard | None = None  # what a dataset has under this name, if that is right as it is
 
     @property
     def path(self) -> str:
@@ -25,6 +28,10 @@ class ShardPlan:
     @property
     def splits(self) -> tuple[str, ...]:
         return self.sources[0][0].splits
+
+    @property
+    def to_decode(self) -> list[list[Clip]]:
+        return [clips for clips in self.sources if not clips[0].stored_in]
 
     @property
     def clips(self) -> Iterator[Clip]:
@@ -36,12 +43,15 @@ class ShardPlan:
 
 @dataclass
 class Plan:
-    header: Header  # without the results
+    header: Header  # without the results, but for those that it takes over
     shards: list[ShardPlan]
+    stamps: dict[str, Stamp] = field(default_factory=dict)  # of sources whose samples are copied
+    updates: Header | None = None  # the dataset that it brings in line with its sources
+    only_retries: bool = False  # that one is, unless a failed clip now builds
 
     @property
     def sources(self) -> Iterator[list[Clip]]:
-        return (clips for shard in self.shards for clips in shard.sources)
+        return (clips for shard in self.shards for clips in shard.to_decode)
 
     def __len__(self) -> int:
         return sum(map(len, self.shards))
@@ -59,15 +69,35 @@ class Plan:
         return list(map(dict, counts))
 
 
+def described_by(header: Header, listing: Listing, plan: str) -> Header:
+    facts = {name: getattr(listing, name) for name in ("class_names", "folds", "notes", "joined")}
+    return msgspec.structs.replace(header, plan=plan, **facts)
+
+
+def stored_clip(row: Row, dataset: str) -> Clip:
+    """The plan to copy a row's sample from a dataset, with what the row now says."""
+    facts = {name: getattr(row, name) for name in ("key", "source", "label", "group", "splits")}
+    return Clip(
+        name=row.source, metadata=row.metadata, replay=row.packed(), stored_in=dataset, **facts
+    )
+
+
+def by_source(clips: list[Clip]) -> list[list[Clip]]:
+    sources = defaultdict(list)
+    for clip in clips:
+        sources[clip.source, clip.stored_in].append(clip)
+    return list(sources.values())
+
+
 def assign_shards(clips: list[Clip], shard_size: int, seed: int) -> list[ShardPlan]:
     """Shuffle sources by the seed and fill shards evenly, never parting a source's clips."""
-    sets: dict[tuple[str, ...], dict[str, list[Clip]]] = defaultdict(lambda: defaultdict(list))
+    sets: dict[tuple[str, ...], list[Clip]] = defaultdict(list)
     for clip in clips:
-        sets[clip.splits][clip.source].append(clip)
+        sets[clip.splits].append(clip)
     shards = []
     for number, splits in enumerate(sorted(sets)):
         # By key, not by path, so that every copy of a dataset gives the same order.
-        sources = sorted(sets[splits].values(), key=lambda own: stable_uniform(seed, own[0].key))
+        sources = sorted(by_source(sets[splits]), key=lambda own: stable_uniform(seed, own[0].key))
         total = sum(map(len, sources))
         count, dealt = -(-total // shard_size), 0
         filling: dict[int, list[list[Clip]]] = defaultdict(list)

@@ -21,6 +21,7 @@ class Uniform(BuiltIn):
 @dataclass(frozen=True)
 class Random(BuiltIn):
     summary = "K frames drawn by the seed and the clip's key"
+    uses_seed = True
     default_budget = Budget("ratio", 0.5)
 
     def choose(self, clip: ClipFrames, count: int) -> Selection:

@@ -50,6 +50,7 @@ class FunctionMethod(Method):
         self.function, self.params = function, params
         signature = inspect.signature(function)
         self.wants = [extra for extra in ("timestamps", "rng") if extra in signature.parameters]
+        self.uses_seed = "rng" in self.wants
         signature.bind("frames", "k", **dict.fromkeys(self.wants), **params)
 
     def view(self) -> View:

@@ -94,6 +94,7 @@ class Method(ABC):
     batch_size: ClassVar[int] = 32  # the most frames that `describe` gets at once
     fit_sources: ClassVar[int] = 128  # the most videos that `fit` sees
     fits_on_labels: ClassVar[bool] = True  # so it sees no clip that any fold tests on
+    uses_seed: bool = False  # so an update selects again for a file that has been renamed
 
     def view(self) -> View | None:
         """The frames to describe; None if their times are enough."""

@@ -1,20 +1,20 @@
 """From a recipe and a root to the clips that a build will make."""
 
-from collections import defaultdict
 from itertools import takewhile
 from typing import cast
+
+import msgspec
 
 from kfds import footage, locations
 from kfds.errors import HasSplits, InputError
 from kfds.options.building import ASSUMED_FPS, Settings
-from kfds.sources import groups, subsets
+from kfds.sources import groups, private, subsets
 from kfds.sources.clip import Clip, Listing
 from kfds.sources.files import Files, MissingAnnotations, stem
 from kfds.sources.gather import Access, gather
 from kfds.sources.labels import SPLIT_NAMES
 from kfds.sources.layouts import demo, folder, hmdb51, kth, mmac, named, table
-from kfds.sources.recipe import Recipe
-from kfds.sources.splitting import Looker, split_and_limit, ungrouped
+from kfds.sources.recipe import Recipe, built_in
 from kfds.store.header import Origin
 from kfds.text import plural, some
 
@@ -28,10 +28,8 @@ LAYOUTS = {
 }
 
 
-def list_clips(
-    recipe: Recipe, access: Access, settings: Settings, looker: Looker | None = None
-) -> tuple[Listing, Origin]:
-    """The clips whose files are present, narrowed and split as the settings ask."""
+def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[Listing, Origin]:
+    """The clips whose files are present, with the splits that they come with."""
     partial = access.partial or recipe.incomplete
 
     def narrowed(listing: Listing) -> Listing:
@@ -78,9 +76,6 @@ def list_clips(
     if settings.makes_split and listing.has_splits:
         option = "--kfold" if settings.kfold else "--holdout"
         raise HasSplits(f"{option} is for data without splits, and {recipe.name} has them.")
-    split_and_limit(listing, settings, looker)
-    if settings.makes_split and not (looker or settings.ignore_looks) and ungrouped(listing.clips):
-        listing.notes.append("a build also joins videos that look alike, which changes the split")
     origin = Origin(
         recipe=recipe.name,
         title=recipe.title,
@@ -91,7 +86,15 @@ def list_clips(
         arguments=recipe.arguments,
         columns=listing.columns,
     )
-    listing.notes += _crossing_groups(listing)
+    if settings.metadata is not None or settings.anonymize:
+        private.keep_metadata(listing.clips, cast(list[str], settings.metadata or []))
+    if settings.anonymize:
+        private.anonymize(listing, private.owners_secret(create=access.scratch is None))
+        listing.owners_notes, listing.notes = [*origin.columns, *listing.notes], []
+        origin = msgspec.structs.replace(origin, arguments=[], columns=[])
+        if recipe.name not in built_in():  # a table's name is a file's name too
+            title = recipe.title * recipe.name.lower().endswith(".toml")
+            origin = msgspec.structs.replace(origin, recipe="RECIPE", title=title or "Videos")
     return listing, origin
 
 
@@ -167,15 +170,3 @@ def _check_keys(clips: list[Clip]) -> None:
         if clip.key in seen:
             raise InputError(f"{clip.name} is listed twice with the same range.")
         seen.add(clip.key)
-
-
-def _crossing_groups(listing: Listing) -> list[str]:
-    """Splits that the user made may cut through a group; those that kfds makes never do."""
-    sides = defaultdict(set)
-    for clip in listing.clips:
-        if "unused" not in clip.splits:
-            sides[clip.group].add(clip.splits)
-    crossing = sorted(group for group, splits in sides.items() if len(splits) > 1)
-    if not crossing:
-        return []
-    return [f"{plural(len(crossing), 'group')} on both sides of a split: {some(crossing)}"]

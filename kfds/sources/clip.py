@@ -43,6 +43,7 @@ class Clip(Struct, kw_only=True, gc=False):
     known_damaged: bool = False
     max_seconds: float | None = None  # a longer source is not the trimmed one that is meant
     replay: bytes | None = None  # the packed manifest row that fixes its keyframes
+    stored_in: str = ""  # the dataset that holds that row's sample, which is then only copied
 
 
 @dataclass
@@ -55,6 +56,8 @@ class Listing:
     unreachable: list[str] = field(default_factory=list)  # what may hold more videos, and why
     columns: list[str] = field(default_factory=list)  # how the tables were read
     joined: list[str] = field(default_factory=list)  # the groups that looks have made
+    real_names: dict[str, str] = field(default_factory=dict)  # of sources, under --anonymize
+    owners_notes: list[str] = field(default_factory=list)  # to show, but not to store
 
 
 def make_key(identity: str, span: Span = WHOLE) -> str:

@@ -1,6 +1,7 @@
 """--holdout: a test split of whole groups, with its share of each class."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -15,14 +16,15 @@ UNSETTLED = 12  # groups of a class, of which every combination is tried
 MAX_SWEEPS = 4
 
 
-def hold_out(clips: list[Clip], share: float, seed: int) -> None:
-    """Groups are taken in an order that their names fix, so new clips move only the last few."""
+def hold_out(clips: list[Clip], share: float, seed: int, placed: Sequence[Clip] = ()) -> None:
+    """Groups are taken in an order that their names fix. `placed` clips count towards the share."""
     members = members_in_order(clips, seed)
     order = list(members)
-    totals = Counter(clip.class_name for clip in clips)
-    quotas = apportion(max(1, int(share * len(clips) + 0.5)), totals, seed)
-    taken = Choice([members[group] for group in order], totals, quotas).make()
-    if not taken:
+    totals = Counter(clip.class_name for clip in (*clips, *placed))
+    tested = Counter(clip.class_name for clip in placed if clip.splits == ("test",))
+    quotas = apportion(max(1, int(share * totals.total() + 0.5)), totals, seed)
+    taken = Choice([members[group] for group in order], totals, quotas, tested).make()
+    if not taken and not placed:
         raise InputError(
             "--holdout finds no clips to spare: each class is one group, and must stay in "
             "training. Add videos, or name smaller groups in a table."
@@ -36,11 +38,15 @@ class Choice:
     """Which groups bring each class nearest to its quota. A group is its clips per class."""
 
     def __init__(
-        self, groups: list[dict[str, int]], totals: dict[str, int], quotas: dict[str, int]
+        self,
+        groups: list[dict[str, int]],
+        totals: dict[str, int],
+        quotas: dict[str, int],
+        tested: Counter[str],
     ) -> None:
         self.groups, self.totals, self.quotas = groups, totals, quotas
         self.taken: set[int] = set()
-        self.counts = dict.fromkeys(totals, 0)
+        self.counts = {name: tested[name] for name in totals}
 
     def make(self) -> set[int]:
         by_class = defaultdict(list)
@@ -53,7 +59,7 @@ class Choice:
             off = [name for name in sorted(by_class) if self.counts[name] != self.quotas[name]]
             if not [name for name in off if self._settle(by_class[name])]:
                 break
-        return self.taken or self._any_spare()
+        return self.taken if any(self.counts.values()) else self._any_spare()
 
     def _helps(self, group: dict[str, int]) -> bool:
         gain = 0

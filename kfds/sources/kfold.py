@@ -1,6 +1,7 @@
 """--kfold: folds that each test other groups, and together test every clip once."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,17 +11,23 @@ from kfds.sources.groups import members_in_order
 from kfds.text import plural, some
 
 
-def make_folds(clips: list[Clip], folds: int, seed: int) -> list[str]:
-    """Large groups go first, each to the fold that has least of its classes. Gives notes."""
+def make_folds(clips: list[Clip], folds: int, seed: int, placed: Sequence[Clip] = ()) -> list[str]:
+    """Large groups go first, each to the fold that has least of its classes.
+
+    `placed` clips have their folds already. Gives notes.
+    """
     members = members_in_order(clips, seed)
-    if len(members) < folds:
+    if len(members) < folds and not placed:
         raise InputError(
             f"--kfold {folds} needs as many groups, and the clips are of {len(members)}: lower it, "
             "add videos, or name smaller groups in a table."
         )
-    totals = Counter(clip.class_name for clip in clips)
+    totals = Counter(clip.class_name for clip in (*clips, *placed))
     tested = {name: np.zeros(folds) for name in totals}
     sizes, fold_of = np.zeros(folds), {}
+    for clip in placed:
+        tested[clip.class_name][clip.splits.index("test")] += 1
+        sizes[clip.splits.index("test")] += 1
     for group in sorted(members, key=lambda group: -sum(members[group].values())):
         counts = members[group]
         own = np.array([tested[name] for name in counts])

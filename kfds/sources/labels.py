@@ -28,7 +28,8 @@ def words(name: str) -> list[str]:
 
 def split_in_name(name: str) -> str | None:
     """The one split that a name such as kinetics_val.csv or trainlist01.txt speaks of."""
-    named = {SPLIT_NAMES[word] for word in words(name) if word in SPLIT_NAMES}
+    known = SPLIT_NAMES | {"eval": "val"}
+    named = {known[word] for word in words(name) if word in known}
     return named.pop() if len(named) == 1 else None
 
 

@@ -21,6 +21,7 @@ RECIPES = Path(__file__).parent.parent / "recipes"
 READING = (
     "columns",
     "published",
+    "class_file",
     "drop_from_labels",
     "preferred_folders",
     "max_seconds",
@@ -70,6 +71,7 @@ class Facts(Struct, kw_only=True, forbid_unknown_fields=True):
     tables: list[Annotated[list[str], Meta(min_length=1)]] = []
     columns: dict[str, str] = {}
     official_splits: bool = False
+    class_file: str = ""
     drop_from_labels: str = ""
     preferred_folders: list[str] = []
     max_seconds: float | None = None

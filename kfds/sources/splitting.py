@@ -1,7 +1,7 @@
 """Where kfds makes the split: first what belongs together, then --holdout or --kfold."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -17,26 +17,53 @@ from kfds.text import plural, some
 Looker = Callable[[list[Clip]], list[Array | None]]
 
 
-def split_and_limit(listing: Listing, settings: Settings, looker: Looker | None) -> None:
-    def divide() -> list[str]:
-        if settings.kfold:
-            listing.folds = settings.kfold
-            return make_folds(listing.clips, settings.kfold, settings.seed)
-        if settings.holdout:
-            hold_out(listing.clips, settings.holdout, settings.seed)
-        return []
+Fixed = Mapping[str, tuple[str, ...]]  # by key, the splits of clips that have them already
+INDISTINCT = "looks could not tell"
 
+
+def split_and_limit(listing: Listing, settings: Settings, looker: Looker | None) -> None:
     if settings.makes_split:
         groups.join_copies(listing.clips)
     notes = []
     if settings.limit is not None:  # before looking, which costs decoding
-        notes = divide()
+        notes = divide(listing, settings, {})
         listing.clips = subsets.limited(listing.clips, settings.limit, settings.seed)
-    if settings.makes_split and looker and not settings.ignore_looks:
-        join_by_looks(listing, looker)
+    if settings.makes_split and not settings.ignore_looks:
+        if looker:
+            note_joined(listing, join_by_looks(listing, looker))
+        elif ungrouped(listing.clips):
+            listing.notes.append(
+                "a build also joins videos that look alike, which changes the split"
+            )
     if settings.limit is None or listing.joined:
-        notes = divide()
-    listing.notes += notes
+        notes = divide(listing, settings, {})
+    listing.notes += notes + crossing_groups(listing)
+
+
+def divide(listing: Listing, settings: Settings, fixed: Fixed) -> list[str]:
+    """Gives notes."""
+    for clip in listing.clips if fixed else ():
+        clip.splits = fixed.get(clip.key, clip.splits)
+    placed = [clip for clip in listing.clips if clip.key in fixed]
+    free = [clip for clip in listing.clips if clip.key not in fixed]
+    if settings.kfold:
+        listing.folds = settings.kfold
+        return make_folds(free, settings.kfold, settings.seed, placed)
+    if settings.holdout:
+        hold_out(free, settings.holdout, settings.seed, placed)
+    return []
+
+
+def crossing_groups(listing: Listing) -> list[str]:
+    """Splits that the user made may cut through a group; those that kfds makes never do."""
+    sides = defaultdict(set)
+    for clip in listing.clips:
+        if "unused" not in clip.splits:
+            sides[clip.group].add(clip.splits)
+    crossing = sorted(group for group, splits in sides.items() if len(splits) > 1)
+    if not crossing:
+        return []
+    return [f"{plural(len(crossing), 'group')} on both sides of a split: {some(crossing)}"]
 
 
 def ungrouped(clips: list[Clip]) -> list[list[Clip]]:
@@ -48,29 +75,42 @@ def ungrouped(clips: list[Clip]) -> list[list[Clip]]:
     return sorted(members.values(), key=lambda own: own[0].key)
 
 
-def join_by_looks(listing: Listing, looker: Looker) -> None:
+def join_by_looks(listing: Listing, looker: Looker, new: set[str] | None = None) -> list[Clip]:
+    """Gives a clip of each group that it makes. With `new` keys, no two other groups are joined."""
     candidates = ungrouped(listing.clips)
     looks = looker([own[0] for own in candidates]) if len(candidates) > 1 else []
     seen = [(own, look) for own, look in zip(candidates, looks, strict=False) if look is not None]
     if not seen:
-        return
+        return []
     from kfds.sources.looks import find_alike  # other builds start without OpenCV
 
     # A recording of many actions is of no one class.
     classes = [own[0].class_name * (len({c.class_name for c in own}) == 1) for own, _ in seen]
     alike = find_alike(np.array([look for _, look in seen]), classes)
-    sets = [[seen[number][0][0] for number in own] for own in sorted(alike.sets, key=len)[::-1]]
-    groups.join(listing.clips, [(own[0].group, clip.group) for own in sets for clip in own])
-    listing.joined = [own[0].group for own in sets]
-    if sets:
-        listing.notes.append(
-            f"{sum(map(len, sets)):,} of {len(seen):,} videos look like cuts of one recording, and "
-            f"were joined into {plural(len(sets), 'group')} (see kfds report); the largest: "
-            f"{some(sorted(clip.source for clip in sets[0]), 3)}"
-        )
+    sets = [[seen[number][0] for number in own] for own in alike.sets]
+    if new is not None:
+        for own in sets:
+            old = [clips for clips in own if any(clip.key not in new for clip in clips)]
+            own[:] = [clips for clips in own if all(clip.key in new for clip in clips)] + old[:1]
+    groups.join(listing.clips, [(own[0][0].group, clips[0].group) for own in sets for clips in own])
     if alike.indistinct:
         listing.notes.append(
-            f"looks could not tell {len(alike.indistinct):,} of {len(seen):,} videos apart, as "
+            f"{INDISTINCT} {len(alike.indistinct):,} of {len(seen):,} videos apart, as "
             "with one fixed camera, so those were split by file: if they share recordings or "
             "people, name their groups in a table"
+        )
+    return [own[0][0] for own in sets if len(own) > 1]
+
+
+def note_joined(listing: Listing, examples: list[Clip]) -> None:
+    """`examples` has a clip of each group that looks have made."""
+    videos: dict[str, set[str]] = {clip.group: set() for clip in examples}
+    for clip in (clip for clip in listing.clips if clip.group in videos):
+        videos[clip.group].add(clip.source)
+    listing.joined = sorted(group for group in videos if len(videos[group]) > 1)
+    if sets := [sorted(videos[group]) for group in listing.joined]:
+        listing.notes.append(
+            f"{sum(map(len, sets)):,} videos look like cuts of one recording, and were joined into "
+            f"{plural(len(sets), 'group')} (see kfds report); the largest: "
+            f"{some(max(sets, key=len), 3)}"
         )

@@ -24,6 +24,7 @@ CARD = "README.md"
 FAILURES = "failures.csv"
 REPORT = "report.html"
 WORK_FOLDER = ".kfds-unfinished"
+OLD_CARD = f"{WORK_FOLDER}/card"  # as made and as edited, while its dataset is being replaced
 
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
@@ -55,6 +56,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     absent_clips: Count = 0
     arguments: list[str] = []  # that follow the recipe in its command
     columns: list[str] = []  # how its tables were read
+    merged: Count = 0  # how many datasets it was merged from
 
 
 class Shard(Struct, frozen=True):
@@ -63,6 +65,10 @@ class Shard(Struct, frozen=True):
     size: Count
     sha256: str
     splits: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.path.removeprefix("shards/").removesuffix(".tar")
 
 
 class Failure(Struct, frozen=True, omit_defaults=True):
@@ -81,6 +87,7 @@ class Totals(Struct, kw_only=True):
     keyframes: Count = 0
     frames: Count = 0
     source_bytes: Count = 0
+    metadata_fields: list[str] | None = None  # unknown in the first manifests
     splits: list[dict[str, int]] = []  # clips per split, for each fold
     classes: list[dict[str, int]] = []  # clips per split of fold 1, for each class
 
@@ -93,6 +100,7 @@ class Header(Fit, kw_only=True):
     class_names: list[str]
     folds: Positive
     plan: str  # a hash of the clip list
+    revision: Count = 0  # how often it has been updated
     notes: list[str] = []
     joined: list[str] = []  # the groups that were made of videos that look alike
     totals: Totals = msgspec.field(default_factory=Totals)
@@ -124,6 +132,8 @@ class Header(Fit, kw_only=True):
 
     def command(self) -> str:
         """The command that builds this dataset, less its paths."""
+        if self.origin.merged:
+            return "kfds merge " + " ".join(f"DATASET{n + 1}" for n in range(self.origin.merged))
         settings = self.settings
         options: list[tuple[str, object]] = [("method", settings.method), *settings.budget.items()]
         options += [("param", f"{k}={json.dumps(v)}") for k, v in settings.params.items()]
@@ -136,7 +146,7 @@ class Header(Fit, kw_only=True):
         for name, value in options:
             words.append(option_name(name))
             if value is not True:
-                words += value if isinstance(value, list) else [str(value)]
+                words += (value or [""]) if isinstance(value, list) else [str(value)]
         return shlex.join(words)
 
     def facts(self) -> list[tuple[str, str]]:
@@ -163,6 +173,8 @@ class Header(Fit, kw_only=True):
             ("method", f"{self.settings.method} ({budget})" if budget else self.settings.method),
             ("clips", clips),
             *class_facts(self.class_names, totals.classes),
+            *([("metadata", some(fields, 50))] if (fields := totals.metadata_fields) else []),
+            *([("names", "anonymized")] if self.settings.anonymize else []),
             ("frames kept", f"{totals.keyframes:,} of {totals.frames:,} ({share:.1%})"),
             ("size", size),
             *fold_facts(totals.splits, origin.official_folds),

@@ -3,6 +3,7 @@
 import json
 from typing import Annotated, Any
 
+import msgspec
 from msgspec import Struct
 
 from kfds.errors import InputError
@@ -40,6 +41,14 @@ class Row(Struct, kw_only=True):
     cut_short: bool = False  # its source ends before its range does
     checksums: bytes | None = None  # a CRC-32 for each JPEG or packet
     packets: bytes | None = None  # where an MP4's frames lie, and what they need
+
+    def packed(self) -> bytes:
+        """Far smaller in memory, for a plan that holds many."""
+        return msgspec.msgpack.encode(self)
+
+    @staticmethod
+    def unpacked(data: bytes | None) -> "Row":
+        return msgspec.msgpack.decode(data or b"", type=Row)
 
     def forget_storage(self) -> None:
         """Clear what says where and how its frames were stored, as a replay must."""

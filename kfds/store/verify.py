@@ -10,7 +10,7 @@ from kfds import locations
 from kfds.options.base import takes
 from kfds.options.datasets import DatasetOptions
 from kfds.store.formats.base import Format, Parts
-from kfds.store.header import Shard
+from kfds.store.header import OLD_CARD, Shard
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 from kfds.text import plural
@@ -45,6 +45,13 @@ def verify(options: DatasetOptions) -> Verification:
     return Verification(len(manifest), len(manifest.header.shards), list(_problems(manifest)))
 
 
+def is_whole(folder: str, shard: Shard, hashed: bool) -> bool:
+    location = locations.join(folder, shard.path)
+    return locations.size_of(location) == shard.size and (
+        not hashed or locations.sha256(location) == shard.sha256
+    )
+
+
 def _problems(manifest: Manifest) -> Iterator[str]:
     header = manifest.header
     if not manifest.is_intact():
@@ -58,7 +65,9 @@ def _problems(manifest: Manifest) -> Iterator[str]:
             yield from (f"{path}: {problem}" for problem in problems)
     yield from (f"{path}: no row of the manifest is in it" for path in unvisited)
     fs, folder = locations.filesystem(locations.join(manifest.folder, "shards"))
-    if shards and fs.isdir(folder):
+    # An update that has not finished may have left shards of the other dataset beside these.
+    updating = locations.size_of(locations.join(manifest.folder, OLD_CARD)) is not None
+    if shards and not updating and fs.isdir(folder):
         for found in sorted(fs.ls(folder, detail=False)):
             name = "shards/" + found.rpartition("/")[2]
             if name.endswith(".tar") and name not in shards:

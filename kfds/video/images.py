@@ -35,12 +35,12 @@ class ImageFolder(Video):
         self, wanted: Collection[int] | None = None, small: bool = False
     ) -> Iterator[Moment]:
         index = 0
-        for place, image in enumerate(self.images):
+        for place in range(len(self.images)):
             moment = self._moment(place)
             moment.index, moment.frame = index, self._decoded(place)
             if moment.frame is None:
                 moment.lost = True
-                moment.damage = f"damaged ({image.rpartition('/')[2]} does not decode)"
+                moment.damage = f"damaged (image {place + 1} of {len(self.images)} does not decode)"
                 moment.end = moment.end if place + 1 < len(self.images) else math.inf
             index += not moment.lost
             yield moment

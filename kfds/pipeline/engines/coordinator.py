@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from kfds import locations
+from kfds.errors import BuildError
 from kfds.options.building import BuildOptions
 from kfds.pipeline.engines.pool import PackedSetup, Pool
 from kfds.pipeline.engines.progress import Progress
@@ -9,14 +11,14 @@ from kfds.pipeline.engines.trials import estimate, fit_method
 from kfds.pipeline.engines.write_shards import run_sources, write_shards
 from kfds.pipeline.messages import WorkerSetup
 from kfds.pipeline.output import resume
-from kfds.pipeline.output.finish import finish
+from kfds.pipeline.output.finish import finish, tidy
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.output.lock import lock_output
 from kfds.pipeline.plan import Plan, ShardPlan
 from kfds.selection.selector import Selector
 from kfds.sources.clip import Clip
 from kfds.store.header import MANIFEST, Header
-from kfds.store.manifest import Manifest
+from kfds.store.manifest import Manifest, read_header
 
 
 class Coordinator:
@@ -39,9 +41,14 @@ class Coordinator:
         """The dataset's header, and whether anything had to be written."""
         output, plan, overwrite = self.output, self.plan, self.options.overwrite
         PackedSetup.of(self.setup)  # a method that cannot be sent fails before anything is written
+        shards: list[ShardPlan] | None
         with lock_output(output):
-            if not overwrite and output.size(MANIFEST) is not None:
+            if plan.updates:
+                if (shards := self._begin_update(plan.updates)) is None:
+                    return plan.updates, False
+            elif not overwrite and output.size(MANIFEST) is not None:
                 manifest = Manifest(output.location)
+                tidy(output, manifest.header)
                 self._fit(manifest.header)
                 shards = resume.continue_finished(output, plan, manifest, self._retry)
                 if not shards:
@@ -56,6 +63,24 @@ class Coordinator:
                 shards = plan.shards
             self._write(shards)
             return finish(output, plan), True
+
+    def _begin_update(self, old: Header) -> list[ShardPlan] | None:
+        """The shards to write; None if the dataset is right as it is."""
+        output, plan = self.output, self.plan
+        now = read_header(locations.join(output.location, MANIFEST))
+        if now is None or now.sha256 != old.sha256:
+            raise BuildError(f"Another build has just changed {output.location}: run this again.")
+        self._fit(old)
+        if plan.only_retries:
+            failed = {clip.key for clips in plan.sources for clip in clips}
+            if failed <= self._retry(list(plan.sources)) | {own.piece_of for own in old.failures}:
+                tidy(output, old)
+                return None
+        if resume.unfinished(output, plan, overwrite=True):
+            return resume.continue_unfinished(output, plan, self._retry)
+        output.clear_work()
+        resume.start(output, plan)
+        return [shard for shard in plan.shards if not shard.kept]
 
     def _fit(self, earlier: Header | None) -> None:
         """Fit the method if it asks for that, or take what an earlier try fitted."""

@@ -151,9 +151,9 @@ class Pool:
         for worker in self.alive:
             worker.stop()
 
-    def warm_up(self) -> None:
+    def warm_up(self, most: int) -> None:
         """Start a few workers now, so that their imports overlap with the caller's planning."""
-        self.idle += [self._take() for _ in range(min(self.size, 4))]
+        self.idle += [self._take() for _ in range(min(self.size, most))]
 
     def map(
         self, setup: PackedSetup, jobs: Iterable[SourceJob]

@@ -80,7 +80,6 @@ def estimate(pool: Pool, setup: WorkerSetup, plan: Plan) -> list[tuple[str, str]
             f"{_duration(seconds * scale / workers)} with {plural(workers, 'worker')}",
         ),
         *(("note", note) for note in header.notes),
-        ("dry run", "nothing was written"),
     ]
 
 

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import count, islice, repeat
+from itertools import count, repeat
 
 from kfds import footage, locations
 from kfds.pipeline import spool
+from kfds.pipeline.engines.copying import copy_sample
 from kfds.pipeline.engines.pool import MAX_WAITING_JOBS, PackedSetup, Pool
 from kfds.pipeline.messages import Outcome, SourceJob
 from kfds.pipeline.output.checkpoints import Checkpoint, save_checkpoint, staged_name
@@ -66,19 +67,20 @@ def write_shards(
     on_progress: OnProgress,
 ) -> None:
     with output.scratch() as scratch:
-        sources = [clips for shard in shards for clips in shard.sources]
+        sources = [clips for shard in shards for clips in shard.to_decode]
         outcomes = run_sources(pool, setup, sources, scratch)
         for shard in shards:
             checkpoint = Checkpoint(staged=output.size(MANIFEST) is not None)
             name = staged_name(shard.path) if checkpoint.staged else shard.path
             with output.create(name, scratch) as file:
                 writer = ShardWriter(file, format.member) if format.holds_frames else None
-                for job, outcome in islice(outcomes, len(shard.sources)):
-                    stored = _store(job, outcome, shard, writer)
-                    checkpoint.rows += [row for row, _ in outcome.samples]
-                    checkpoint.failures += outcome.failures
-                    checkpoint.stamps[job.clips[0].source] = outcome.stamp
-                    on_progress(shard.splits, len(job.clips), stored)
+                for clips in shard.sources:
+                    before = writer.size if writer else 0
+                    if clips[0].stored_in:
+                        checkpoint.rows += [copy_sample(clip, shard.path, writer) for clip in clips]
+                    else:
+                        _store(*next(outcomes), shard, writer, checkpoint)
+                    on_progress(shard.splits, len(clips), writer.size - before if writer else 0)
                 if writer and checkpoint.rows:
                     writer.close()
                     sha256 = writer.digest.hexdigest()
@@ -86,13 +88,15 @@ def write_shards(
             save_checkpoint(output, shard, checkpoint, scratch)
 
 
-def _store(job: SourceJob, outcome: Outcome, shard: ShardPlan, writer: ShardWriter | None) -> int:
-    """Copy a source's samples to the shard, note their places, and return the bytes written."""
-    if writer is None or not outcome.samples:
-        return 0
-    before = writer.size
-    with open(job.spool, "rb", buffering=0) as file:
-        for row, extents in outcome.samples:
-            row.shard, row.size = shard.path, spool.length(extents)
-            row.offset = writer.add(row, spool.read(file, extents), row.size)
-    return writer.size - before
+def _store(
+    job: SourceJob, outcome: Outcome, shard: ShardPlan, writer: ShardWriter | None, into: Checkpoint
+) -> None:
+    """Copy a source's samples to the shard, and note their places."""
+    into.rows += [row for row, _ in outcome.samples]
+    into.failures += outcome.failures
+    into.stamps[job.clips[0].source] = outcome.stamp
+    if writer and outcome.samples:
+        with open(job.spool, "rb", buffering=0) as file:
+            for row, extents in outcome.samples:
+                row.shard, row.size = shard.path, spool.length(extents)
+                row.offset = writer.add(row, spool.read(file, extents), row.size)

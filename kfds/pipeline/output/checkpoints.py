@@ -33,4 +33,6 @@ def save_checkpoint(output: Output, shard: ShardPlan, checkpoint: Checkpoint, sc
 
 
 def load_checkpoint(output: Output, shard: ShardPlan) -> Checkpoint:
+    if shard.kept:
+        return Checkpoint(shard.kept, [Row.unpacked(clip.replay) for clip in shard.clips])
     return msgspec.msgpack.decode(output.read(checkpoint_name(shard)), type=Checkpoint)

@@ -1,5 +1,6 @@
 """From the shards' checkpoints to the card, the list of failures and, last, the manifest."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,8 +10,8 @@ import msgspec
 from kfds.errors import BuildError, InputError
 from kfds.locations import Stamp
 from kfds.pipeline.output.checkpoints import SUFFIX, load_checkpoint, staged_name
-from kfds.pipeline.output.folder import OLD_CARD, Output
-from kfds.pipeline.output.resume import leave_receipt
+from kfds.pipeline.output.folder import Output
+from kfds.pipeline.output.receipts import leave_receipt
 from kfds.pipeline.plan import Plan
 from kfds.store.card import card, unfinished_card
 from kfds.store.card_edits import as_worded_in, with_edits
@@ -18,8 +19,8 @@ from kfds.store.header import (
     CARD,
     FAILURES,
     MANIFEST,
+    OLD_CARD,
     REPORT,
-    WORK_FOLDER,
     Header,
     Totals,
     count_splits,
@@ -28,8 +29,6 @@ from kfds.store.manifest import Manifest, write_manifest
 from kfds.store.row import Row
 from kfds.text import csv_bytes, some
 from kfds.version import __version__
-
-SAVED_CARD = f"{WORK_FOLDER}/{OLD_CARD}"
 
 
 def finish(output: Output, plan: Plan) -> Header:
@@ -41,53 +40,78 @@ def finish(output: Output, plan: Plan) -> Header:
 
     replacing = output.size(MANIFEST) is not None
     with output.scratch() as scratch:
-        lines = [("source", "clip", "reason")] + [
-            (failure.source, failure.clip, failure.reason) for failure in header.failures
-        ]
         if not header.totals.clips:
             if not replacing:
-                output.write(FAILURES, csv_bytes(lines), scratch)
+                output.write(FAILURES, _failures_table(header), scratch)
             output.clear_work("*" if replacing else f"*{SUFFIX}")  # the next try may differ
-            reasons = some([f"{source}: {reason}" for source, _, reason in lines[1:]], 3)
+            reasons = some([f"{own.source}: {own.reason}" for own in header.failures], 3)
             raise BuildError(f"No clip could be built ({reasons}).")
         if replacing:
-            _retire(output, scratch)
+            _save_card(output, plan.updates, scratch)
+            output.remove(REPORT)
+        # An update's shards have new names, so its manifest can take the old one's place at once.
+        if replacing and not plan.updates:
+            output.remove(MANIFEST)  # first, so that no reader is misled
+            output.write(CARD, unfinished_card(), scratch)
         for shard in header.shards:
             if output.size(staged_name(shard.path)) is not None:
                 output.move(staged_name(shard.path), shard.path)
-        output.remove_shards_except({shard.path for shard in header.shards})
-        output.write(FAILURES, csv_bytes(lines) if header.failures else b"", scratch)
+        if not plan.updates:
+            output.remove_shards_except({shard.path for shard in header.shards})
+        output.write(FAILURES, _failures_table(header), scratch)
         output.write(CARD, _card(output, header), scratch)
         with output.create(MANIFEST, scratch) as file:
             write_manifest(file, header, rows)
-    output.remove(SAVED_CARD)
-    output.clear_work()
+    _clear_leftovers(output, header)
     leave_receipt(header, stamps)
     return header
 
 
-def _retire(output: Output, scratch: str) -> None:
-    """End the old dataset: the manifest first, so that no reader is misled."""
+def tidy(output: Output, header: Header) -> None:
+    """For a dataset that is right as it is: undo or complete what an update left half done."""
+    if output.size(OLD_CARD) is not None:
+        with output.scratch() as scratch:
+            output.write(CARD, _card(output, header), scratch)
+            output.write(FAILURES, _failures_table(header), scratch)
+        _clear_leftovers(output, header)
+
+
+def _clear_leftovers(output: Output, header: Header) -> None:
+    output.remove_shards_except({shard.path for shard in header.shards})
+    output.clear_work()
+    output.remove(OLD_CARD)
+
+
+def _failures_table(header: Header) -> bytes:
+    lines = [(failure.source, failure.clip, failure.reason) for failure in header.failures]
+    return csv_bytes([("source", "clip", "reason"), *lines]) if lines else b""
+
+
+def _save_card(output: Output, old: Header | None, scratch: str) -> None:
+    if output.size(OLD_CARD) is not None:  # by an earlier try, which may have replaced the card
+        return
+    cards = b"", b""
     with suppress(InputError, FileNotFoundError):  # --overwrite may be replacing a damaged one
-        old, edited = Manifest(output.location).header, output.read(CARD)
+        edited = output.read(CARD)
+        if old is None:
+            old = Manifest(output.location).header
         own_wording = old.versions.get("kfds") == __version__
         cards = card(old) if own_wording else as_worded_in(edited, card(old)), edited
-        output.write(SAVED_CARD, msgspec.msgpack.encode(cards), scratch)
-    output.remove(MANIFEST)
-    output.write(CARD, unfinished_card(), scratch)
-    output.remove(REPORT)
+    output.write(OLD_CARD, msgspec.msgpack.encode(cards), scratch)
 
 
 def _card(output: Output, header: Header) -> bytes:
-    if output.size(SAVED_CARD) is None:
+    if output.size(OLD_CARD) is None:
         return card(header)
-    return with_edits(card(header), *msgspec.msgpack.decode(output.read(SAVED_CARD)))
+    return with_edits(card(header), *msgspec.msgpack.decode(output.read(OLD_CARD)))
 
 
 def _total(output: Output, plan: Plan) -> tuple[Header, dict[str, Stamp]]:
-    totals = Totals()
-    header = msgspec.structs.replace(plan.header, totals=totals, shards=[], failures=[])
-    stamps: dict[str, Stamp] = {}
+    totals, stamps = Totals(source_bytes=plan.header.totals.source_bytes), dict(plan.stamps)
+    header = msgspec.structs.replace(
+        plan.header, totals=totals, shards=[], failures=[*plan.header.failures]
+    )
+    fields: dict[str, None] = {}
     built: set[str] = set()
     by_splits: Counter[tuple[str, ...]] = Counter()
     by_class: dict[str, Counter[str]] = defaultdict(Counter)
@@ -105,14 +129,22 @@ def _total(output: Output, plan: Plan) -> tuple[Header, dict[str, Stamp]]:
             totals.keyframes += len(row.frame_indices)
             totals.frames += row.num_frames
             built.add(row.source)
+            if row.metadata != "{}":
+                fields |= dict.fromkeys(row.parsed_metadata())
             cut_short, damaged = cut_short + row.cut_short, damaged + row.damaged
             source, splits = first_seen.setdefault(row.source_sha256, (row.source, shard.splits))
             if source != row.source and splits != shard.splits:
                 copies.add(f"{source} = {row.source}")
     totals.clips = by_splits.total()
-    totals.source_bytes = sum(stamps[source].size for source in built)
+    totals.source_bytes += sum(stamps[source].size for source in built & stamps.keys())
+    totals.metadata_fields = sorted(fields)
     totals.splits = count_splits(header.folds, by_splits)
     totals.classes = [dict(by_class[name]) for name in header.class_names]
+    if header.settings.anonymize:  # a folder's failure may name its images
+        header.failures = [
+            msgspec.structs.replace(own, reason=re.sub(r"images \(.*\)", "images", own.reason))
+            for own in header.failures
+        ]
     events = {"end early, where their source ends": cut_short, "come from damaged sources": damaged}
     notes = [f"clips that {event}: {count:,}" for event, count in events.items() if count]
     if copies:

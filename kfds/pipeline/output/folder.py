@@ -12,12 +12,11 @@ from typing import IO
 
 from kfds import folders, locations
 from kfds.errors import InputError
-from kfds.store.header import CARD, MANIFEST, WORK_FOLDER
+from kfds.store.header import CARD, MANIFEST, OLD_CARD, WORK_FOLDER
 from kfds.store.manifest import Manifest
 
 OWN_SHARD = re.compile(r"(train|val|test|unused|set\d+)-\d{5,}\.tar")
 LOCK = "lock"
-OLD_CARD = "card"  # as it was made and as it was edited, while its dataset is being replaced
 CARD_TAG = b"\ntags:\n- kfds\n"
 
 
@@ -29,6 +28,10 @@ class Output:
 
     def __reduce__(self) -> tuple[type["Output"], tuple[str]]:
         return Output, (self.location,)
+
+    @property
+    def for_caller(self) -> Path | str:
+        return self.location if self.remote else Path(self.location)
 
     def path(self, name: str) -> str:
         return f"{self.top}/{name}"
@@ -106,7 +109,7 @@ class Output:
 
     def clear_work(self, pattern: str = "*") -> None:
         for name in self.names(WORK_FOLDER):
-            if name not in (LOCK, OLD_CARD) and fnmatch(name, pattern):
+            if name != LOCK and f"{WORK_FOLDER}/{name}" != OLD_CARD and fnmatch(name, pattern):
                 path = self.path(f"{WORK_FOLDER}/{name}")
                 if not self.remote and os.path.isdir(path):
                     shutil.rmtree(path, ignore_errors=True)

@@ -1,13 +1,11 @@
 """What an output folder already holds of a plan, and what is left to do."""
 
-import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import groupby
-from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -22,14 +20,14 @@ from kfds.pipeline.output.checkpoints import (
     save_checkpoint,
     staged_name,
 )
-from kfds.pipeline.output.folder import OLD_CARD, Output
+from kfds.pipeline.output.folder import Output
 from kfds.pipeline.plan import Plan, ShardPlan
 from kfds.selection.fingerprint import comparable
 from kfds.sources.clip import Clip
 from kfds.store.card import unfinished_card
-from kfds.store.header import CARD, MANIFEST, WORK_FOLDER, Failure, Header
+from kfds.store.header import CARD, MANIFEST, OLD_CARD, WORK_FOLDER, Failure, Header
 from kfds.store.manifest import Manifest, read_header
-from kfds.text import plural, some
+from kfds.text import some
 
 INTENT = f"{WORK_FOLDER}/build.json"
 
@@ -72,7 +70,7 @@ def continue_unfinished(output: Output, plan: Plan, retry: Retry) -> list[ShardP
     """The shards still to write."""
     done, replacing = set(output.names(WORK_FOLDER)), output.size(MANIFEST) is not None
     stale, failures = set(), []
-    for shard in plan.shards:
+    for shard in (shard for shard in plan.shards if not shard.kept):
         checkpoint = None
         if shard.name + SUFFIX in done:
             with suppress(msgspec.DecodeError):  # cut short by a power loss
@@ -96,10 +94,6 @@ def continue_finished(
     """The shards to write again, if any: the missing ones, and those whose failures now build."""
     header = manifest.header
     _check_same(output, header, plan.header, "a dataset")
-    stamps = _stamps(plan.shards)
-    if not _receipt(header, stamps).exists():
-        _check_sources(output, plan, manifest)
-        leave_receipt(header, stamps)
     stored = {shard.path: shard for shard in header.shards}
     stale = _mended(plan, header.failures, retry)
     stale |= {s.name for s in plan.shards if not _is_intact(output, Checkpoint(stored.get(s.path)))}
@@ -107,41 +101,41 @@ def continue_finished(
         # Leftovers go, but not the work of an interrupted --overwrite with other settings.
         if unfinished(output, plan, overwrite=True) or not _has_checkpoints(output):
             output.clear_work()
-            output.remove(f"{WORK_FOLDER}/{OLD_CARD}")
+            output.remove(OLD_CARD)
         return []
     if header.versions != plan.header.versions:
         raise _refusal(output, "a dataset by other versions, which these must not add to")
     output.clear_work()
     start(output, plan)
-    _unpack_into_checkpoints(output, plan, manifest, stamps)
+    _unpack_into_checkpoints(output, plan, manifest)
     return _forget(output, plan, stale)
 
 
-def leave_receipt(header: Header, stamps: Mapping[str, Stamp]) -> None:
-    """Note in the cache that these very files made this dataset, to spare a rerun the hashing."""
-    with suppress(OSError):  # without it, a rerun is only slower
-        receipt = _receipt(header, stamps)
-        receipt.parent.mkdir(parents=True, exist_ok=True)
-        receipt.touch()
-
-
-def _receipt(header: Header, stamps: Mapping[str, Stamp]) -> Path:
-    name = hashlib.sha256(msgspec.msgpack.encode((header.sha256, stamps))).hexdigest()
-    return locations.data_folder() / "receipts" / name
-
-
 def _stamps(shards: Iterable[ShardPlan]) -> dict[str, Stamp]:
-    return {own[0].source: footage.stamp(own[0].location) for s in shards for own in s.sources}
+    return {own[0].source: footage.stamp(own[0].location) for s in shards for own in s.to_decode}
 
 
 def _refusal(output: Output, holds: str) -> Occupied:
     return Occupied(f"{output.location} holds {holds}: pass --overwrite, or another --out.")
 
 
-def _check_same(output: Output, found: Header, wanted: Header, what: str) -> None:
-    was, now = (
-        msgspec.json.decode(msgspec.json.encode(asdict(h.settings))) for h in (found, wanted)
-    )
+def changed_settings(found: Header, wanted: Header) -> list[str]:
+    was, now = map(_settings, (found, wanted))
+    changes = [f"{name} {was[name]}, not {now[name]}" for name in was if was[name] != now[name]]
+    credited = [(own.origin.terms, own.origin.citation) for own in (found, wanted)]
+    return changes + ["other terms, or another citation"] * (credited[0] != credited[1])
+
+
+def _settings(header: Header) -> dict[str, Any]:
+    return dict(msgspec.json.decode(msgspec.json.encode(asdict(header.settings))))
+
+
+def check_settings(
+    output: Output, found: Header, wanted: Header, what: str, free: Collection[str] = ()
+) -> None:
+    """Refuse other settings, apart from the `free` ones."""
+    was, now = _settings(found), _settings(wanted)
+    now |= {name: was[name] for name in free}
     changes = [f"{name} {was[name]}, not {now[name]}" for name in was if was[name] != now[name]]
     if changes and (was | {"method_digest": None}) == (now | {"method_digest": None}):
         when = f"from before {now['method']}, or what it uses, changed"
@@ -150,21 +144,14 @@ def _check_same(output: Output, found: Header, wanted: Header, what: str) -> Non
         raise _refusal(output, f"{what} {when}")
     if changes:
         raise _refusal(output, f"{what} with other settings ({some(changes, 3)})")
+
+
+def _check_same(output: Output, found: Header, wanted: Header, what: str) -> None:
+    check_settings(output, found, wanted, what)
     if any(getattr(found.origin, n) != getattr(wanted.origin, n) for n in ("terms", "citation")):
         raise _refusal(output, f"{what} with other terms, or another citation")
     if found.plan != wanted.plan:
         raise _refusal(output, f"{what} of other clips, labels or splits")
-
-
-def _check_sources(output: Output, plan: Plan, manifest: Manifest) -> None:
-    hashes = manifest.source_hashes()
-    places = {own[0].source: own[0].location for own in plan.sources if own[0].source in hashes}
-    with ThreadPoolExecutor() as threads:
-        found = zip(places, threads.map(footage.sha256, places.values()), strict=True)
-        changed = [source for source, sha256 in found if sha256 != hashes[source]]
-    if changed:
-        count = plural(len(changed), "source")
-        raise _refusal(output, f"a dataset built before {count} changed ({some(changed)})")
 
 
 def _has_checkpoints(output: Output) -> bool:
@@ -200,15 +187,16 @@ def _forget(output: Output, plan: Plan, stale: set[str]) -> list[ShardPlan]:
     return shards
 
 
-def _unpack_into_checkpoints(
-    output: Output, plan: Plan, manifest: Manifest, stamps: dict[str, Stamp]
-) -> None:
+def _unpack_into_checkpoints(output: Output, plan: Plan, manifest: Manifest) -> None:
     stored = {shard.path: shard for shard in manifest.header.shards}
     owners = {(own[0].source, s.splits): s.name for s in plan.shards for own in s.sources}
+    names: dict[str | None, str] = {shard.path: shard.name for shard in plan.shards}
     failures = defaultdict(list)
     for failure in manifest.header.failures:
         failures[failure.planned_key].append(failure)
-    built = groupby(manifest, key=lambda row: owners[row.source, row.splits])
+    built = groupby(
+        manifest, key=lambda row: names.get(row.shard) or owners[row.source, row.splits]
+    )
     owner, rows = next(built)
     with output.scratch() as scratch:
         for shard in plan.shards:
@@ -219,5 +207,5 @@ def _unpack_into_checkpoints(
             checkpoint.failures = [
                 failure for clip in shard.clips for failure in failures[clip.key]
             ]
-            checkpoint.stamps = {own[0].source: stamps[own[0].source] for own in shard.sources}
+            checkpoint.stamps = _stamps([shard])
             save_checkpoint(output, shard, checkpoint, scratch)

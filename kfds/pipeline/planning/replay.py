@@ -7,7 +7,7 @@ import msgspec
 from kfds.errors import InputError
 from kfds.options.building import Settings
 from kfds.pipeline.output.folder import OWN_SHARD
-from kfds.pipeline.plan import Plan, ShardPlan, assign_shards, digest
+from kfds.pipeline.plan import Plan, ShardPlan, assign_shards, by_source, digest
 from kfds.sources.clip import Clip
 from kfds.sources.gather import Access
 from kfds.sources.locate import locate
@@ -45,7 +45,7 @@ def plan_replay(
                     label=row.label,
                     group=row.group,
                     splits=row.splits,
-                    replay=msgspec.msgpack.encode(row),
+                    replay=row.packed(),
                 )
             )
     clips = [clip for own in by_shard.values() for clip in own]
@@ -76,7 +76,4 @@ def plan_replay(
 def _shard(path: str, clips: list[Clip]) -> ShardPlan:
     if any(clip.splits != clips[0].splits for clip in clips):
         raise InputError(f"The manifest is damaged: {path} holds clips of different splits.")
-    sources = defaultdict(list)
-    for clip in clips:
-        sources[clip.source].append(clip)
-    return ShardPlan(path.removeprefix("shards/").removesuffix(".tar"), list(sources.values()))
+    return ShardPlan(path.removeprefix("shards/").removesuffix(".tar"), by_source(clips))

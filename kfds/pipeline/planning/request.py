@@ -4,12 +4,14 @@ import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from copy import copy
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
+from textwrap import indent
 
 from kfds import extras, locations
-from kfds.errors import InputError
+from kfds.errors import InputError, Occupied
 from kfds.options.base import declared
 from kfds.options.building import (
     DECODERS,
@@ -22,47 +24,122 @@ from kfds.options.building import (
     TableOptions,
 )
 from kfds.pipeline.output.folder import Output
-from kfds.pipeline.output.resume import header_in
-from kfds.pipeline.plan import Plan, assign_shards, digest
+from kfds.pipeline.output.receipts import leave_receipt
+from kfds.pipeline.output.resume import check_settings, header_in
+from kfds.pipeline.plan import Plan, assign_shards, described_by, digest
+from kfds.pipeline.planning.changes import Changes, described
 from kfds.pipeline.planning.replay import plan_replay
+from kfds.pipeline.planning.update import Update
 from kfds.selection.selector import Selector, selector_for
 from kfds.sources.catalog import list_clips
+from kfds.sources.clip import Listing
 from kfds.sources.gather import Access
 from kfds.sources.recipe import load_recipe, short_name
-from kfds.sources.splitting import Looker
-from kfds.store.header import Header
+from kfds.sources.splitting import Looker, split_and_limit
+from kfds.store.header import MANIFEST, Header
 from kfds.store.manifest import Manifest
-from kfds.text import option_name, slug
+from kfds.text import columns, option_name, plural, slug
 from kfds.version import __version__
 
+# They choose clips and words, so an update can change them.
+UPDATABLE = ("classes", "limit", "shard_size", "metadata", "ignore_looks")
 
-def prepare(
-    options: BuildOptions, scratch: Path | None, looker: Looker | None
-) -> tuple[Plan, Selector | None, Output]:
-    """A replay has no selector. `scratch` takes what a dry run must unpack."""
+
+@dataclass
+class Request:
+    plan: Plan
+    selector: Selector | None  # None in a replay
+    output: Output
+    real_names: dict[str, str] = field(default_factory=dict)
+    owners_notes: list[str] = field(default_factory=list)
+    changes: Changes = field(default_factory=dict)
+
+    def facts(self) -> list[tuple[str, str]]:
+        """What the caller is told beside the dataset's own summary."""
+        facts = [("note", note) for note in self.owners_notes] + described(self.changes)
+        if self.plan.updates:
+            kept = sum(bool(shard.kept) for shard in self.plan.shards)
+            decoded = plural(len(list(self.plan.sources)), "source")
+            shards = f"{kept:,} of {plural(len(self.plan.updates.shards), 'shard')}"
+            work = f"decodes {decoded}, and keeps the bytes of {shards}"
+            facts.append(("update", "nothing differs" if self.plan.only_retries else work))
+        return facts
+
+
+def prepare(options: BuildOptions, scratch: Path | None, looker: Looker | None) -> Request:
+    """`scratch` takes what a dry run must unpack."""
     root = None if options.root is None else locations.resolve(options.root)
     access = Access(root, options.partial, scratch, options.progress)
     if not options.recipe:
-        return _from_manifest(options, access)
+        return Request(*_from_manifest(options, access))
     recipe = load_recipe(options.recipe, options.columns, options.class_names)
     selector = selector_for(options)
     settings = selector.settings(**options.values(StoredOptions))
     output = _output(options, access, recipe.name, settings)
-    settings, versions = _in_folders_format(settings, options, output), _versions(settings)
+    settings = _in_folders_format(settings, options, output)
     with _collector_paused():
-        listing, origin = list_clips(recipe, access, settings, looker)
-        shards = assign_shards(listing.clips, settings.shard_size, settings.seed)
-    header = Header(
-        versions=versions,
-        origin=origin,
-        settings=settings,
-        class_names=listing.class_names,
-        folds=listing.folds,
-        plan=digest(shards, listing.class_names),
-        notes=listing.notes,
-        joined=listing.joined,
+        listing, origin = list_clips(recipe, access, settings)
+        header = Header(
+            versions=_versions(settings),
+            origin=origin,
+            settings=settings,
+            class_names=[],
+            folds=1,
+            plan="",
+        )
+        update = _update(options, output, listing, header, selector, looker)
+        plan, changes = None, update.changes if update else {}
+        if not (update and (changes or update.manifest.header.revision)):
+            plan = _fresh_plan(listing, header, looker)
+        # A dataset that an earlier kfds split in another way is still in line with its sources.
+        if update and (plan is None or plan.header.plan != update.manifest.header.plan):
+            plan = update.plan()
+        if update and not (changes or options.dry_run):
+            leave_receipt(update.manifest.header, update.matching.stamps)
+    assert plan is not None
+    return Request(plan, selector, output, listing.real_names, listing.owners_notes, changes)
+
+
+def _fresh_plan(listing: Listing, header: Header, looker: Looker | None) -> Plan:
+    settings = header.settings
+    split_and_limit(listing, settings, looker)
+    shards = assign_shards(listing.clips, settings.shard_size, settings.seed)
+    return Plan(described_by(header, listing, digest(shards, listing.class_names)), shards)
+
+
+def _update(
+    options: BuildOptions,
+    output: Output,
+    listing: Listing,
+    header: Header,
+    selector: Selector,
+    looker: Looker | None,
+) -> Update | None:
+    """How the folder's dataset stands to the sources; refused if it differs, without --update."""
+    estimating = options.dry_run and not options.update
+    if options.overwrite or estimating or output.size(MANIFEST) is None:
+        return None
+    manifest = Manifest(output.location)
+    if manifest.header.origin.merged:
+        raise Occupied(
+            f"{output.location} holds a merged dataset: update its parts and merge them again, or "
+            "pass --overwrite or another --out."
+        )
+    free = [*UPDATABLE, *(["anonymize"] if header.settings.anonymize else [])]
+    check_settings(output, manifest.header, header, "a dataset", free)
+    listing = replace(listing, clips=list(map(copy, listing.clips)), notes=list(listing.notes))
+    update = Update(
+        manifest, listing, header, selector.method.uses_seed, looker if options.update else None
     )
-    return Plan(header, shards), selector, output
+    if update.changes and not options.update:
+        raise Occupied(
+            f"{output.location} holds a dataset that differs from its sources. Pass --update to "
+            "bring it in line, --overwrite to build it anew, or another --out.\n"
+            + indent(columns(described(update.changes)), "  ")
+        )
+    if update.changes:
+        update.check_related()
+    return update
 
 
 def _from_manifest(options: BuildOptions, access: Access) -> tuple[Plan, None, Output]:

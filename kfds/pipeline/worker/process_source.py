@@ -10,8 +10,6 @@ from functools import partial
 from tempfile import NamedTemporaryFile
 from typing import IO, NamedTuple
 
-import msgspec
-
 from kfds import footage, locations
 from kfds.errors import MethodError, VideoError
 from kfds.pipeline import spool
@@ -92,7 +90,7 @@ class SourceWork:
 
     def _replay(self) -> None:
         for clip in self.job.clips:
-            row = msgspec.msgpack.decode(clip.replay or b"", type=Row)
+            row = Row.unpacked(clip.replay)
             if row.source_sha256 != self.sha256:
                 raise VideoError("its SHA-256 is not the manifest's")
             check_numbering(self.video, row.frame_indices, row.timestamps)

@@ -1,17 +1,21 @@
 """Tables with a row per clip: a path, and optionally a label, a range, a split and a group."""
 
 import os
+import re
 from dataclasses import dataclass, field
 
-from kfds.sources.clip import Clip, Listing, normal
+from kfds.sources.clip import Clip, Listing, loose, normal
+from kfds.sources.files import without_suffixes
 from kfds.sources.groups import unify_spellings
-from kfds.sources.labels import number_classes, unlabelled_among_labelled
+from kfds.sources.labels import SPLIT_NAMES, number_classes, unlabelled_among_labelled
 from kfds.sources.recipe import Recipe
 from kfds.sources.tables.problems import Fault, crossing_groups, refuse, shared_frames
 from kfds.sources.tables.reading import open_tables
 from kfds.sources.tables.rows import RowReader
 from kfds.text import plural, printable, some
 
+NO_LABEL = "-1"  # where a whole split has it
+COUNTER = re.compile(r"[^\d/]{0,6}\d{1,4}")
 FEW_CLASSES = 50  # more, each with one clip, look like captions
 
 
@@ -19,9 +23,12 @@ def read(recipe: Recipe, root: str, root_given: bool, partial: bool) -> Listing:
     """Without a root from the user, paths start at their table's folder."""
     tables = open_tables(recipe, root, root_given)
     recipe, rows = tables.recipe, Rows(tables.readers)
-    rows.read(root, partial)
+    rows.read(root, partial, tables.has_splits)
     clips = rows.clips
     numbers = {name: n for reader in tables.readers for name, n in reader.class_numbers.items()}
+    named = {str(number): name for name, number in numbers.items()}
+    for clip in (clip for clip in clips if clip.class_name not in numbers) if numbers else ():
+        clip.class_name = named.get(clip.class_name, clip.class_name)  # from a table without names
     if numbers and not recipe.classes:
         declared = sorted(
             {clip.class_name for clip in clips} - {""}, key=lambda n: numbers.get(n, 0)
@@ -36,8 +43,8 @@ def read(recipe: Recipe, root: str, root_given: bool, partial: bool) -> Listing:
         tables.notes,
         columns=tables.described(),
     )
-    if by_stem := sum(reader.by_stem for reader in tables.readers) * (not recipe.official):
-        listing.notes.append(f"{plural(by_stem, 'clip')} found by name, under another path")
+    if by_stem := sum(len(reader.by_stem) for reader in tables.readers) * (not recipe.official):
+        listing.notes.append(f"{plural(by_stem, 'source')} found by name, under another path")
     if len(listing.class_names) > max(FEW_CLASSES, 0.8 * len(clips)) and not recipe.classes:
         listing.notes.append(
             "most classes have one clip: if the labels are captions, see --columns"
@@ -58,7 +65,7 @@ class Rows:
     faults: list[Fault] = field(default_factory=list)
     bad_rows: int = 0
 
-    def read(self, root: str, partial: bool) -> None:
+    def read(self, root: str, partial: bool, has_splits: bool) -> None:
         for sheet, reader in enumerate(self.readers):
             for line, clip, wrong in reader:
                 if clip.name and not clip.location and not partial:
@@ -72,6 +79,10 @@ class Rows:
                 else:
                     self.places[clip.key] = sheet, line
                     self.clips.append(clip)
+        labelled = {clip.splits for clip in self.clips if clip.class_name != NO_LABEL}
+        for clip in (clip for clip in self.clips if clip.splits not in labelled):
+            clip.class_name = ""
+        self._find_namesakes(has_splits)
         for clip in unlabelled_among_labelled(self.clips):
             empty = Fault("no label", "the label is empty, unlike others of its split")
             self._add(self._place(clip), [empty])
@@ -82,6 +93,19 @@ class Rows:
         if any(fault.kind == "no file" for fault in self.faults):
             what += " (--partial skips those without a file)"
         refuse(f"{some(names)} {'has' if len(names) == 1 else 'have'} {what}", self.faults)
+
+    def _find_namesakes(self, has_splits: bool) -> None:
+        """Where each folder numbers its files anew, another's 3.mp4 is another video."""
+        given = {source: path for reader in self.readers for source, path in reader.by_stem.items()}
+        classes = set(map(loose, {clip.class_name for clip in self.clips}))
+        for clip in self.clips if given else ():
+            if COUNTER.fullmatch(without_suffixes(given.get(clip.source, ""))):
+                folders = set(map(loose, clip.source.split("/")[:-1]))
+                other_class = folders & classes and loose(clip.class_name) not in folders
+                scored = set(map(SPLIT_NAMES.get, folders)) & {"val", "test"}
+                if other_class or (has_splits and scored and clip.splits == ("train",)):
+                    text = f"{given[clip.source]} is only found as {clip.source}: give its folder"
+                    self._add(self._place(clip), [Fault("a file of another class or split", text)])
 
     def _find_leaks(self) -> None:
         grouped = any(

@@ -58,6 +58,7 @@ class ColumnChooser:
         """`has_splits`: the build has them whatever this sheet's columns say."""
         own = {name.lower(): name for name in self.places if name.lower() in ROLES[:6]}
         listed = self.sheet.roles
+        own = {r: name for r, name in own.items() if not given.keys() & SAME_BOUND.get(r, ())}
         self.roles = roles = own | (listed or {}) | dict(given)
         if "path" not in roles:
             roles["path"] = self._path()
@@ -73,6 +74,12 @@ class ColumnChooser:
                 self._guess(bound, _are_seconds)
         self._check_unread()
         roles = {role: roles[role] if self._is_filled(role) else "" for role in roles}
+        in_frames = [role for role in ("start_frame", "end_frame") if roles.get(role)]
+        if in_frames and (timed := [role for role in SAME_BOUND if roles.get(role)]):
+            raise InputError(
+                f"{self.sheet.name}: a range cannot have {in_frames[0]} in frames and {timed[0]} "
+                f"in seconds. Give both in one unit, with {_option(timed[0] + '=')} if need be."
+            )
         metadata = {
             name: place
             for name, place in self.places.items()

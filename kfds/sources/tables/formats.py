@@ -9,6 +9,7 @@ from typing import Any
 
 from kfds.errors import InputError
 from kfds.sources.files import filled_lines, read_bytes, read_text
+from kfds.sources.labels import split_in_name
 from kfds.sources.tables.delimited import find_header, read_delimited
 from kfds.sources.tables.lists import read_list
 from kfds.sources.tables.sheet import Sheet, text_of
@@ -36,7 +37,9 @@ def read_sheets(
     if not lower.endswith(WORKBOOKS):
         return [from_text(read_text(location), location)]
     texts = _workbook_as_text(location)
-    tables = [title for title, text in texts.items() if find_header(text, named)] or [*texts][:1]
+    # A sheet of notes has no header, and no split for a name.
+    tables = [own for own, text in texts.items() if find_header(text, named) or split_in_name(own)]
+    tables = tables or list(texts)
     sheets = [from_text(texts[title], f"{location}, sheet {title}") for title in tables]
     for sheet, title in zip(sheets, tables, strict=True):
         sheet.unit, sheet.title = "row", title if len(tables) > 1 else ""
@@ -81,6 +84,7 @@ def _from_records(name: str, unit: str, records: list[tuple[int, Any]]) -> Sheet
     for number, record in records:
         if not isinstance(record, dict):
             raise InputError(f"{name}, {unit} {number}: a clip must be an object with fields.")
+    records = [(number, _flattened(record)) for number, record in records]
     columns = list(dict.fromkeys(field for _, record in records for field in record))
     return Sheet(
         name,
@@ -88,6 +92,17 @@ def _from_records(name: str, unit: str, records: list[tuple[int, Any]]) -> Sheet
         lambda: ((number, [*map(record.get, columns)]) for number, record in records if record),
         unit,
     )
+
+
+def _flattened(record: dict[str, Any]) -> dict[str, Any]:
+    """An inner object's fields become columns such as segment.start, unless it is the metadata."""
+    flat: dict[str, Any] = {}
+    for name, value in record.items():
+        if isinstance(value, dict) and name != "metadata":
+            flat |= {f"{name}.{inner}": own for inner, own in value.items()}
+        else:
+            flat[name] = value
+    return flat
 
 
 def _workbook_as_text(location: str) -> dict[str, str]:

@@ -43,9 +43,10 @@ def read_list(text: str, name: str, exists: Callable[[str], bool]) -> Sheet:
     if names:  # a header after all, of words that say nothing to kfds
         return Sheet(name, names, rows, delimiter=delimiter)
     roles = {"path": "1"}
-    if width == 2 or (width == 3 and usual[0] != "video" and usual[1] == "number"):
-        unlabelled = all(cells[width - 1 :] == ["-1"] for _, cells in rows())
-        roles["label"] = "" if unlabelled else str(width)
+    if width == 2 or (
+        width == 3 and not delimiter and usual[0] != "video" and usual[1] == "number"
+    ):
+        roles["label"] = str(width)
     columns = [str(number + 1) for number in range(width)]
     if width == 3 and "label" in roles:
         columns[1] = "count"

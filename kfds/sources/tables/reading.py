@@ -4,12 +4,17 @@ import os
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+import msgspec
+
+from kfds import locations
 from kfds.errors import InputError
+from kfds.sources.files import read_text
 from kfds.sources.finder import Finder
 from kfds.sources.labels import SPLIT_NAMES, split_in_name
 from kfds.sources.recipe import Recipe, built_in, load_built_in
 from kfds.sources.tables.columns import ColumnChooser, columns_of
 from kfds.sources.tables.formats import read_sheets
+from kfds.sources.tables.headers import spelled
 from kfds.sources.tables.rows import RowReader
 from kfds.sources.tables.sheet import Sheet
 from kfds.sources.tables.templates import fields, place_of
@@ -39,14 +44,21 @@ def open_tables(recipe: Recipe, root: str, root_given: bool) -> Tables:
     for location in recipe.table_files or _official_tables(recipe, finder, notes):
         own = finder if root_given else finder.beside(location)
         for sheet in read_sheets(location, named, own.exists):
-            found.append((sheet, own, sheet.title or location))
+            found.append((sheet, own, location))
     sheets = [sheet for sheet, _, _ in found]
     if like := _recognised(recipe, sheets):
         notes.append(f"the columns are those of the recipe {like.name}, and were read as it does")
         recipe = recipe.reading_as(like)
+    if recipe.class_file and not recipe.classes and "label" not in recipe.users_columns:
+        beside = locations.join(found[0][2].rpartition("/")[0], recipe.class_file)
+        if locations.size_of(beside):
+            recipe = msgspec.structs.replace(recipe, classes=read_text(beside).splitlines())
     by_name = recipe.all_columns.get("split") != ""
     apart = len({name.rpartition("/")[0] for _, _, name in found}) > 1
-    splits = [_split_of(name, apart) if by_name else None for _, _, name in found]
+    splits = [
+        (split_in_name(sheet.title) or _split_of(name, apart)) if by_name else None
+        for sheet, _, name in found
+    ]
     has_splits = len(found) > 1 and any(splits)
     readers = []
     for (sheet, own, _), split in zip(found, splits, strict=True):
@@ -92,8 +104,10 @@ def _recognised(recipe: Recipe, sheets: list[Sheet]) -> Recipe | None:
     for known in map(load_built_in, built_in()):
         wanted = {field for own in known.columns.values() for field in fields(own)}
         lacking = {field for field in wanted if place_of(field, columns) is None}
+        others = [column for column in columns if column.lower() not in wanted]
         unlabelled = lacking == set(fields(known.columns.get("label", ""))) and len(wanted) > 3
-        if wanted and (not lacking or unlabelled):
+        fits = not lacking or (unlabelled and not spelled("label", others))
+        if wanted and fits and not spelled("path", others):
             return known
     return None
 

@@ -35,14 +35,14 @@ class RowReader:
         self.class_name = (
             getter(columns.names, sheet.columns) if columns.names else self.get["label"]
         )
-        self.split_place, self.metadata_place = (
+        self.label_place, self.split_place, self.metadata_place = (
             place_of(roles[role], sheet.columns) if roles.get(role) else None
-            for role in ("split", "metadata")
+            for role in ("label", "split", "metadata")
         )
         self.in_frames = bool(roles.get("start_frame") or roles.get("end_frame"))
         self.dropped = dict.fromkeys(map(ord, recipe.drop_from_labels))
         self.class_numbers: dict[str, int] = {}  # where the sheet gives both
-        self.by_stem = 0
+        self.by_stem: dict[str, str] = {}  # the sources that were found so, with the paths given
         timed = [self.get[role] for role in TIMES if roles.get(role)]
         commas = (
             {t for _, cells in self._rows() for get in timed if "," in (t := get(cells))}
@@ -71,6 +71,8 @@ class RowReader:
         class_name = sys.intern(normal(self.class_name(cells).translate(self.dropped)))
         if self.columns.names and class_name and class_name not in self.class_numbers:
             self.class_numbers[class_name] = _whole(self.get["label"](cells)) or 0
+        if self.label_place is not None and isinstance(cells[self.label_place], list):
+            wrong.append(Fault("a list of labels", "a clip has one label, and this is a list"))
         splits, span = self._splits(cells, wrong), self._span(cells, wrong)
         name, source, location = self._file(cells, (class_name, splits[0]), wrong)
         return Clip(
@@ -117,7 +119,8 @@ class RowReader:
                 if len(copies) > 1:
                     text = f"{path} may be {some([copy.source for copy in copies], 3)}"
                     wrong.append(Fault("a name that several files have", text))
-                file, self.by_stem = copies[0], self.by_stem + 1
+                file = copies[0]
+                self.by_stem[file.source] = path
                 break
         else:
             file = self.finder.at(paths[0])

@@ -1,0 +1,45 @@
+"""How a dataset differs from its sources, in words."""
+
+import json
+from collections.abc import Iterator
+
+from kfds.pipeline.planning.matching import Match
+from kfds.sources.clip import Clip
+from kfds.text import some
+
+KINDS = (
+    *("added", "removed", "changed", "moved", "relabelled", "new classes"),
+    *("other metadata", "other group", "other split", "other settings"),
+)
+
+
+Changes = dict[str, list[str]]  # of each kind, what it concerns
+
+
+def differences(clip: Clip, match: Match) -> Iterator[tuple[str, str]]:
+    """Each kind, with its particulars."""
+    old = match.first
+    if not match.same_bytes:
+        yield "changed", ""
+    elif old.source != clip.source or old.key not in match.rows:
+        yield "moved", f"was {old.source}"
+    if old.class_name != clip.class_name:
+        yield "relabelled", _turn(old.class_name, clip.class_name)
+    if not same_metadata(old.metadata, clip.metadata):
+        yield "other metadata", ""
+    if old.group != clip.group and (old.group, clip.group) != (old.source, clip.source):
+        yield "other group", ""
+    if old.splits != clip.splits:
+        yield "other split", _turn("/".join(old.splits), "/".join(clip.splits))
+
+
+def described(changes: Changes) -> list[tuple[str, str]]:
+    return [(kind, f"{len(own):,}: {some(own, 3)}") for kind, own in changes.items()]
+
+
+def same_metadata(first: str, second: str) -> bool:
+    return first == second or json.loads(first) == json.loads(second)
+
+
+def _turn(old: str, new: str) -> str:
+    return f"{old or 'none'} to {new or 'none'}"

@@ -1,0 +1,74 @@
+"""What today's clips inherit from a dataset: class numbers, groups and splits."""
+
+from collections import Counter, defaultdict
+
+from kfds.options.building import Settings
+from kfds.pipeline.planning.matching import Matching
+from kfds.sources import groups, subsets
+from kfds.sources.clip import Clip, Listing, folded, group_identity, normal
+from kfds.sources.splitting import INDISTINCT, Looker, divide, join_by_looks, note_joined
+from kfds.store.header import Header
+
+
+def keep_numbers(listing: Listing, old_names: list[str]) -> None:
+    """New classes come last. One that has lost its clips keeps its place."""
+    spelled = {folded(name): name for name in listing.class_names}
+    kept = [spelled.pop(folded(name), name) for name in old_names]
+    listing.class_names = [*kept, *spelled.values()]
+    labels = {name: label for label, name in enumerate(listing.class_names)}
+    for clip in listing.clips:
+        clip.label = labels.get(clip.class_name, -1)
+
+
+def keep_sample(listing: Listing, known: set[str], settings: Settings) -> None:
+    """Under --limit, new clips only fill the places that old ones leave."""
+    if settings.limit is not None:
+        old = [clip for clip in listing.clips if clip.key in known]
+        new = [clip for clip in listing.clips if clip.key not in known]
+        listing.clips = subsets.limited(old, settings.limit, settings.seed) if old else []
+        if new and len(old) < settings.limit:
+            listing.clips += subsets.limited(new, settings.limit - len(old), settings.seed)
+
+
+def keep_groups(
+    listing: Listing, matching: Matching, old: Header, new: set[str], looker: Looker | None
+) -> None:
+    """Old clips stay joined as they were, and the `new` ones may join them."""
+    made = []
+    if new and looker:
+        made = join_by_looks(listing, looker, new)
+    else:
+        listing.notes += [note for note in old.notes if note.startswith(INDISTINCT)]
+    sources, joined = {normal(clip.source) for clip in listing.clips}, set(old.joined)
+    members: dict[str, list[Clip]] = defaultdict(list)
+    for clip in listing.clips:
+        match = matching.found.get(clip.key)
+        if match and match.first.group in joined and clip.group in sources:
+            members[match.first.group].append(clip)
+    groups.join(listing.clips, [(own[0].group, c.group) for own in members.values() for c in own])
+    # A group is named for one of its files. While that is among them, no shard need change.
+    group_of, names = {normal(clip.source): clip.group for clip in listing.clips}, {}
+    for clip in listing.clips:
+        match = matching.found.get(clip.key)
+        if match and clip.group in sources and group_of.get(match.first.group) == clip.group:
+            names[clip.group] = match.first.group
+    for clip in listing.clips:
+        clip.group = names.get(clip.group, clip.group)
+    note_joined(listing, [*made, *(own[0] for own in members.values())])
+
+
+def keep_splits(listing: Listing, matching: Matching, settings: Settings) -> None:
+    """A new clip goes where its group is, or was; the others fill each class's share."""
+    fixed = {key: match.first.splits for key, match in matching.found.items()}
+    by_file = {row.source_sha256: row.splits for row in matching.rows}
+    sides: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
+    for clip in listing.clips:
+        if splits := fixed.get(clip.key) or by_file.get(matching.hashes.get(clip.source, "")):
+            sides[clip.group][splits] += 1
+    earlier = {group_identity(row.group): row.splits for row in matching.unclaimed.values()}
+    for clip in (clip for clip in listing.clips if clip.key not in fixed):
+        if clip.group in sides:
+            fixed[clip.key] = sides[clip.group].most_common(1)[0][0]
+        elif group_identity(clip.group) in earlier:
+            fixed[clip.key] = earlier[group_identity(clip.group)]
+    listing.notes += divide(listing, settings, fixed)

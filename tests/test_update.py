@@ -1,0 +1,305 @@
+"""--update: a dataset follows its sources, and keeps what it can."""
+
+import random
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+import webdataset
+import yaml
+from conftest import contents, wait_for
+from test_faults import KILLS, command
+from test_splits import scene_of, shot
+from videos import busy, number_on, numbered, write_video
+
+import kfds
+from kfds import locations
+from kfds.pipeline.engines.pool import Pool
+from kfds.pipeline.output.folder import Output
+from kfds.pipeline.output.receipts import leave_receipt
+from kfds.store.manifest import Manifest
+
+
+def add(root, name, seed):
+    return write_video(root / name, busy(6 + seed % 7, 32, 32, seed))
+
+
+def filled(root, count=12):
+    for number in range(count):
+        add(root, f"{'bd'[number % 2]}/{number}.avi", number)
+    return root
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The sources that workers are given to build."""
+    sources, run = [], Pool._run
+
+    def watched(self, setup, job):
+        sources.extend([] if job.excerpt_bytes else [job.clips[0].source])
+        return run(self, setup, job)
+
+    monkeypatch.setattr(Pool, "_run", watched)
+    return sources
+
+
+def samples(folder):
+    """By hash and first frame: the row, and its frames member."""
+    found = {}
+    for row in Manifest(folder):
+        member = (Path(folder) / row.shard).read_bytes()[row.offset : row.offset + row.size]
+        found[row.source_sha256, row.start_frame] = row, member
+    return found
+
+
+def seen_by_stock_readers(folder, member):
+    import datasets
+
+    paths = sorted(map(str, folder.glob("shards/*.tar")))
+    plain = [
+        (s["__key__"], int(s["cls"])) for s in webdataset.WebDataset(paths, shardshuffle=False)
+    ]
+    loaded = datasets.load_dataset(str(folder), "fold1")
+    listed = [
+        (own["__key__"], own["cls"], split)
+        for split, rows in loaded.items()
+        for own in rows.remove_columns(member)
+    ]
+    return sorted(plain), sorted(listed)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"holdout": 0.3, "ignore_looks": True},
+        {"kfold": 3, "method": "random", "format": "jpeg"},
+        {"holdout": 0.3, "clip_seconds": 0.2, "anonymize": True, "ignore_looks": True},
+    ],
+    ids=str,
+)
+def test_random_changes_give_a_fresh_builds_frames_and_move_nothing(tmp_path, options):
+    rng, root, out = random.Random(str(options)), filled(tmp_path / "in"), tmp_path / "o"
+    options = {"root": root, "shard_size": 3, **options}
+    kfds.build("folder", out=out, **options)
+    for step in range(3):
+        before, names = samples(out), Manifest(out).header.class_names
+        for number in range(100 * step + 100, 100 * step + 105):
+            old, label = rng.choice(sorted(root.rglob("*.avi"))), rng.choice("abcd")
+            (root / label).mkdir(exist_ok=True)
+            rng.choice(
+                [
+                    lambda: add(root, f"{label}/{number}.avi", number),  # noqa: B023
+                    old.unlink,
+                    lambda: old.rename(old.with_stem(str(number))),  # noqa: B023
+                    lambda: old.rename(root / label / old.name),  # noqa: B023
+                ]
+            )()
+        kfds.build("folder", out=out, update=True, **options)
+        after, header = samples(out), Manifest(out).header
+        assert header.class_names[: len(names)] == names and kfds.verify(out).intact
+        assert all(after[own][0].splits == before[own][0].splits for own in before.keys() & after)
+    unsplit = {name: value for name, value in options.items() if name not in ("holdout", "kfold")}
+    fresh = samples(kfds.build("folder", out=tmp_path / "fresh", **unsplit).path)
+    assert fresh.keys() == after.keys()
+    for own, (row, member) in after.items():
+        expected = fresh[own][0]
+        assert (row.key, row.frame_indices, member) == (
+            expected.key,
+            expected.frame_indices,
+            fresh[own][1],
+        )
+        assert header.class_names[row.label] == row.class_name == expected.class_name
+    rows = sorted((row.key, row.label, row.splits[0]) for row, _ in after.values())
+    assert seen_by_stock_readers(out, header.format.member) == ([own[:2] for own in rows], rows)
+    assert "up to date" in kfds.build("folder", out=out, **options).summary
+
+
+def test_only_new_and_changed_sources_are_decoded_and_other_shards_stay(tmp_path, cli, decoded):
+    root, out = filled(tmp_path / "in", 20), tmp_path / "o"
+    build = "build", "folder", "--root", root, "--out", out, "--shard-size", 2
+    cli(*build)
+    with (out / "README.md").open("a") as card:
+        card.write("\nMy own words.\n")
+    shards = {row.source: row.shard for row in Manifest(out)}
+    add(root, "a/new.avi", 50), add(root, "b/0.avi", 51), (root / "d/1.avi").unlink()
+    (root / "b/2.avi").rename(root / "d/two.avi")
+    before = contents(out)
+    decoded.clear()
+    refused, planned = cli(*build), cli(*build, "--update", "--dry-run")
+    assert (refused.status, planned.status) == (2, 0) and "--update" in refused.err
+    assert contents(out) == before and not decoded
+    done = cli(*build, "--update")
+    for text in (refused.err, planned.out, done.out):
+        lines = {" ".join(line.split()) for line in text.splitlines()}
+        assert lines >= {
+            *("added 1: a/new.avi", "removed 1: d/1.avi", "changed 1: b/0.avi", "new classes 1: a"),
+            *("moved 1: d/two.avi (was b/2.avi)", "relabelled 1: d/two.avi (b to d)"),
+        }
+    assert sorted(decoded) == ["a/new.avi", "b/0.avi"]
+    after, touched = contents(out), {shards[own] for own in ("b/0.avi", "d/1.avi", "b/2.avi")}
+    assert all(
+        after.get(path) == (None if path in touched else before[path]) for path in shards.values()
+    )
+    assert kfds.Dataset(out).class_names == ["b", "d", "a"] and b"My own" in after["README.md"]
+    assert "nothing differs" in cli(*build, "--update").out and contents(out) == after
+    cli("build", "--from-manifest", out, "--root", root, "--out", "again")
+    assert all(
+        data == after[path] for path, data in contents("again").items() if path != "README.md"
+    )
+
+
+def test_a_table_brings_labels_metadata_groups_and_its_own_splits(tmp_path, decoded):
+    for name in "uv":
+        write_video(tmp_path / f"{name}.mp4", numbered(50 + (name == "v")))
+
+    def update(*rows):
+        (tmp_path / "t.csv").write_text("\n".join(["path,start,end,label,split,note", *rows]))
+        decoded.clear()
+        return kfds.build(tmp_path / "t.csv", out=tmp_path / "o", method="all", update=True).changes
+
+    assert update("u.mp4,0,1,x,train,a", "u.mp4,1,2,y,train,b", "v.mp4,0,1,x,test,c") == {}
+    changes = update("u.mp4,0,1,y,train,a", "u.mp4,1,2,y,train,B", "v.mp4,0,1,x,val,c")
+    assert list(changes) == ["relabelled", "other metadata", "other split"] and not decoded
+    assert list(update("u.mp4,0,1,y,train,a", "u.mp4,1,1.2,w,train,B")) == [
+        "added",
+        "removed",
+        "new classes",
+    ]
+    found = {
+        s["metadata"]["note"]: (s["label"], [*map(number_on, s["frames"])])
+        for s in kfds.Dataset(tmp_path / "o")
+    }
+    assert found == {"a": (1, [*range(25)]), "B": (2, [*range(25, 30)])}
+
+
+def test_new_clips_join_their_group_and_the_others_keep_the_share(tmp_path):
+    root = tmp_path / "in"
+    options = {"root": root, "out": tmp_path / "o", "holdout": 0.25, "update": True}
+    for numbers in (range(16), range(16, 24), range(100, 108)):
+        for n in numbers:
+            write_video(root / "ab"[n % 2] / f"{n}.avi", shot(n % 8 if n < 100 else n, n // 8))
+        kfds.build("folder", **options)
+        rows = list(Manifest(tmp_path / "o"))
+        old = [row for row in rows if len(Path(row.source).stem) < 3]
+        assert len({(scene_of(row.source), row.group, row.splits) for row in old}) == 8
+        assert sum(row.splits == ("test",) for row in rows) == len(rows) / 4
+
+
+def test_failed_clips_and_lost_shards_are_mended_and_a_wrong_root_is_refused(tmp_path):
+    root, out = filled(tmp_path / "in", 4), tmp_path / "o"
+    options = {"root": root, "out": out, "shard_size": 2, "update": True}
+    kfds.build("folder", **options)
+    (root / "b/bad.avi").write_text("not yet")
+    assert len(kfds.build("folder", **options).failures) == 1
+    before = contents(out)
+    assert "up to date" in kfds.build("folder", **options).summary and contents(out) == before
+    add(root, "b/bad.avi", 9)
+    first, second = sorted(out.glob("shards/*"))
+    damaged = next(row for row in Manifest(out) if row.shard.endswith(second.name))
+    first.unlink()
+    second.write_bytes(second.read_bytes().replace(b"mdat", b"MDAT"))
+    (root / damaged.source).rename(root / "b/renamed.avi")
+    assert not kfds.build("folder", **options).failures
+    assert len(kfds.Dataset(out)) == 5 and kfds.verify(out).intact
+    with pytest.raises(kfds.InputError, match="other settings"):
+        kfds.build("folder", **options, frames=2)
+    add(tmp_path / "other", "x/y.avi", 77)
+    with pytest.raises(kfds.InputError, match="None of these clips"):
+        kfds.build("folder", **options | {"root": tmp_path / "other"})
+
+
+@pytest.mark.parametrize("format", ["jpeg", "mp4"])
+def test_a_version_1_dataset_is_updated(tmp_path, format):
+    out = shutil.copytree(Path(__file__).parent / "version1" / format, tmp_path / "o")
+    before = {s["key"]: s["frames"].tobytes() for s in kfds.Dataset(out)}
+    # Its video is not kept, so a receipt vouches for a file of that name.
+    (source,) = Manifest(out).source_hashes()
+    add(tmp_path, source, 0), add(tmp_path, "new.avi", 1)
+    leave_receipt(Manifest(out).header, {source: locations.stamp(str(tmp_path / source))})
+    rows = [
+        f"{source},{row.start_seconds:g},{row.start_seconds + row.duration_seconds:g},x,{row.splits[0]}"
+        for row in Manifest(out)
+    ]
+    (tmp_path / "t.csv").write_text(
+        "\n".join(["path,start,end,label,split", *rows, "new.avi,,,y,val"])
+    )
+    settings = Manifest(out).header.settings
+    options = {"method": settings.method, "size": settings.size, **settings.budget}
+    changes = kfds.build(tmp_path / "t.csv", out=out, update=True, **options).changes
+    after = {s["key"]: s["frames"].tobytes() for s in kfds.Dataset(out)}
+    assert len(changes["relabelled"]) == 2 and changes["added"] == ["new.avi"]
+    assert len(after) == 3 and before.items() < after.items() and kfds.verify(out).intact
+
+
+def test_an_update_stopped_at_any_write_leaves_one_whole_dataset(tmp_path, monkeypatch):
+    """Copies alone need no worker, so every step can be tried."""
+    root, out = filled(tmp_path / "in", 4), tmp_path / "o"
+    options = {"root": root, "out": out, "shard_size": 2, "update": True, "progress": False}
+    kfds.build("folder", **options)
+    old = shutil.copytree(out, tmp_path / "old")
+    (root / "b/0.avi").rename(root / "d/0.avi")
+    kfds.build("folder", **options)
+    new, versions = contents(out), [list(Manifest(own)) for own in (old, out)]
+    monkeypatch.setattr(Pool, "warm_up", lambda *given: None)
+    left = [0]
+
+    def stopping(step):
+        def stopped(*given):
+            left[0] -= 1
+            if left[0] == 0:
+                raise KeyboardInterrupt
+            return step(*given)
+
+        return stopped
+
+    for name in ("create", "move", "remove"):
+        monkeypatch.setattr(Output, name, stopping(getattr(Output, name)))
+    for steps in range(1, 100):
+        shutil.rmtree(out)
+        shutil.copytree(old, out)
+        left[0] = steps
+        try:
+            kfds.build("folder", **options)
+            break
+        except KeyboardInterrupt:
+            assert list(Manifest(out)) in versions and kfds.verify(out).intact
+            card = next(yaml.safe_load_all((out / "README.md").read_text()))
+            assert all(
+                (out / path).exists() for path in card["configs"][0]["data_files"][0]["path"]
+            )
+        kfds.build("folder", **options)
+        assert contents(out) == new, steps
+    assert 10 < steps < 99
+
+
+def test_killed_at_random_moments_of_an_update(tmp_path):
+    root, out, old = filled(tmp_path / "in"), tmp_path / "o", tmp_path / "old"
+    kfds.build("folder", root=root, out=old, shard_size=2)
+    for number in range(20, 32):
+        write_video(root / "a" / f"{number}.avi", busy(80, 120, 160, number))
+    (root / "b/0.avi").rename(root / "d/0.avi")
+    (root / "b/2.avi").unlink()
+
+    def started():
+        shutil.rmtree(out, ignore_errors=True)
+        shutil.copytree(old, out)
+        update = command(root, "--shard-size", 2, "--update", "--workers", 1)
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        process = subprocess.Popen(update, cwd=tmp_path, **quiet)
+        wait_for((out / ".kfds-unfinished").exists)
+        return process, time.monotonic()
+
+    process, start = started()
+    process.wait()
+    seconds, new, moments = time.monotonic() - start, contents(out), random.Random(0)
+    versions = [list(Manifest(own)) for own in (old, out)]
+    for _ in range(KILLS):
+        process, _ = started()
+        time.sleep(moments.uniform(0, seconds))
+        process.kill()
+        process.wait()
+        assert list(Manifest(out)) in versions and kfds.verify(out).intact
+        kfds.build("folder", root=root, out=out, shard_size=2, update=True)
+        assert contents(out) == new
