@@ -221,7 +221,7 @@ def test_a_finished_build_is_left_alone_and_changes_are_noticed(copy, tmp_path):
     with pytest.raises(kfds.InputError, match=r"--update(.|\n)*changed +1: train/a/clip0.mp4"):
         build()
     video.unlink()
-    with pytest.raises(kfds.InputError, match="removed +1"):
+    with pytest.raises(kfds.InputError, match=r"removed +1"):
         build()
     assert contents(tmp_path / "o") == clean
 

@@ -218,10 +218,7 @@ def test_a_version_1_dataset_is_updated(tmp_path, format):
     (source,) = Manifest(out).source_hashes()
     add(tmp_path, source, 0), add(tmp_path, "new.avi", 1)
     leave_receipt(Manifest(out).header, {source: locations.stamp(str(tmp_path / source))})
-    rows = [
-        f"{source},{row.start_seconds:g},{row.start_seconds + row.duration_seconds:g},x,{row.splits[0]}"
-        for row in Manifest(out)
-    ]
+    rows = [f"{source},0,0.32,x,train", f"{source},0.4,,x,test"]
     (tmp_path / "t.csv").write_text(
         "\n".join(["path,start,end,label,split", *rows, "new.avi,,,y,val"])
     )
