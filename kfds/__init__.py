@@ -9,9 +9,9 @@ from kfds.version import __version__
 if TYPE_CHECKING:
     from kfds.analysis.report import report
     from kfds.experiments import compare, evaluate, predict, train
+    from kfds.loading.batches import collate
     from kfds.loading.dataset import Dataset
     from kfds.loading.export import export
-    from kfds.loading.samples import collate
     from kfds.loading.streaming import stream
     from kfds.pipeline.build import build
     from kfds.pipeline.merge import merge
@@ -28,7 +28,7 @@ _HOMES = {
     "experiments": ("compare", "evaluate", "predict", "train"),
     "loading.dataset": ("Dataset",),
     "loading.export": ("export",),
-    "loading.samples": ("collate",),
+    "loading.batches": ("collate",),
     "loading.streaming": ("stream",),
     "pipeline.build": ("build",),
     "pipeline.merge": ("merge",),

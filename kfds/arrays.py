@@ -1,13 +1,16 @@
 """Array types, and small helpers for sequences and mapped arrays."""
 
 import mmap
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Pixels = NDArray[np.uint8]
+Item = TypeVar("Item")
 
 
 def centres(length: int, count: int) -> list[int]:
@@ -20,6 +23,13 @@ def parts(length: int, count: int) -> list[range]:
     if count > length:
         return [range(index, index + 1) for index in centres(length, count)]
     return [range(part * length // count, (part + 1) * length // count) for part in range(count)]
+
+
+def in_parts(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Lists of `size` items; the last may be shorter."""
+    left = iter(items)
+    while part := list(islice(left, size)):
+        yield part
 
 
 def release_pages(mapping: mmap.mmap | None) -> None:

@@ -1,17 +1,23 @@
 """The functions that need the extra `train`. They load torch only when they are called."""
 
+import logging
 from collections.abc import Iterator
+from typing import cast
 
 from kfds import extras
 from kfds.analysis.comparison import Comparison
+from kfds.locations import Place
 from kfds.options.base import takes
 from kfds.options.training import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions
+from kfds.text import plural, some
 from kfds.training.results import Prediction, Scores, TrainResult
+
+logger = logging.getLogger(__name__)
 
 
 @takes(TrainOptions)
 def train(options: TrainOptions) -> TrainResult:
-    """Train a classifier on a dataset, with a frozen backbone.
+    """Train a classifier on a dataset: a head on a frozen backbone, or with `finetune` both.
 
     The same call continues an interrupted run.
     """
@@ -37,9 +43,26 @@ def evaluate(options: EvaluateOptions) -> Scores:
 def predictions(options: PredictOptions) -> Iterator[Prediction]:
     """Classify videos with a trained run, giving each result as soon as it is known."""
     extras.require("train")
-    from kfds.training.predict import Predictor
+    from kfds.training.inputs import checked_file, videos_in, why_unreadable, write_predictions
 
-    return Predictor(options).each()
+    out = None if options.out is None else checked_file(options.out)
+    videos = videos_in(cast(list[Place], options.videos))
+    problems = {video: why for video in videos if (why := why_unreadable(video))}
+    if problems.keys() < set(videos):
+        if problems:
+            logger.warning(
+                "%s cannot be read: %s", plural(len(problems), "video"), some([*problems])
+            )
+        from kfds.training.predict import Predictor
+
+        predictor = Predictor(options)
+    found = []
+    for video in videos:
+        problem = problems.get(video)
+        found.append(Prediction(video, {}, [], 0, problem) if problem else predictor.predict(video))
+        yield found[-1]
+    if out and found:
+        write_predictions(out, found)
 
 
 @takes(PredictOptions)

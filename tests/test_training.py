@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 import shutil
 import sys
 from itertools import islice
@@ -11,26 +12,30 @@ import msgspec
 import numpy as np
 import pytest
 import torch
-from conftest import contents
+from conftest import contents, wait_for
 from safetensors.torch import load_file, save_file
 from scipy import stats
 from sklearn import metrics as sklearn
+from test_frame_folders import write_frames
 from videos import busy, write_video
 
 import kfds
 from kfds.analysis.grid import Cell
 from kfds.analysis.quality import summary_quality
-from kfds.analysis.results import verdict
 from kfds.analysis.statistics import Difference, paired_difference, paper_tests
+from kfds.analysis.verdict import verdict
+from kfds.loading.stored import fetch
 from kfds.locations import data_folder
 from kfds.options.training import ModelOptions
 from kfds.store.manifest import Manifest
 from kfds.training import loop
 from kfds.training.backbone import Extractor
-from kfds.training.config import Backbone, make_config
+from kfds.training.config import Backbone, as_in_format_1, make_config
 from kfds.training.examples import Example, divide
 from kfds.training.heads import RECURRENT, Head
 from kfds.training.metrics import score
+from kfds.training.train import open_features
+from kfds.training.uncertainty import accuracy_interval
 
 
 def train(dataset, out, **options):
@@ -87,7 +92,7 @@ def test_recurrent_heads_learn_order_and_linear_cannot(reversed_pair, tiny, tmp_
 
 def test_a_version_1_checkpoint_continues_as_it_did(tmp_path):
     class Steps:
-        def batches(self, numbers, size, device):
+        def batches(self, numbers, size, device, seed=None):
             yield numbers, torch.sin(torch.arange(24.0)).reshape(6, 1, 4)[numbers]
 
     checkpoint = Path(
@@ -124,7 +129,7 @@ def test_the_peephole_lstm_is_the_papers_equation():
 def test_a_transformer_backbone_at_another_size(tmp_path, local, shape):
     backbone = Backbone(name="test_vit", image_size=48, local=local)
     extractor = Extractor(backbone, str(random_weights("test_vit", tmp_path)), torch.device("cpu"))
-    assert extractor(busy(2, 48, 48)).shape == shape
+    assert extractor.frozen(torch.from_numpy(busy(2, 48, 48))).shape == shape
 
 
 def test_presets_hold_the_papers_settings_and_train(demo, tiny, tmp_path):
@@ -164,6 +169,9 @@ def test_a_run_holds_its_files_and_scores_equal_scikit_learns(run):
     assert scores.top5 == pytest.approx(
         sklearn.top_k_accuracy_score(truth, chances, k=5, labels=classes)
     )
+    assert scores.commonest == max(np.unique(truth, return_counts=True)[1]) / 60
+    few = score([Example(0, "", "a", "", "", 0, 1, 1)], chances[:1, :5], classes[:5])
+    assert few.top5 is None and "top-5" not in few.summary and "top-5" in scores.summary
     recalls = sklearn.recall_score(truth, guesses, average=None, zero_division=0)
     assert [own.recall for own in scores.per_class.values()] == pytest.approx(recalls)
 
@@ -280,8 +288,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
 
 
 def test_evaluate_repeats_the_test_scores_and_refuses_what_the_run_saw(run, demo, cli, tmp_path):
-    assert json.loads(cli("evaluate", run.path, demo, "--json").out) == msgspec.to_builtins(
-        run.metrics.test
+    assert json.loads(cli("evaluate", run.path, demo, "--json").out) == json.loads(
+        msgspec.json.encode(run.metrics.test)
     )
     ran = cli("evaluate", run.path, demo, "--split", "train")
     assert ran.status == 2 and "60 of these 60" in ran.err
@@ -315,7 +323,7 @@ def test_the_version_1_run_opens():
     from kfds.training.run import RunFolder
 
     old = RunFolder(Path(__file__).parent / "version1" / "run")
-    head = old.head(torch.device("cpu"))
+    head = old.model(torch.device("cpu"))
     assert old.settings().classes == ["grow", "shrink"] and len(old.trained_on()) == 3
     assert head(torch.ones(1, 2, 96))[0].tolist() == pytest.approx([-19.7331, -80.4094], abs=1e-2)
 
@@ -333,6 +341,161 @@ def test_without_torch_the_install_command_is_printed(cli, monkeypatch, command)
 )
 def test_a_wrong_call_leaves_no_run(cli, demo, tmp_path, options):
     assert cli("train", demo, *options.split()).status == 2 and not list(tmp_path.iterdir())
+
+
+@pytest.fixture(scope="module")
+def tuning(tiny):
+    return tiny | {"finetune": True, "image_size": 32, "epochs": 3}
+
+
+def test_fine_tuning_resumes_exactly_and_its_run_stands_alone(
+    grouped, videos, tuning, tmp_path, monkeypatch
+):
+    clean, train_epoch = train(grouped[0], tmp_path / "clean", **tuning), loop.Fit._train_epoch
+    tuned, original = load_file(clean.path / "weights.safetensors"), load_file(tuning["weights"])
+    assert not torch.equal(tuned["extractor.model.conv1.0.weight"], original["conv1.0.weight"])
+
+    def interrupted(self, epoch):
+        if epoch == 2:
+            raise KeyboardInterrupt
+        return train_epoch(self, epoch)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop.Fit, "_train_epoch", interrupted)
+        patch.setattr(loop.Fit, "_checkpoint_is_due", lambda self: True)
+        train(grouped[0], tmp_path / "run", **tuning)
+    assert (tmp_path / "run" / "checkpoint.safetensors").exists()
+    assert contents(train(grouped[0], tmp_path / "run", **tuning).path) == contents(clean.path)
+    assert not list(clean.path.glob("backbone*"))
+    assert kfds.evaluate(clean.path, grouped[0]) == clean.metrics.test
+    rows = {row.key: row for row in Manifest(grouped[0])}
+    whole = next(own for own in clean.metrics.test.predictions if not rows[own.key].start_frame)
+    (found,) = kfds.predict(clean.path, videos / rows[whole.key].source)
+    assert found.probabilities[whole.predicted] == pytest.approx(whole.probability, abs=5e-3)
+
+
+@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
+def test_mixed_precision_trains(grouped, tuning, tmp_path, monkeypatch, precision):
+    for module in ("finetuning", "loop"):
+        monkeypatch.setattr(f"kfds.training.{module}.low_precision", lambda device: precision)
+    history = train(grouped[0], tmp_path, **tuning | {"epochs": 1, "steps": 1}).metrics.history
+    assert 0 < history[0]["train_loss"] < 5
+
+
+def test_a_crop_is_one_for_a_clip_and_mirrors_only_if_asked(tiny):
+    extractor = Extractor(configured(**tiny).backbone, str(tiny["weights"]), torch.device("cpu"))
+    ramp = np.broadcast_to(np.arange(200, dtype=np.uint8)[:, None], (3, 90, 200, 3)).copy()
+    for mirror in (False, True):
+        clips = [extractor.augmented(ramp, random.Random(n), mirror).int() for n in range(20)]
+        assert all(torch.equal(clip[0], clip[2]) for clip in clips)
+        assert {bool(clip[0, 0, 0, 0] > clip[0, 0, -1, 0]) for clip in clips} == {False, mirror}
+        assert len({int(clip[0, 0, 0, 0]) for clip in clips}) > 10
+
+
+def test_frames_are_prepared_as_timm_prepares_pictures(jpeg_dataset, tiny):
+    import timm
+    from PIL import Image
+
+    backbone = configured(**tiny | {"image_size": 32}).backbone
+    extractor, manifest = (
+        Extractor(backbone, str(tiny["weights"]), torch.device("cpu")),
+        Manifest(jpeg_dataset),
+    )
+    own = timm.data.resolve_model_data_config(extractor.model) | {"input_size": (3, 32, 32)}
+    stored = fetch(manifest, manifest[0], [0])
+    expected = timm.data.create_transform(**own)(Image.fromarray(stored.decode()[0]))
+    found = (extractor.prepared(stored)[0] / 255 - extractor.mean) / extractor.std
+    assert own["crop_pct"] < 1 and torch.allclose(found.permute(2, 0, 1), expected, atol=0.04)
+
+
+def test_a_backbone_from_a_repository_and_one_that_cannot_take_the_size(tmp_path):
+    import timm
+    from timm.models._hub import save_for_hf
+
+    save_for_hf(timm.create_model("test_vit"), str(tmp_path), safe_serialization=True)
+    cpu = torch.device("cpu")
+    assert Extractor(Backbone(name=f"local-dir:{tmp_path}", image_size=64), None, cpu).shape == (
+        64,
+    )
+    with pytest.raises(
+        kfds.InputError, match=r"cannot take frames of 112 pixels.*--image-size 256"
+    ):
+        Extractor(Backbone(name="maxvit_pico_rw_256", image_size=112), None, cpu, pretrained=False)
+
+
+def test_decoding_goes_on_while_the_network_works(dataset, tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("KFDS_DATA", str(tmp_path))
+    features, prepared, decoded = (
+        open_features(configured(**tiny), tiny["weights"], "cpu"),
+        Extractor.prepared,
+        [],
+    )
+    monkeypatch.setattr(Extractor, "prepared", lambda *own: decoded.append(1) or prepared(*own))
+
+    def network(self, frames):
+        wait_for(lambda: len(decoded) >= 12, 10)  # in turns, it would wait in vain
+        return np.zeros((len(frames), 2))
+
+    monkeypatch.setattr(Extractor, "frozen", network)
+    assert len(list(features.of_rows(Manifest(dataset), range(12), False))) == 12
+
+
+def test_given_splits_are_trained_on_whole_and_their_leaks_are_marked(tiny, tmp_path):
+    for number in range(8):
+        split = "test" if number > 5 else "train"
+        path = tmp_path / "in" / split / "ab"[number % 2] / f"v_x_g{number % 7:02}_c{number}.avi"
+        write_video(path, busy(2, seed=number))
+    data = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o").path
+    fair = train(data, tmp_path / "fair", epochs=1, **tiny)
+    assert (fair.metrics.clips.left_out, fair.metrics.test.leaking) == (
+        1,
+        0,
+    ) and "LEAKS" not in fair.summary
+    given = train(data, tmp_path / "given", epochs=1, given_splits=True, **tiny)
+    assert given.metrics.clips.train == 6 and "LEAKS: 1 share" in given.summary
+    assert kfds.evaluate(given.path, data).leaking == 1
+    with pytest.raises(kfds.InputError, match="trained on 6 of these 6"):
+        kfds.evaluate(given.path, data, split="train")
+
+
+def test_a_run_of_format_1_goes_on_with_its_own_settings(grouped, tiny, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "kfds.training.train.make_config", lambda *a, **k: as_in_format_1(make_config(*a, **k))
+        )
+        first = train(grouped[0], tmp_path, epochs=1, **tiny)
+    settings = json.loads((tmp_path / "settings.json").read_text())
+    released = json.loads((Path(__file__).parent / "version1/run/settings.json").read_text())[
+        "config"
+    ]
+    config = {name: settings["config"][name] for name in released}
+    config["backbone"] = {name: config["backbone"][name] for name in released["backbone"]}
+    assert config["pooling"] == released["pooling"]
+    (tmp_path / "settings.json").write_text(
+        json.dumps(settings | {"run_version": 1, "config": config})
+    )
+    assert train(grouped[0], tmp_path, epochs=1, **tiny).metrics == first.metrics
+    assert kfds.evaluate(tmp_path, grouped[0]) == first.metrics.test
+
+
+def test_predict_takes_folders_and_writes_tables(run, videos, cli, tmp_path, monkeypatch):
+    shutil.copytree(videos / "test", "new")
+    write_frames(tmp_path / "new" / "a" / "=frames", 4)
+    (tmp_path / "new" / "bad.mp4").write_text("x")
+    ran = cli("predict", run.path, "new", "--out", "p.csv", "--top", 2)
+    rows = list(csv.DictReader((tmp_path / "p.csv").read_text().splitlines()))
+    assert ran.status == 3 and [bool(row["class_2"]) for row in rows] == [True] * 3 + [False, True]
+    assert "not a video" in rows[3]["error"]
+    found = kfds.predict(run.path, "new/a/=frames", out="p.json")
+    (written,) = json.loads((tmp_path / "p.json").read_text())
+    assert (
+        written["probabilities"] == found[0].probabilities
+        and rows[0]["class"] in written["probabilities"]
+    )
+    monkeypatch.setattr("kfds.training.predict.Predictor", None)
+    assert cli("predict", run.path, "new/bad.mp4", "absent.mp4").status == 2
+    (tmp_path / "labels.csv").write_text("path,label")
+    assert "is neither" in cli("predict", run.path, "new", "--out", "labels.csv").err
 
 
 def test_summary_quality_is_equations_12_to_14():
@@ -358,9 +521,46 @@ def test_the_interval_treats_groups_as_the_unit():
 
 
 def test_the_verdict_allows_for_the_number_of_comparisons():
-    lucky = {Cell("motion", "frames", 4): Difference(0.03, 0.001, 0.059, 0.04)}
+    lucky = {Cell("motion", "frames", 4): Difference(0.03, 0.001, 0.059, 0.04, 200)}
     assert "motion at 4 frames is 3.0 points better" in verdict(lucky)
-    assert "no difference" in verdict(lucky | {Cell("fps", "frames", 4): Difference(0, -1, 1, 1)})
+    assert "no difference" in verdict(
+        lucky | {Cell("fps", "frames", 4): Difference(0, -1, 1, 1, 200)}
+    )
+
+
+def test_models_that_guess_get_no_verdict_and_the_limits_are_told():
+    """40 clips of two classes, both models at 57.5%, and hardly a prediction that differs."""
+    cell, groups = Cell("motion", "frames", 4), list(map(str, range(40)))
+    hits = np.arange(40) < 23
+    found = {cell: paired_difference(hits - np.roll(hits, 1).astype(int), groups)}
+    assert accuracy_interval(hits, groups, 40)[0] < 0.5
+    assert "no better than guessing" in verdict(found, {cell, cell.baseline})
+    assert all(
+        "under about 20 points" in verdict(found, own) for own in ((), {cell, cell.baseline})
+    )
+    assert paired_difference(np.zeros(40), groups)[1:3] == pytest.approx((-0.072, 0.072), abs=1e-3)
+
+
+def test_the_detectable_difference_is_found_four_times_in_five():
+    rng, groups = np.random.default_rng(0), np.arange(60)
+    least = np.mean(
+        [paired_difference(rng.normal(0, 0.5, 60), groups).detectable() for _ in range(30)]
+    )
+    trials = [paired_difference(rng.normal(least, 0.5, 60), groups) for _ in range(300)]
+    assert 0.73 < np.mean([trial.p_value < 0.05 for trial in trials]) < 0.87
+
+
+def test_an_accuracys_interval_is_the_exact_one_and_widens_with_groups():
+    hits = np.arange(50) < 30
+    exact = stats.binomtest(30, 50).proportion_ci()
+    assert accuracy_interval(hits, range(50), 50) == pytest.approx(exact, abs=3e-3)
+    assert accuracy_interval([True] * 9, "aaaaaaaaa", 9) is None
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(15), 6)
+    draws = (rng.random(90) < rng.beta(0.7, 0.3, 15)[groups] for _ in range(400))
+    covered = [
+        low <= 0.7 <= high for low, high in (accuracy_interval(h, groups, 90) for h in draws)
+    ]
+    assert 0.93 < np.mean(covered) < 0.995
 
 
 def test_compare_writes_its_results_and_resumes(cli, tiny, tmp_path, caplog, capsys):
@@ -370,9 +570,11 @@ def test_compare_writes_its_results_and_resumes(cli, tiny, tmp_path, caplog, cap
     rows = {
         row["method"]: row for row in csv.DictReader((out / "results.csv").read_text().splitlines())
     }
-    assert list(rows) == ["uniform", "motion", "fps", "all"] and first.out.splitlines()[
-        -1
-    ].startswith("Verdict")
+    assert (
+        list(rows) == ["uniform", "motion", "fps", "all"] and "erdict" in first.out.splitlines()[-1]
+    )
+    assert first.out.startswith("1 fold of 23 train, 4 val and 9 test clips")
+    assert "statistic" in first.out and "Always guessing the commonest class" in first.out
     runs = [
         json.loads(path.read_text())["test"] for path in out.glob("runs/motion-*/*/metrics.json")
     ]
@@ -402,6 +604,7 @@ def test_compare_writes_its_results_and_resumes(cli, tiny, tmp_path, caplog, cap
 
 def test_compare_tests_every_clip_of_data_without_splits(tiny, videos, tmp_path):
     options = {"frames": 2, "seeds": [0], "epochs": 1, "ignore_looks": True, "workers": 1, **tiny}
+    options |= {"finetune": True, "image_size": 32}
     out = kfds.compare("folder", root=videos / "train", out=tmp_path, methods=[], **options).path
     runs = [json.loads(path.read_text()) for path in out.glob("runs/*/*/metrics.json")]
     keys = [own["key"] for run in runs for own in run["test"]["predictions"]]

@@ -36,10 +36,10 @@ from kfds.sources.clip import stable_uniform
 from kfds.sources.recipe import load_recipe, short_name
 from kfds.store.formats import format_named
 from kfds.store.manifest import Manifest
+from kfds.training.classifier import Classifier
 from kfds.training.config import Config, make_config
 from kfds.training.features import Features
-from kfds.training.predict import Classifier
-from kfds.training.results import Scores
+from kfds.training.results import ClipCounts, Scores
 from kfds.training.run import TIMING, RunFolder
 from kfds.training.train import open_features, train_run
 
@@ -166,6 +166,7 @@ class Study:
         qualities: list[Quality],
     ) -> Result:
         tests: list[Scores] = []
+        counts: dict[int, ClipCounts] = {}
         for config in grid:
             logger.info("training %s, fold %d, seed %d", cell.name, config.fold, config.seed)
             run = RunFolder(
@@ -180,10 +181,11 @@ class Study:
             if metrics.test is None:
                 raise InputError(f"Fold {config.fold} has no labelled test clips: see --folds.")
             tests.append(metrics.test)
+            counts.setdefault(config.fold, metrics.clips)
         sizes = [(len(row.frame_indices), row.size or 0) for row in manifest if row.key in common]
         keyframes, stored_bytes = np.mean(sizes, axis=0).tolist()
         seconds = self._inference_seconds(run, manifest, common)
-        return Result(cell, tests, qualities, keyframes, stored_bytes, seconds)
+        return Result(cell, [*counts.values()], tests, qualities, keyframes, stored_bytes, seconds)
 
     def _inference_seconds(self, run: RunFolder, manifest: Manifest, common: set[str]) -> float:
         """From stored frames to class scores, without the cache: the mean over a few clips."""

@@ -22,6 +22,10 @@ class ComparisonRow(NamedTuple):
     diversity: float
     bytes_per_clip: float
     inference_seconds_per_clip: float
+    accuracy_low: float  # its 95% interval
+    accuracy_high: float
+    commonest_class: float  # the accuracy of always guessing it
+    detectable: float  # the least difference from uniform that would likely have shown
 
 
 @dataclass(frozen=True)

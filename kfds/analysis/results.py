@@ -4,6 +4,7 @@ import math
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +12,17 @@ import numpy as np
 from kfds.analysis.comparison import Comparison, ComparisonRow
 from kfds.analysis.grid import BASELINE, Cell
 from kfds.analysis.quality import Quality
-from kfds.analysis.statistics import ALPHA, Difference, paired_difference, paper_tests
-from kfds.text import columns, csv_bytes, plural, size_text, some
-from kfds.training.results import Scores
-
-Differences = dict[Cell, Difference]
+from kfds.analysis.statistics import Difference, paired_difference, paper_tests
+from kfds.analysis.verdict import Differences, level_for, verdict
+from kfds.text import columns, csv_bytes, plural, size_text
+from kfds.training.results import ClipCounts, Scores
+from kfds.training.uncertainty import accuracy_interval, commonest_share
 
 
 @dataclass(frozen=True)
 class Result:
     cell: Cell
+    counts: list[ClipCounts]  # of each fold
     tests: list[Scores]  # one for each fold and seed, in the same order in every result
     qualities: list[Quality]  # one for each sampled clip
     keyframes: float  # per clip, like the next two
@@ -38,6 +40,21 @@ class Result:
     @property
     def accuracy(self) -> float:
         return float(np.mean([right for right, _ in self.outcomes().values()]))
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        outcomes = self.outcomes()
+        hits, groups = zip(*outcomes.values(), strict=True)
+        clips = len({key for _, key in outcomes})
+        return accuracy_interval(hits, groups, clips) or (math.nan, math.nan)
+
+    @property
+    def commonest(self) -> float:
+        return commonest_share([own.truth for test in self.tests for own in test.predictions])
+
+    @property
+    def beats_guessing(self) -> bool:
+        return self.interval[0] > self.commonest
 
     @property
     def macro_f1(self) -> float:
@@ -60,46 +77,50 @@ def write_results(folder: Path, results: list[Result]) -> Comparison:
         if (baseline := result.cell.baseline)
     }
     tests = _paper_tests(results)
-    rows = [_row(result, differences.get(result.cell)) for result in results]
+    rows = [
+        _row(result, differences.get(result.cell), level_for(differences)) for result in results
+    ]
     (folder / "results.csv").write_bytes(csv_bytes([ComparisonRow._fields, *map(_cells, rows)]))
     (folder / "tests.csv").write_bytes(
         csv_bytes([("budget", "test", "methods", "statistic", "p"), *tests])
     )
     _plot(results, differences, folder / "accuracy.png")
-    overall = [(b, t, f"{s:.3g}", f"p = {p:.3g}") for b, t, about, s, p in tests if about == "all"]
-    groups = {group for _, group in results[0].outcomes().values()}
+    overall = [(b, t, f"{s:.3g}", f"{p:.3g}") for b, t, about, s, p in tests if about == "all"]
+    said = verdict(differences, {result.cell for result in results if not result.beats_guessing})
     blocks = [
+        _sizes(results[0]),
         columns(_table_rows(results, differences)),
-        f"Accuracy and F1 are in percent, over {plural(len(results[0].tests), 'run')} a row; the "
-        f"intervals rest on {plural(len(groups), 'test group')}, and the summary scores on "
-        f"{plural(len(results[0].qualities), 'clip')}.",
-        columns(overall),
+        f"Accuracy and F1 are in percent, over {plural(len(results[0].tests), 'run')} a row. "
+        f"Always guessing the commonest class scores {100 * results[0].commonest:.1f}. The summary "
+        f"scores rest on {plural(len(results[0].qualities), 'clip')}.",
+        columns(
+            [("budget", "test on the runs' accuracies", "statistic", "p"), *overall] * bool(overall)
+        ),
         f"In {folder}: results.csv, tests.csv (with Kolmogorov-Smirnov and Tukey), accuracy.png.",
-        verdict(differences),
+        said,
     ]
     text = "\n\n".join(filter(None, blocks))
     (folder / "results.txt").write_text(text + "\n", "utf-8")
-    return Comparison(folder, rows, verdict(differences), text)
+    return Comparison(folder, rows, said, text)
 
 
-def verdict(differences: Differences) -> str:
-    """Among many comparisons some 95% intervals miss zero by chance, so the level is divided."""
-    tested = {cell: d for cell, d in differences.items() if not math.isnan(d.p_value)}
-    if not tested:
-        return f"No verdict: that takes a method other than {BASELINE}, and two test groups."
-    level = "at the 95% level"
-    if len(tested) > 1:
-        level += f", allowing for {len(tested)} comparisons"
-    clear = [
-        f"{cell.method} at {cell.budget} is {abs(100 * d.mean):.1f} points "
-        + ("better" if d.mean > 0 else "worse")
-        for cell, d in tested.items()
-        if d.p_value < ALPHA / len(tested)
-    ]
-    if not clear:
-        return f"Verdict: no difference in accuracy from {BASELINE} was found, {level}."
-    rest = "; the others show no difference" if len(clear) < len(tested) else ""
-    return f"Verdict: against {BASELINE}, {some(clear, 8)}, {level}{rest}."
+def _sizes(result: Result) -> str:
+    def each(name: str) -> str:
+        counts = [getattr(own, name) for own in result.counts]
+        low, high = min(counts), max(counts)
+        return f"{low:,} {name}" if low == high else f"{low:,} to {high:,} {name}"
+
+    predictions = [own for test in result.tests for own in test.predictions]
+    text = (
+        f"{plural(len(result.counts), 'fold')} of {each('train')}, {each('val')} and "
+        f"{each('test')} clips. In all, {plural(len({own.key for own in predictions}), 'clip')} of "
+        f"{plural(len({own.group for own in predictions}), 'group')} were tested."
+    )
+    if leaking := max(test.leaking for test in result.tests):
+        text += (
+            f" LEAKS: up to {leaking:,} of a fold's share a group or frames with training clips."
+        )
+    return text
 
 
 def _difference(result: Result, baseline: Result) -> Difference:
@@ -117,17 +138,20 @@ def _paper_tests(results: list[Result]) -> list[tuple[str, str, str, float, floa
     return [(budget, *test) for budget, runs in accuracies.items() for test in paper_tests(runs)]
 
 
-def _row(r: Result, difference: Difference | None) -> ComparisonRow:
+def _row(r: Result, difference: Difference | None, level: float) -> ComparisonRow:
     return ComparisonRow(
         r.cell.method,
         r.cell.budget,
         r.keyframes,
         r.accuracy,
         r.macro_f1,
-        *(difference or Difference(*[math.nan] * 4)),
+        *(difference or Difference(math.nan, math.nan, math.nan, math.nan))[:4],
         *r.quality,
         r.stored_bytes,
         r.inference_seconds,
+        *r.interval,
+        r.commonest,
+        difference.detectable(level) if difference else math.nan,
     )
 
 
@@ -136,7 +160,7 @@ def _cells(row: ComparisonRow) -> list[object]:
 
 
 def _table_rows(results: list[Result], differences: Differences) -> list[tuple[str, ...]]:
-    names = "method", "budget", "frames", "accuracy", "F1", f"vs {BASELINE} (95%)"
+    names = "method", "budget", "frames", "accuracy (95%)", "F1", f"vs {BASELINE} (95%)"
     rows: list[tuple[str, ...]] = [(*names, *Quality._fields, "bytes/clip", "ms/clip")]
     for r in results:
         d = differences.get(r.cell)
@@ -144,7 +168,9 @@ def _table_rows(results: list[Result], differences: Differences) -> list[tuple[s
             (
                 r.cell.method,
                 r.cell.budget,
-                *(f"{x:.1f}" for x in (r.keyframes, 100 * r.accuracy, 100 * r.macro_f1)),
+                f"{r.keyframes:.1f}",
+                "{:.1f} ({:.1f} to {:.1f})".format(*100 * np.array([r.accuracy, *r.interval])),
+                f"{100 * r.macro_f1:.1f}",
                 f"{100 * d.mean:+.1f} ({100 * d.low:+.1f} to {100 * d.high:+.1f})" if d else "",
                 *(f"{score:.4f}" for score in r.quality),
                 size_text(r.stored_bytes),

@@ -6,9 +6,11 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
-ALPHA = 0.05
+from kfds.training.uncertainty import ALPHA
+
+POWER = 0.8
 
 
 class Difference(NamedTuple):
@@ -16,6 +18,17 @@ class Difference(NamedTuple):
     low: float  # the 95% interval; NaN with fewer than two groups
     high: float
     p_value: float
+    groups: int = 0
+
+    def detectable(self, level: float = ALPHA) -> float:
+        """The true difference that a test at this level would find four times in five."""
+        if self.groups < 2:
+            return np.nan
+        spread = stats.t(self.groups - 1)
+        error = (self.high - self.mean) / spread.isf(ALPHA / 2)
+        # However alike the two are, so many groups must differ before chance is ruled out.
+        fewest = special.gammaincinv(np.ceil(np.log2(2 / level)), POWER) / self.groups
+        return float(min(1, max(fewest, error * (spread.isf(level / 2) + spread.ppf(POWER)))))
 
 
 def paired_difference(differences: Sequence[float], groups: Sequence[str]) -> Difference:
@@ -30,11 +43,14 @@ def paired_difference(differences: Sequence[float], groups: Sequence[str]) -> Di
     # One value per group, whose plain t test is the cluster-robust test of the clips' mean.
     per_group = mean + np.bincount(members, values - mean) / sizes.mean()
     if np.ptp(per_group) < 1e-12:
-        # All groups agree. By chance alone they would, in sign, this often.
-        return Difference(mean, mean, mean, 0.5 ** (len(sizes) - 1) if mean else 1.0)
+        # All groups agree. By chance alone they would, in sign, this often; and a share of groups
+        # that disagree could have been missed.
+        missed = 1 - ALPHA ** (1 / len(sizes))
+        chance = 0.5 ** (len(sizes) - 1) if mean else 1.0
+        return Difference(mean, mean - missed, mean + missed, chance, len(sizes))
     test = stats.ttest_1samp(per_group, 0)
     low, high = test.confidence_interval(1 - ALPHA)
-    return Difference(mean, float(low), float(high), float(test.pvalue))
+    return Difference(mean, float(low), float(high), float(test.pvalue), len(sizes))
 
 
 def paper_tests(

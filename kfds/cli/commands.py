@@ -68,7 +68,7 @@ def export(**options: Any) -> None:
 
 
 def train(**options: Any) -> None:
-    """Train a classifier on a dataset, with a frozen backbone."""
+    """Train a classifier on a dataset: its head, or with --finetune its backbone too."""
     print(kfds.train(**options).summary)
 
 
@@ -84,8 +84,9 @@ def predict(as_json: bool = False, **options: Any) -> int:
     """Classify videos with a trained run."""
     from kfds.experiments import predictions
 
-    failed = 0
+    failed = count = 0
     for found in predictions(**options):
+        count += 1
         if found.error:
             print(f"kfds: {found.error}", file=sys.stderr)
             failed += 1
@@ -96,7 +97,7 @@ def predict(as_json: bool = False, **options: Any) -> int:
         else:
             print(f"{found.video}: {len(found.frame_indices)} keyframes, {found.seconds:.2f} s")
             print(columns(("", name, f"{p:.3f}") for name, p in found.probabilities.items()))
-    if failed == len(options["videos"]):
+    if failed == count:
         return VideoError.exit_status
     return SOME_CLIPS_FAILED if failed else 0
 

@@ -1,12 +1,14 @@
 """Samples by index or key."""
 
+import random
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from kfds.loading.samples import Sample, Sampler, Transform
+from kfds.loading.samples import Sample, Sampler
 from kfds.loading.stored import fetch, open_stored
+from kfds.loading.transforms import Transform
 from kfds.locations import Place
 from kfds.text import plural
 
@@ -24,8 +26,12 @@ class Dataset:
         frames: Exactly this many keyframes, one from each of as many equal parts, repeating
             where there are too few; None for every keyframe.
         size: Scale and centre-crop to size × size.
-        sampling: "center" or "random": which keyframe of each part.
-        transform: Applied to a sample's frames.
+        sampling: "center" or "random": which keyframe of each part, or where a run lies.
+        stride: Take a run of `frames` keyframes, this far apart, instead of equal parts.
+        views: For testing: this many samplings in time, as a first axis of the arrays.
+        crops: For testing: this many squares along the longer side, for each view.
+        transform: Applied to a sample's frames. torchvision's get them as a uint8 Video
+            [T, 3, H, W], and any other callable as NumPy.
     """
 
     def __init__(
@@ -37,9 +43,12 @@ class Dataset:
         frames: int | None = None,
         size: int | None = None,
         sampling: str = "center",
+        stride: int | None = None,
+        views: int | None = None,
+        crops: int | None = None,
         transform: Transform | None = None,
     ) -> None:
-        self.sampler = Sampler(frames, size, sampling, transform)
+        self.sampler = Sampler(frames, size, sampling, transform, stride, views, crops)
         self.manifest = open_stored(path)
         self.split, self.fold = split, fold
         self.rows = self.manifest.indices(split, fold)
@@ -49,9 +58,13 @@ class Dataset:
         return len(self.rows)
 
     def __getitem__(self, index: int | str) -> Sample:
+        return self.draw(index)
+
+    def draw(self, index: int | str, rng: random.Random | None = None) -> Sample:
+        """`self[index]`, with random sampling drawn from `rng`."""
         number = self._rows_by_key[index] if isinstance(index, str) else int(self.rows[index])
         row = self.manifest[number]
-        return self.sampler.sample(fetch(self.manifest, row, self.sampler.positions(row)))
+        return self.sampler.sample(fetch(self.manifest, row, self.sampler.positions(row, rng)))
 
     def __repr__(self) -> str:
         header, sampler = self.manifest.header, self.sampler

@@ -1,20 +1,20 @@
-"""The samples that both loaders give, and batches of them."""
+"""The samples that both loaders give."""
 
 import random
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from kfds.arrays import centres, parts
+from kfds.arrays import Pixels, centres, parts
 from kfds.errors import InputError, check_choice, check_whole
+from kfds.loading.batches import stacked
 from kfds.loading.notebook import filmstrip
 from kfds.loading.stored import Stored
+from kfds.loading.transforms import Transform, transformed
+from kfds.store.formats.base import fitted
 from kfds.store.row import Row
-
-Transform = Callable[[Any], Any]
 
 
 class Sample(dict[str, Any]):
@@ -32,59 +32,91 @@ class Sampler:
     size: int | None
     sampling: str
     transform: Transform | None
+    stride: int | None = None
+    views: int | None = None
+    crops: int | None = None
 
     def __post_init__(self) -> None:
-        for name, value in (("frames", self.frames), ("size", self.size)):
-            if value is not None:
-                check_whole(name, value)
+        for name in ("frames", "size", "stride", "views", "crops"):
+            if getattr(self, name) is not None:
+                check_whole(name, getattr(self, name))
         check_choice("sampling", self.sampling, ("center", "random"))
+        for name, needed in (("stride", "frames"), ("views", "frames"), ("crops", "size")):
+            if getattr(self, name) and not getattr(self, needed):
+                raise InputError(f"{name}= needs {needed}= as well.")
+        if (self.views or self.crops) and self.sampling == "random":
+            raise InputError("views= and crops= are for testing, and take no random sampling.")
 
-    def positions(self, row: Row) -> Sequence[int]:
+    def positions(self, row: Row, rng: random.Random | None = None) -> Sequence[int]:
+        """In order, for all of its views together."""
         count = len(row.frame_indices)
         if self.frames is None:
             return range(count)
         if self.sampling == "center":
-            return centres(count, self.frames)
+            return sorted(position for view in self._views(count) for position in view)
         # The `random` module, because torch's DataLoader seeds it anew in each worker and epoch.
-        return [random.choice(part) for part in parts(count, self.frames)]
+        choice = (rng or random).choice
+        if starts := self._starts(count):
+            return self._run(choice(starts))
+        return [choice(part) for part in parts(count, self.frames)]
+
+    def _starts(self, count: int) -> range:
+        """Where a run may begin; nowhere if the clip is too short for one."""
+        return range(count - self._run(0)[-1] if self.stride else 0)
+
+    def _run(self, start: int) -> range:
+        assert self.frames and self.stride
+        return range(start, start + self.frames * self.stride, self.stride)
+
+    def _views(self, count: int) -> list[Sequence[int]]:
+        if self.frames is None:
+            return [range(count)]
+        views = self.views or 1
+        if starts := self._starts(count):
+            return [self._run(starts[place]) for place in _spread(len(starts), views)]
+        places = centres(count, self.frames * views)
+        return [places[view::views] for view in range(views)]
 
     def sample(self, stored: Stored) -> Sample:
-        row, frames = stored.row, stored.decode(self.size)
+        row, positions = stored.row, np.array(stored.positions)
+        if self.views or self.crops:
+            views = np.array(self._views(len(row.frame_indices)))
+            places = np.searchsorted(positions, views)
+            cropped = self._cropped(stored)
+            clips = [self._transformed(own[view]) for view in places for own in cropped]
+            positions = views.repeat(len(cropped), axis=0)
+            frames = stacked(clips, [])
+        else:
+            frames = self._transformed(stored.decode(self.size))
         return Sample(
-            frames=self.transform(frames) if self.transform else frames,
+            frames=frames,
             label=row.label,
             class_name=row.class_name,
             key=row.key,
             source=row.source,
             group=row.group,
-            frame_indices=np.array(row.frame_indices)[stored.positions],
-            timestamps=np.array(row.timestamps)[stored.positions],
+            frame_indices=np.array(row.frame_indices)[positions],
+            timestamps=np.array(row.timestamps)[positions],
             metadata=row.parsed_metadata(),
         )
 
+    def _cropped(self, stored: Stored) -> list[Pixels]:
+        """Squares from one end of the longer side to the other."""
+        if not self.size or (self.crops or 1) == 1:
+            return [stored.decode(self.size)]
+        frames, squares = stored.decode(), []
+        side, longer = min(frames.shape[1:3]), 1 + int(np.argmax(frames.shape[1:3]))
+        for start in _spread(frames.shape[longer] - side + 1, self.crops or 1):
+            square = frames.take(range(start, start + side), longer)
+            squares.append(np.stack([fitted(frame, self.size) for frame in square]))
+        return squares
 
-def collate(samples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Stack samples, padding in time, and add "lengths".
+    def _transformed(self, frames: Pixels) -> Any:
+        return frames if self.transform is None else transformed(self.transform, frames)
 
-    "frames" is [B, T, ...], padded with 0; "frame_indices" and "timestamps" are [B, T], padded
-    with -1. Arrays become torch tensors if torch has been imported. The rest are lists.
 
-    Args:
-        samples: As a `Dataset` or a stream gives them, with frames of one size.
-    """
-    shapes = {tuple(sample["frames"].shape[1:]) for sample in samples}
-    if len(shapes) > 1:
-        raise InputError(f"Frames of different shapes {sorted(shapes)} do not stack: pass size=.")
-    batch: dict[str, Any] = {name: [sample[name] for sample in samples] for name in samples[0]}
-    arrays = {
-        "label": np.array(batch["label"]),
-        "lengths": np.array([len(indices) for indices in batch["frame_indices"]]),
-    }
-    for name, fill in (("frames", 0), ("frame_indices", -1), ("timestamps", -1)):
-        items = [np.asarray(item) for item in batch[name]]
-        shape = (len(items), max(map(len, items)), *items[0].shape[1:])
-        arrays[name] = np.empty(shape, items[0].dtype)
-        for padded, item in zip(arrays[name], items, strict=True):
-            padded[: len(item)], padded[len(item) :] = item, fill
-    torch = sys.modules.get("torch")
-    return batch | {name: torch.from_numpy(a) if torch else a for name, a in arrays.items()}
+def _spread(length: int, count: int) -> list[int]:
+    """From the first place to the last; the middle one, if there is but one."""
+    if count == 1:
+        return [(length - 1) // 2]
+    return [number * (length - 1) // (count - 1) for number in range(count)]

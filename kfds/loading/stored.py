@@ -23,10 +23,6 @@ class Stored:
     positions: Sequence[int]  # among the row's keyframes, in order; may repeat
     parts: Parts
 
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.parts.blocks))
-
     def only(self, numbers: Sequence[int]) -> "Stored":
         """Those of these frames that have the given places among them."""
         return replace(self, positions=[self.positions[number] for number in numbers])

@@ -5,25 +5,28 @@ numbers of samples and hang distributed training.
 """
 
 import os
+import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
 
 from kfds import locations
 from kfds.arrays import Array
-from kfds.errors import check_whole
+from kfds.errors import InputError, check_whole
 from kfds.loading.dataset import Dataset
-from kfds.loading.samples import Sample, Transform
+from kfds.loading.samples import Sample
 from kfds.loading.stored import Stored, fetch
+from kfds.loading.transforms import Transform
 
 MAX_WORKERS = 256
 MAX_LOCAL_RANKS = 64  # that may have inherited one stream from a common parent
 BUFFER_SAMPLES = 1000
 BUFFER_BYTES = 256 << 20
+MOST_PACKETS = 10  # that one frame of a stored MP4 needs
 
 
 def stream(
@@ -36,6 +39,9 @@ def stream(
     frames: int | None = None,
     size: int | None = None,
     sampling: str = "center",
+    stride: int | None = None,
+    views: int | None = None,
+    crops: int | None = None,
     transform: Transform | None = None,
     rank: int | None = None,
     world_size: int | None = None,
@@ -51,16 +57,29 @@ def stream(
         split: "train", "val", "test" or "unused"; None for every clip.
         fold: From 1.
         shuffle: Mix the order of the shards, and of the samples within a buffer.
-        seed: For the shuffle; the same on every rank.
+        seed: For the shuffle and random sampling; the same on every rank.
         frames: Exactly this many keyframes, from equal parts; None for every keyframe.
         size: Scale and centre-crop to size × size.
-        sampling: "center" or "random": which keyframe of each part.
-        transform: Applied to a sample's frames.
+        sampling: "center" or "random": which keyframe of each part, or where a run lies.
+        stride: Take a run of `frames` keyframes, this far apart, instead of equal parts.
+        views: For testing: this many samplings in time, as a first axis of the arrays.
+        crops: For testing: this many squares along the longer side, for each view.
+        transform: Applied to a sample's frames. torchvision's get them as a uint8 Video
+            [T, 3, H, W], and any other callable as NumPy.
         rank: By default torch.distributed's, else the environment's RANK.
         world_size: By default torch.distributed's, else the environment's WORLD_SIZE.
     """
     dataset = Dataset(
-        path, split, fold=fold, frames=frames, size=size, sampling=sampling, transform=transform
+        path,
+        split,
+        fold=fold,
+        frames=frames,
+        size=size,
+        sampling=sampling,
+        stride=stride,
+        views=views,
+        crops=crops,
+        transform=transform,
     )
     return Stream(dataset, shuffle, seed, rank, world_size)
 
@@ -87,6 +106,8 @@ class Stream:
         self.class_names = dataset.class_names
         self.rank, self.world_size = rank, world_size
         self.group: tuple[int, int] | None = None
+        self.reached: dict[str, Any] | None = None  # by this process, in its latest pass
+        self.resumed: dict[str, Any] | None = None  # where its next pass is to go on
         self._place()
         # Each worker's next epoch, in shared memory: workers are copies that may not last.
         self.epochs = _for_torch(np.zeros((MAX_LOCAL_RANKS, MAX_WORKERS), np.int64))
@@ -102,19 +123,77 @@ class Stream:
         rank, world_size = self._place()
         return len(np.array_split(self._order(0, world_size), world_size)[rank])
 
-    def __iter__(self) -> Iterator[Sample]:
-        rank, world_size = self._place()
+    def state_dict(self) -> dict[str, Any]:
+        """How far this process has come. A StatefulDataLoader asks each of its workers."""
+        return dict(self.resumed or self.reached or self._start())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass give what was left then, without reading the rest."""
+        own = self._start()
+        for name in (name for name in own if name not in ("epoch", "taken")):
+            if state.get(name) != own[name]:
+                raise InputError(
+                    f"The state is of a stream with another {name}: {state.get(name)}, where this "
+                    f"one has {own[name]}. Use set_epoch to begin that pass again."
+                )
+        self.resumed = dict(state)
+
+    def _start(self) -> dict[str, Any]:
+        """The state at the start of the next pass, with all that its order depends on."""
         torch_data = sys.modules.get("torch.utils.data")
         info = torch_data and torch_data.get_worker_info()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
-        epoch = int(self._own_epochs()[worker])
+        dataset = self.dataset
+        return {
+            "epoch": int(self._own_epochs()[worker]),
+            "taken": 0,
+            "dataset": f"{dataset.manifest.header.sha256[:16]} {dataset.split} {dataset.fold}",
+            "seed": self.seed if self.shuffle else None,
+            "number of frames": dataset.sampler.frames,
+            "rank": list(self._place()),
+            "worker": [worker, workers],
+        }
+
+    def __iter__(self) -> Iterator[Sample]:
+        self.reached = state = self.resumed or self._start()
+        self.resumed = None
+        epoch, (rank, world_size), (worker, workers) = (
+            state["epoch"],
+            state["rank"],
+            state["worker"],
+        )
         # Together the workers advance every slot, so the next pass may have any number of them.
         self._own_epochs()[worker::workers] = epoch + 1
         own = np.array_split(self._order(epoch, world_size), world_size)[rank]
-        stored = self._read(np.array_split(own, workers)[worker])
+        numbers = np.array_split(own, workers)[worker]
+        places: Iterator[int] = iter(range(len(numbers)))
         if self.shuffle:
-            stored = _shuffled(stored, np.random.default_rng([self.seed, epoch, rank, worker]))
-        return map(self.dataset.sampler.sample, stored)
+            rng = np.random.default_rng([self.seed, epoch, rank, worker])
+            places = _shuffled(self._sizes(numbers), rng)
+        left = np.delete(np.arange(len(numbers)), list(islice(places, state["taken"])))
+        return self._samples(
+            places, zip(left.tolist(), self._read(numbers[left], epoch), strict=True), state
+        )
+
+    def _samples(
+        self, places: Iterator[int], read: Iterator[tuple[int, Stored]], state: dict[str, Any]
+    ) -> Iterator[Sample]:
+        buffer: dict[int, Stored] = {}
+        for place in places:
+            while place not in buffer:
+                buffer.update([next(read)])
+            sample = self.dataset.sampler.sample(buffer.pop(place))
+            state["taken"] += 1
+            yield sample
+
+    def _sizes(self, numbers: Array) -> Array:
+        """About the most bytes that each sample holds, known without reading it."""
+        table, sampler = self.dataset.manifest.table, self.dataset.sampler
+        sizes = np.asarray(table["size"])[numbers]
+        if sampler.frames is None:
+            return sizes
+        keyframes = np.concatenate([own.value_lengths() for own in table["frame_indices"].chunks])
+        return np.asarray(sizes * np.minimum(1, MOST_PACKETS * sampler.frames / keyframes[numbers]))
 
     def __getstate__(self) -> dict[str, Any]:
         self._place()  # notes the process group, which a spawned worker cannot ask
@@ -153,7 +232,7 @@ class Stream:
         order = np.roll(order, rng.integers(len(order)))
         return np.resize(order, -(-len(order) // world_size) * world_size)
 
-    def _read(self, numbers: Array) -> Iterator[Stored]:
+    def _read(self, numbers: Array, epoch: int) -> Iterator[Stored]:
         manifest, sampler = self.dataset.manifest, self.dataset.sampler
         rows = (manifest[int(number)] for number in numbers)
         for shard, own in groupby(rows, key=lambda row: row.shard or ""):
@@ -161,17 +240,19 @@ class Stream:
             with locations.open_file(locations.join(manifest.folder, shard)) as file:
                 manifest.check_unchanged()
                 for row in own:
-                    yield fetch(manifest, row, sampler.positions(row), file)
+                    rng = random.Random(f"{self.seed} {epoch} {row.key}")
+                    yield fetch(manifest, row, sampler.positions(row, rng), file)
 
 
-def _shuffled(items: Iterator[Stored], rng: np.random.Generator) -> Iterator[Stored]:
-    buffer: list[Stored] = []
+def _shuffled(sizes: Array, rng: np.random.Generator) -> Iterator[int]:
+    """The order in which items of these sizes leave a buffer that they enter in turn."""
+    buffer: list[int] = []
     held = 0
-    for item in items:
-        buffer.append(item)
-        held += item.size
-        while len(buffer) > BUFFER_SAMPLES or held > BUFFER_BYTES:
+    for place, size in enumerate(sizes):
+        buffer.append(place)
+        held += size
+        while len(buffer) > BUFFER_SAMPLES or (held > BUFFER_BYTES and buffer):
             taken = buffer.pop(rng.integers(len(buffer)))
-            held -= taken.size
+            held -= sizes[taken]
             yield taken
     yield from (buffer[number] for number in rng.permutation(len(buffer)))

@@ -40,7 +40,7 @@ class ModelOptions(Options):
 
     heading = "model and training"
     model: Annotated[str | None, Choice("Default: resnet-lstm, or the preset's.", MODELS)] = None
-    backbone: Annotated[str | None, Option("Any timm model name.")] = None
+    backbone: Annotated[str | None, Option("Any timm model name, or hf-hub:OWNER/NAME.")] = None
     weights: Annotated[
         Place | None, Location("The backbone's weights, instead of a download.", metavar="FILE")
     ] = None
@@ -53,6 +53,14 @@ class ModelOptions(Options):
     epochs: Annotated[int | None, Whole("Passes over the training clips.")] = None
     batch_size: Annotated[int | None, Whole("Clips per step.")] = None
     learning_rate: Annotated[float | None, Number("At the first epoch.", metavar="RATE")] = None
+    finetune: Annotated[bool, Flag("Train the backbone too, on random crops.")] = False
+    backbone_rate: Annotated[
+        float | None, Number("The backbone's learning rate, with --finetune.", metavar="RATE")
+    ] = None
+    mirror: Annotated[bool, Flag("With --finetune, also mirror half of the clips.")] = False
+    given_splits: Annotated[
+        bool, Flag("Train on the splits exactly as given, even where groups leak.")
+    ] = False
 
 
 @dataclass(frozen=True)
@@ -82,10 +90,13 @@ class PredictOptions(DeviceOptions):
     run: Annotated[Place, RUN]
     videos: Annotated[
         Sequence[Place] | Place,
-        Several("Video files, or folders of images.", Location(""), commas=False, metavar="VIDEO"),
+        Several("Videos, or folders of them.", Location(""), commas=False, metavar="VIDEO"),
     ]
     _: KW_ONLY
     top: Annotated[int, Whole("How many of the likeliest classes to give.")] = 5
+    out: Annotated[
+        Place | None, Location("Also write them to a .csv, .json or .jsonl file.", metavar="FILE")
+    ] = None
     source_fps: Annotated[float | None, SOURCE_FPS] = None
     method: Annotated[
         str | Callable[..., Any] | object,

@@ -1,16 +1,20 @@
-"""A frozen timm model that turns frames into features."""
+"""A timm model that turns frames into features, and the way from stored frames to its input."""
 
 import math
+import random
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from kfds.arrays import Array, Pixels
+from kfds.arrays import Array
 from kfds.errors import InputError
+from kfds.loading.stored import Stored
 from kfds.training.config import Backbone
 
 LUMA_WEIGHTS = (0.299, 0.587, 0.114)
+CROP_AREAS, CROP_STRETCH = (0.4, 1.0), 4 / 3  # of the largest square
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -24,45 +28,109 @@ def pick_device(name: str | None) -> torch.device:
         ) from error
 
 
-class Extractor:
-    def __init__(self, backbone: Backbone, weights: str | None, device: torch.device) -> None:
-        import timm  # takes seconds, which a run on cached features is spared
+class Extractor(nn.Module):
+    mean: Tensor
+    std: Tensor
 
-        self.backbone, self.device = backbone, device
-        options: dict[str, Any] = {"pretrained_cfg_overlay": {"file": weights}} if weights else {}
-        try:
-            known = timm.get_pretrained_cfg(backbone.name)
-            if known and known.fixed_input_size:
-                options["img_size"] = backbone.image_size
-            model: Any = timm.create_model(backbone.name, pretrained=True, num_classes=0, **options)
-        except Exception as error:  # an unknown name, no network, the wrong file, ...
-            raise InputError(
-                f"Cannot load the backbone {backbone.name} ({' '.join(str(error).split())[:300]}): "
-                "--backbone takes a timm model name, and --weights a local file of its weights."
-            ) from error
-        self.model: Any = model
-        self.model.eval().to(device)
+    def __init__(
+        self, backbone: Backbone, weights: str | None, device: torch.device, pretrained: bool = True
+    ) -> None:
+        from timm.data import create_transform, resolve_model_data_config  # type: ignore[attr-defined]
+
+        super().__init__()
+        self.backbone, self.model = backbone, _timm_model(backbone, weights, pretrained)
+        own = resolve_model_data_config(self.model)
+        self.interpolation = own["interpolation"]
+        for name in ("mean", "std"):
+            self.register_buffer(name, torch.tensor(own[name]), persistent=False)
+        own["input_size"] = 3, backbone.image_size, backbone.image_size
+        self.fitted: Any = create_transform(**own, normalize=False)
+        self.shape = self._tried_shape()
+        self.to(device)
         if device.type != "mps":
             self.model.to(memory_format=torch.channels_last)
-        self.mean, self.std = (
-            torch.tensor(self.model.pretrained_cfg[name], device=device) for name in ("mean", "std")
-        )
 
-    @torch.inference_mode()
-    def __call__(self, frames: Pixels) -> Array:
-        """uint8 [N, S, S, 3] -> float16 [N, C], or [N, C, H, W] for local features."""
-        images = torch.from_numpy(frames).to(self.device) / 255
+    def prepared(self, stored: Stored) -> Tensor:
+        """uint8 [T, S, S, 3], scaled and cropped as the backbone's makers tested it."""
+        if not self.backbone.own_preprocessing:
+            return torch.from_numpy(stored.decode(self.backbone.image_size))
+        frames: Tensor = self.fitted(torch.from_numpy(stored.decode()).permute(0, 3, 1, 2))
+        return frames.permute(0, 2, 3, 1)
+
+    def augmented(self, frames: Array, rng: random.Random, mirror: bool) -> Tensor:
+        """The same from a clip's RGB frames, with one random crop for all of them."""
+        height, width = frames.shape[1:3]
+        side = min(height, width) * math.sqrt(rng.uniform(*CROP_AREAS))
+        stretch = CROP_STRETCH ** rng.uniform(-0.5, 0.5)
+        rows, columns = (
+            min(height, math.ceil(side / stretch)),
+            min(width, math.ceil(side * stretch)),
+        )
+        top, left = rng.randint(0, height - rows), rng.randint(0, width - columns)
+        crop = torch.from_numpy(frames[:, top : top + rows, left : left + columns])
+        mode = "bilinear" if self.interpolation == "bilinear" else "bicubic"
+        scaled = nn.functional.interpolate(
+            crop.permute(0, 3, 1, 2), self.backbone.image_size, mode=mode, antialias=True
+        ).permute(0, 2, 3, 1)
+        return scaled.flip(2) if mirror and rng.random() < 0.5 else scaled
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """uint8 [N, S, S, 3] -> [N, C], or [N, C, H, W] for local features."""
+        images = frames.to(self.mean.device) / 255
         if self.backbone.grey:
             images = (images @ images.new_tensor(LUMA_WEIGHTS)).unsqueeze(-1)
         images = ((images - self.mean) / self.std).permute(0, 3, 1, 2)
-        features = self._maps(images) if self.backbone.local else self.model(images)
-        limit = float(np.finfo(np.float16).max)
-        return np.asarray(features.clamp(-limit, limit).half().contiguous().cpu().numpy())
+        features: Tensor = self._maps(images) if self.backbone.local else self.model(images)
+        return features
 
-    def _maps(self, images: torch.Tensor) -> torch.Tensor:
-        maps: torch.Tensor = self.model.forward_features(images)
+    @torch.inference_mode()
+    def frozen(self, frames: Tensor) -> Array:
+        """The features as float16."""
+        limit = float(np.finfo(np.float16).max)
+        return np.asarray(self(frames).clamp(-limit, limit).half().contiguous().cpu().numpy())
+
+    def _maps(self, images: Tensor) -> Tensor:
+        maps: Tensor = self.model.forward_features(images)
         if maps.ndim == 3:  # a transformer's tokens
             maps = maps[:, getattr(self.model, "num_prefix_tokens", 0) :]
             side = math.isqrt(maps.shape[1])
             return maps.reshape(len(maps), side, side, -1).permute(0, 3, 1, 2)
         return maps.permute(0, 3, 1, 2) if getattr(self.model, "output_fmt", "") == "NHWC" else maps
+
+    def _tried_shape(self) -> tuple[int, ...]:
+        """Of one frame's features."""
+        size = self.backbone.image_size
+        try:
+            with torch.no_grad():
+                return tuple(self.eval()(torch.zeros(1, size, size, 3)).shape[1:])
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise _wrong_size(self.backbone, self.model) from error
+
+
+def _timm_model(backbone: Backbone, weights: str | None, pretrained: bool) -> Any:
+    import timm  # takes seconds, which a run on cached features is spared
+
+    options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
+    if weights:
+        options["pretrained_cfg_overlay"] = {"file": weights}
+    try:
+        model: Any = timm.create_model(backbone.name, **options)
+    except Exception as error:  # an unknown name, no network, the wrong file, ...
+        raise InputError(
+            f"Cannot load the backbone {backbone.name} ({' '.join(str(error).split())[:300]}): "
+            "--backbone takes a timm model name, and --weights a local file of its weights."
+        ) from error
+    own = model.pretrained_cfg
+    if not own.get("fixed_input_size") or own["input_size"][-1] == backbone.image_size:
+        return model
+    try:
+        return timm.create_model(backbone.name, img_size=backbone.image_size, **options)
+    except Exception as error:  # each family fails in its own way
+        raise _wrong_size(backbone, model) from error
+
+
+def _wrong_size(backbone: Backbone, model: Any) -> InputError:
+    return InputError(
+        f"The backbone {backbone.name} cannot take frames of {backbone.image_size} pixels: pass "
+        f"--image-size {model.pretrained_cfg['input_size'][-1]}, for which it was made."
+    )

@@ -18,6 +18,7 @@ class Backbone(Struct, frozen=True, kw_only=True):
     image_size: int = 224
     grey: bool = False
     local: bool = False  # a map of features, not one vector
+    own_preprocessing: bool = False  # timm's for it; the first runs took the whole central square
 
 
 class Config(Struct, frozen=True, kw_only=True):
@@ -48,15 +49,22 @@ class Config(Struct, frozen=True, kw_only=True):
     val_share: float = 0.15
     # Once held-out clips have chosen the number of epochs, train again with them included.
     refit: bool = True
+    given_splits: bool = False
+    finetune: bool = False
+    backbone_rate: float | None = None  # None: by the kind of backbone
+    mirror: bool = False
 
 
 RESNET, VGG = "resnet50.tv_in1k", "vgg16.tv_in1k"
 MODELS: dict[str, dict[str, Any]] = {
-    "resnet-lstm": {"name": RESNET, "steps": 4, "pooling": "max", "hidden": 128, "shortcut": True},
+    "resnet-lstm": {"name": RESNET, "steps": 4, "hidden": 128, "shortcut": True},
     "vgg-lstm": {"name": VGG, "local": True, "hidden": 1024, "learning_rate": 1e-3},
     "vgg-convlstm": {"name": VGG, "local": True, "hidden": 64, "learning_rate": 1e-3},
     "linear": {"name": RESNET, "steps": 1},
 }
+
+# Chosen on the validation clips of UCF101's fold 1. To train again would double a long run.
+FINETUNING = {"learning_rate": 1e-3, "batch_size": 8, "epochs": 8, "refit": False}
 
 # What the papers state, without the defaults' additions.
 _PLAIN = {
@@ -77,6 +85,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "model": "resnet-lstm",
         "image_size": 64,
         "grey": True,
+        "pooling": "max",
         "momentum": 0.5,
         "batch_size": 32,
         "epochs": 5,
@@ -95,6 +104,13 @@ PRESETS: dict[str, dict[str, Any]] = {
 PAPER_HEAD = {"hidden": 40, "dense": 256}  # of Rahnama and Mansouri, whom the first paper follows
 
 
+def as_in_format_1(config: Config) -> Config:
+    """The settings that the same options gave in runs of format 1, which go on as they began."""
+    backbone = msgspec.structs.replace(config.backbone, own_preprocessing=False)
+    pooling = "max" if config.model == "resnet-lstm" else "mean"
+    return msgspec.structs.replace(config, backbone=backbone, pooling=pooling)
+
+
 def make_config(chosen: ModelOptions, *, fold: int = 1, seed: int = 0) -> Config:
     """Defaults, then the model's settings, then the preset's, then the options given."""
     options = {name: v for name, v in chosen.values(ModelOptions).items() if v is not None}
@@ -104,7 +120,12 @@ def make_config(chosen: ModelOptions, *, fold: int = 1, seed: int = 0) -> Config
     stated = PRESETS.get(preset or "", {})
     model = model or stated.get("model", "resnet-lstm")
     values: dict[str, Any] = {"model": model, "preset": preset, "fold": fold, "seed": seed}
-    values = MODELS[model] | stated | options | values
+    if not chosen.finetune and (chosen.mirror or chosen.backbone_rate):
+        raise InputError("--mirror and --backbone-rate are for --finetune.")
+    own: dict[str, Any] = {"own_preprocessing": True} | (FINETUNING if chosen.finetune else {})
+    values = MODELS[model] | own | stated | options | values
+    if chosen.given_splits and not values.get("patience"):  # early stopping needs its hold-out
+        values["val_share"] = 0.0
     if (preset, model) == ("norm-of-rows", "resnet-lstm"):
         values = values | PAPER_HEAD | options
     if backbone:

@@ -1,17 +1,14 @@
 """`kfds evaluate`: a finished run on clips that it never saw."""
 
-import numpy as np
-
 from kfds.errors import InputError
 from kfds.loading.stored import open_stored
 from kfds.options.training import EvaluateOptions
 from kfds.text import plural, some
+from kfds.training.classifier import Classifier
 from kfds.training.examples import read_examples, related
-from kfds.training.loop import scores_of
 from kfds.training.metrics import score
 from kfds.training.results import Scores
 from kfds.training.run import RunFolder
-from kfds.training.sequences import Sequences
 from kfds.training.train import open_features
 
 
@@ -20,8 +17,7 @@ def evaluate_run(options: EvaluateOptions) -> Scores:
     split, fold = options.split, options.fold
     settings = run.settings()
     config = settings.config
-    features = open_features(config, run.backbone_file(), options.device)
-    head = run.head(features.device)
+    classifier = Classifier(run, open_features(config, run.backbone_file(), options.device))
     if fold is None:
         fold = config.fold if manifest.header.folds > 1 else 1
     rows = manifest.indices(None if split == "all" else split, fold)
@@ -30,7 +26,12 @@ def evaluate_run(options: EvaluateOptions) -> Scores:
         raise InputError(
             f"{manifest.folder} has no labelled {split} clips in fold {fold}: see --split."
         )
-    if seen := related(examples, run.trained_on()):
+    trained_on = run.trained_on()
+    seen = related(examples, trained_on)
+    if config.given_splits:  # its scores are marked instead, but not on the very clips it learnt
+        learnt = {(own.key, own.source_sha256) for own in trained_on}
+        seen = [own for own in seen if (own.key, own.source_sha256) in learnt]
+    if seen:
         raise InputError(
             f"The run trained on {len(seen):,} of these {plural(len(examples), 'clip')}, or on "
             f"their groups ({some([example.key for example in seen], 3)}): evaluate on the test "
@@ -39,7 +40,5 @@ def evaluate_run(options: EvaluateOptions) -> Scores:
     if not any(example.truth in settings.classes for example in examples):
         raise InputError(f"No clip here is of one of the run's classes ({some(settings.classes)}).")
     numbers = [example.number for example in examples]
-    clips = (keys for _, keys in features.of_rows(manifest, numbers, options.progress))
-    with Sequences(features, clips, config) as sequences:
-        scores = scores_of(head, sequences, np.arange(len(examples)), config.batch_size)
-    return score(examples, scores.softmax(1).numpy(), settings.classes)
+    probabilities = classifier.probabilities(manifest, numbers, options.progress)
+    return score(examples, probabilities, settings.classes, trained_on)

@@ -72,7 +72,7 @@ def divide(manifest: Manifest, config: Config, keys: Collection[str] | None = No
             e for e in everything if e.number in numbers and (keys is None or e.key in keys)
         ]
     test = splits["test"]
-    leaking = set(related(splits["train"] + splits["val"], test))
+    leaking = set(() if config.given_splits else related(splits["train"] + splits["val"], test))
     train, val = ([e for e in splits[name] if e not in leaking] for name in ("train", "val"))
     if len({example.truth for example in train}) < 2:
         what = "classes" if config.label is None else f"values of the field {config.label!r}"
@@ -82,7 +82,7 @@ def divide(manifest: Manifest, config: Config, keys: Collection[str] | None = No
             f"{manifest.folder} lacks them{why if leaking else ''}."
         )
     # Validation clips that resemble training clips would choose an epoch that has overfitted.
-    familiar = set(related(val, train))
+    familiar = set(() if config.given_splits else related(val, train))
     official_val = 2 * len(familiar) < len(val)
     if official_val:
         val = [example for example in val if example not in familiar]
@@ -112,4 +112,4 @@ def _held_out_groups(examples: list[Example], config: Config) -> set[str]:
         if gain > 0 and all(taken[c] + n < totals[c] for c, n in counts.items()):
             held.add(group)
             taken += counts
-    return held or set(spare[:1])
+    return held or set(spare[: bool(config.val_share)])

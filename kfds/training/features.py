@@ -6,6 +6,7 @@ and methods share the cache.
 
 import hashlib
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -15,19 +16,21 @@ import numpy as np
 import torch
 
 from kfds import locations
-from kfds.arrays import Array, Pixels
+from kfds.arrays import Array, in_parts
 from kfds.errors import KfdsError
 from kfds.loading.stored import Stored, fetch
 from kfds.progress_bar import progress_bar
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 from kfds.text import slug
+from kfds.training.ahead import ahead
 from kfds.training.backbone import Extractor
 from kfds.training.config import Backbone
 
 CACHE_VERSION = 1  # raise it when the way from stored bytes to features changes
-DECODE_FRAMES = 256  # of one clip at a time
-CLIPS_AT_ONCE = 256
+DECODE_FRAMES = 32  # of one clip at a time
+CLIPS_AHEAD, PARTS_AHEAD, BATCHES_AHEAD = 4, 32, 3
+SECONDS_BETWEEN_SAVES = 2
 KEY_BYTES = 16
 
 
@@ -54,34 +57,49 @@ class Features:
     def extractor(self) -> Extractor:
         return Extractor(self.backbone, self.weights, self.device)
 
-    def extract(self, frames: Pixels) -> Array:
+    def extract(self, stored: Stored) -> Array:
         """Features without the cache."""
-        starts = range(0, len(frames), self.batch_size)
-        return np.concatenate([self.extractor(frames[i : i + self.batch_size]) for i in starts])
+        parts = in_parts(range(len(stored.positions)), self.batch_size)
+        frames = (self.extractor.prepared(stored.only(part)) for part in parts)
+        return np.concatenate(list(map(self.extractor.frozen, frames)))
 
     def of_rows(
         self, manifest: Manifest, numbers: Sequence[int], progress: bool = True
     ) -> Iterator[tuple[Row, list[bytes]]]:
-        """Each row with the keys of its frames, once their features are in the cache."""
-        pending: dict[bytes, Pixels] = {}  # small clips share the network's batches
-        with progress_bar(len(numbers), "features", "clip", progress) as shown:
-            for start in range(0, len(numbers), CLIPS_AT_ONCE):
-                described = []
-                for number in numbers[start : start + CLIPS_AT_ONCE]:
-                    stored = fetch(manifest, manifest[number])
-                    described.append((stored.row, self._queue(stored, pending)))
-                    shown.update()
-                self._compute(pending)
-                yield from described
+        """Each row with the keys of its frames, once all their features are in the cache."""
+        keys_of: list[bytes] = []  # of each clip, joined
+        under_way: set[bytes] = set()
 
-    def _queue(self, stored: Stored, pending: dict[bytes, Pixels]) -> list[bytes]:
-        """Add the frames that the cache lacks to `pending`, and give every frame's key."""
-        keys = frame_keys(stored)
-        for key, frame in self._uncached(stored, keys):
-            pending[key] = frame
-            if len(pending) >= 8 * self.batch_size:
-                self._compute(pending)
-        return keys
+        def read(number: int) -> tuple[Stored, list[bytes]]:
+            stored = fetch(manifest, manifest[number])
+            return stored, frame_keys(stored)
+
+        def uncached() -> Iterator[tuple[Extractor, Stored, list[bytes]]]:
+            with progress_bar(len(numbers), "features", "clip", progress) as shown:
+                for stored, keys in ahead(read, numbers, CLIPS_AHEAD):
+                    keys_of.append(b"".join(keys))
+                    missing = [
+                        n
+                        for n, key in enumerate(keys)
+                        if key not in under_way and not self._has(key)
+                    ]
+                    under_way.update(keys[place] for place in missing)
+                    for part in in_parts(missing, DECODE_FRAMES):
+                        yield self.extractor, stored.only(part), [keys[place] for place in part]
+                    shown.update()
+
+        # Reading, decoding and the network each have threads, and this one looks after the cache.
+        decoded = ahead(lambda part: (part[2], part[0].prepared(part[1])), uncached(), PARTS_AHEAD)
+        frames = (pair for keys, own in decoded for pair in zip(keys, own, strict=True))
+        computed = ahead(
+            self._computed, in_parts(frames, self.batch_size), BATCHES_AHEAD, threads=1
+        )
+        self._save(computed, under_way)
+        for number, keys in zip(numbers, keys_of, strict=True):
+            yield (
+                manifest[number],
+                [keys[at : at + KEY_BYTES] for at in range(0, len(keys), KEY_BYTES)],
+            )
 
     def load(self, keys: Iterable[bytes]) -> Array:
         """float16 [len(keys), ...]."""
@@ -91,31 +109,36 @@ class Features:
         shape = np.frombuffer(found[0][0], "<i4")
         return np.frombuffer(b"".join(data for _, data in found), "<f2").reshape(-1, *shape)
 
-    def _uncached(self, stored: Stored, keys: list[bytes]) -> Iterator[tuple[bytes, Pixels]]:
+    def _has(self, key: bytes) -> bool:
         with self._database_errors():
-            query = "SELECT 1 FROM features WHERE key = ?"
-            missing = [
-                n
-                for n, key in enumerate(keys)
-                if not self.database.execute(query, (key,)).fetchall()
-            ]
-        for start in range(0, len(missing), DECODE_FRAMES):
-            positions = missing[start : start + DECODE_FRAMES]
-            frames = stored.only(positions).decode(self.backbone.image_size)
-            yield from zip((keys[position] for position in positions), frames, strict=True)
-
-    def _compute(self, pending: dict[bytes, Pixels]) -> None:
-        if not pending:
-            return
-        features = self.extract(np.stack(list(pending.values()))).astype("<f2")
-        shape = np.array(features.shape[1:], "<i4").tobytes()
-        with self._database_errors(), self.database:
-            self.database.executemany(
-                "INSERT OR IGNORE INTO features VALUES (?, ?, ?)",
-                [(key, shape, row.tobytes()) for key, row in zip(pending, features, strict=True)],
+            return bool(
+                self.database.execute("SELECT 1 FROM features WHERE key = ?", (key,)).fetchall()
             )
-        self.computed += len(pending)
-        pending.clear()
+
+    def _computed(
+        self, batch: list[tuple[bytes, torch.Tensor]]
+    ) -> list[tuple[bytes, bytes, bytes]]:
+        keys, frames = zip(*batch, strict=True)
+        features = self.extractor.frozen(torch.stack(frames)).astype("<f2", copy=False)
+        shape = np.array(features.shape[1:], "<i4").tobytes()
+        return [(key, shape, row.tobytes()) for key, row in zip(keys, features, strict=True)]
+
+    def _save(
+        self, batches: Iterator[list[tuple[bytes, bytes, bytes]]], under_way: set[bytes]
+    ) -> None:
+        """Many batches at a time, since each commit waits for the disk."""
+        while True:
+            rows, due = [], time.monotonic() + SECONDS_BETWEEN_SAVES
+            for batch in batches:
+                rows += batch
+                if time.monotonic() > due:
+                    break
+            if not rows:
+                return
+            with self._database_errors(), self.database:
+                self.database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?, ?)", rows)
+            self.computed += len(rows)
+            under_way.difference_update(key for key, _, _ in rows)
 
     @contextmanager
     def _database_errors(self) -> Iterator[None]:

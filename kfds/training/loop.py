@@ -1,4 +1,4 @@
-"""Fitting a head, resumably. Only training and validation clips come here."""
+"""Fitting a head or a whole network, resumably. Only training and validation clips come here."""
 
 import json
 import math
@@ -17,6 +17,7 @@ from kfds.arrays import Array
 from kfds.errors import KfdsError
 from kfds.progress_bar import progress_bar
 from kfds.training.config import Config
+from kfds.training.finetuning import Frames, Network, low_precision, usual_rate
 from kfds.training.heads import Head
 from kfds.training.run import save_tensors
 from kfds.training.sequences import Sequences
@@ -37,34 +38,49 @@ class History:
 
 
 @torch.inference_mode()
-def scores_of(head: Head, sequences: Sequences, numbers: Array, batch_size: int) -> Tensor:
+def scores_of(
+    model: Head | Network, clips: Sequences | Frames, numbers: Array, batch_size: int
+) -> Tensor:
     """[len(numbers), classes], before softmax."""
-    head.eval()
-    batches = sequences.batches(numbers, batch_size, head.mean.device)
-    return torch.cat([head(features).cpu() for _, features in batches])
+    model.eval()
+    batches = clips.batches(numbers, batch_size, device_of(model))
+    return torch.cat([model(own) for _, own in batches]).cpu()
+
+
+def device_of(model: Head | Network) -> torch.device:
+    return next(model.parameters()).device
 
 
 @dataclass
 class Fit:
-    head: Head
+    model: Head | Network
     config: Config
-    sequences: Sequences
+    clips: Sequences | Frames
     labels: Tensor  # by clip number
     train: Array
     val: Array
     checkpoint: Path
 
     def run(self, epochs: int, progress: bool) -> History:
-        """Train for up to `epochs`, and leave the head as it was at its least validation loss."""
-        config, head = self.config, self.head
-        self.optimizer = _optimizer(head, config)
+        """Train for up to `epochs`, and leave the model as it was at its least validation loss."""
+        config, model = self.config, self.model
+        self.optimizer = _optimizer(model, config)
+        self.rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.device = device_of(model)
+        scaled = config.finetune and low_precision(self.device) == torch.float16
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=scaled)
         self.history = History()
         self.best: dict[str, Tensor] = {}
         if self.checkpoint.exists():
             self._restore()
         elif config.standardize:
-            batches = self.sequences.batches(self.train, config.batch_size, torch.device("cpu"))
-            head.standardize_on(features for _, features in batches)
+            order = (
+                np.random.default_rng(config.seed).permutation(self.train)
+                if config.finetune
+                else self.train
+            )
+            batches = self.clips.batches(order, config.batch_size, self.device, config.seed)
+            model.standardize_on(own for _, own in batches)
         history = self.history
         self.saved_at, self.saving_seconds = time.monotonic(), 0.0
         with progress_bar(epochs, "training", "epoch", progress, len(history.epochs)) as shown:
@@ -77,28 +93,29 @@ class Fit:
                 if self._checkpoint_is_due():
                     self._save()
         if self.best:
-            head.load_state_dict(self.best)
+            model.load_state_dict(self.best)
         return history
 
     def _train_epoch(self, epoch: int) -> float:
-        config, head = self.config, self.head
+        config, model = self.config, self.model
         # Seeded per epoch, so that a resumed run continues exactly as it would have.
         rng = np.random.default_rng([config.seed, epoch])
-        torch.manual_seed(int(rng.integers(2**62)))
-        rate = config.learning_rate
-        if config.cosine:
-            rate = rate * (1 + math.cos(math.pi * epoch / config.epochs)) / 2
-        self.optimizer.param_groups[0]["lr"] = rate
-        head.train()
-        device, total = head.mean.device, 0.0
-        order = rng.permutation(self.train)
-        for numbers, features in self.sequences.batches(order, config.batch_size, device):
-            truth = self.labels[numbers].to(device)
-            loss = cross_entropy(head(features), truth, label_smoothing=config.label_smoothing)
+        seed = int(rng.integers(2**62))
+        torch.manual_seed(seed)
+        decay = (1 + math.cos(math.pi * epoch / config.epochs)) / 2 if config.cosine else 1
+        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+            group["lr"] = rate * decay
+        model.train()
+        order, losses = rng.permutation(self.train), []
+        for numbers, clips in self.clips.batches(order, config.batch_size, self.device, seed):
+            truth = self.labels[numbers].to(self.device, non_blocking=True)
+            loss = cross_entropy(model(clips), truth, label_smoothing=config.label_smoothing)
             self.optimizer.zero_grad()
-            torch.autograd.backward(loss)
-            self.optimizer.step()
-            total += loss.item() * len(numbers)
+            torch.autograd.backward(self.scaler.scale(loss))
+            self.scaler.step(self.optimizer)
+            self.scaler.update()
+            losses.append(loss.detach() * len(numbers))  # reading it now would stall a GPU
+        total = torch.stack(losses).sum().item()
         if not math.isfinite(total):
             raise KfdsError(f"Training diverged in epoch {epoch + 1}: lower --learning-rate.")
         return total / len(order)
@@ -109,13 +126,13 @@ class Fit:
         if not len(self.val):
             history.best_epoch = len(history.epochs)
             return
-        scores = scores_of(self.head, self.sequences, self.val, self.config.batch_size)
+        scores = scores_of(self.model, self.clips, self.val, self.config.batch_size)
         truth = self.labels[self.val]
         entry["val_loss"] = cross_entropy(scores, truth).item()
         entry["val_accuracy"] = (scores.argmax(1) == truth).float().mean().item()
         if entry["val_loss"] < history.best_loss:
             history.best_loss, history.best_epoch = entry["val_loss"], len(history.epochs)
-            self.best = {name: value.clone() for name, value in self.head.state_dict().items()}
+            self.best = {name: value.clone() for name, value in self.model.state_dict().items()}
 
     def _checkpoint_is_due(self) -> bool:
         """A head of a hundred million weights must not spend its time being saved."""
@@ -129,7 +146,7 @@ class Fit:
             for number, own in self.optimizer.state_dict()["state"].items()
             for name, slot in STATE_NAMES[self.config.optimizer].items()
         }
-        parts = {"head": self.head.state_dict(), "best": self.best, "state": state}
+        parts = {"head": self.model.state_dict(), "best": self.best, "state": state}
         tensors = {f"{part}/{name}": v for part, own in parts.items() for name, v in own.items()}
         save_tensors(self.checkpoint, tensors, {"history": json.dumps(asdict(self.history))})
         self.saved_at = time.monotonic()
@@ -142,19 +159,29 @@ class Fit:
             for key in file.keys():  # noqa: SIM118  # not a dict
                 part, _, name = key.partition("/")
                 parts[part][name] = file.get_tensor(key).clone()
-        self.head.load_state_dict(parts["head"])
+        self.model.load_state_dict(parts["head"])
         self.best = parts["best"]
         saved, restored = parts["state"], self.optimizer.state_dict()
         slots = STATE_NAMES[self.config.optimizer].items()
-        for number in restored["param_groups"][0]["params"] if saved else ():
-            restored["state"][number] = {n: saved[slot.format(number)].clone() for n, slot in slots}
+        weights = (own for group in self.optimizer.param_groups for own in group["params"])
+        for number, own in enumerate(weights):
+            if f"momentum{number}" in saved:  # a backbone may have weights that it never uses
+                state = {name: saved[slot.format(number)] for name, slot in slots}
+                # Fused AdamW takes for granted that they are laid out in memory as the weights are.
+                restored["state"][number] = {
+                    name: value.clone() if name == "step" else torch.empty_like(own).copy_(value)
+                    for name, value in state.items()
+                }
         self.optimizer.load_state_dict(restored)
 
 
-def _optimizer(head: Head, config: Config) -> torch.optim.Optimizer:
+def _optimizer(model: Head | Network, config: Config) -> torch.optim.Optimizer:
+    head = model.head if isinstance(model, Network) else model
+    groups = [{"params": head.parameters(), "lr": config.learning_rate}]
+    if isinstance(model, Network):
+        rate = config.backbone_rate or usual_rate(model.extractor)
+        groups.append({"params": model.extractor.parameters(), "lr": rate})
     if config.optimizer == "sgd":
-        return torch.optim.SGD(
-            head.parameters(), momentum=config.momentum, weight_decay=config.weight_decay
-        )
-    fused = head.mean.device.type != "mps"
-    return torch.optim.AdamW(head.parameters(), weight_decay=config.weight_decay, fused=fused)
+        return torch.optim.SGD(groups, momentum=config.momentum, weight_decay=config.weight_decay)
+    fused = device_of(model).type != "mps"
+    return torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=fused)

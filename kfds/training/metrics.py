@@ -1,19 +1,24 @@
 """Scores of a set of predictions."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from kfds.arrays import Array
-from kfds.training.examples import Example
+from kfds.training.examples import Example, related
 from kfds.training.results import ClassScores, ClipPrediction, Scores
 
 MAX_NAMED_CLASSES = 120
 
 
-def score(examples: Sequence[Example], probabilities: Array, classes: list[str]) -> Scores:
+def score(
+    examples: Sequence[Example],
+    probabilities: Array,
+    classes: list[str],
+    trained_on: Iterable[Example] = (),
+) -> Scores:
     """A clip of a class that the run never saw counts as wrong."""
     ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, :5]
     tops = [[classes[number] for number in row] for row in ranked]
@@ -29,10 +34,12 @@ def score(examples: Sequence[Example], probabilities: Array, classes: list[str])
         )
         for name in sorted(actual | predicted)
     }
+    among_five = sum(e.truth in top for e, top in zip(examples, tops, strict=True))
     return Scores(
         clips=len(pairs),
         accuracy=hits.total() / len(pairs),
-        top5=sum(e.truth in top for e, top in zip(examples, tops, strict=True)) / len(pairs),
+        top5=among_five / len(pairs) if len(classes) > 5 else None,
+        leaking=len(related(examples, trained_on)),
         macro_f1=sum(scores.f1 for scores in per_class.values()) / len(per_class),
         per_class=per_class,
         predictions=[

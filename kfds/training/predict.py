@@ -1,17 +1,11 @@
 """`kfds predict`: a video goes the way that the run's training clips went."""
 
-import os
 import time
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
-import torch
-
-from kfds.arrays import Array
 from kfds.errors import InputError, VideoError
 from kfds.loading.stored import Stored
-from kfds.locations import Place
 from kfds.options.training import PredictOptions
 from kfds.pipeline.source import Source
 from kfds.pipeline.worker.encoding import SampleEncoder
@@ -20,30 +14,10 @@ from kfds.selection.registry import METHODS
 from kfds.selection.selector import Selector, make_selector
 from kfds.store.formats import format_named
 from kfds.store.formats.base import Parts
-from kfds.training.features import Features
+from kfds.training.classifier import Classifier
 from kfds.training.results import Prediction
 from kfds.training.run import RunFolder, RunSettings
-from kfds.training.sequences import pooled
 from kfds.training.train import open_features
-
-
-class Classifier:
-    """A run's backbone and head, loaded once."""
-
-    def __init__(self, run: RunFolder, features: Features) -> None:
-        self.settings, self.features = run.settings(), features
-        self.head = run.head(features.device)
-
-    @torch.inference_mode()
-    def classify(self, stored: Stored) -> dict[str, float]:
-        config = self.settings.config
-
-        def load(numbers: Sequence[int]) -> Array:
-            return self.features.extract(stored.only(numbers).decode(config.backbone.image_size))
-
-        sequence = torch.from_numpy(pooled(range(len(stored.positions)), load, config))
-        scores = self.head(sequence[None].to(self.features.device).float())[0]
-        return dict(zip(self.settings.classes, scores.softmax(0).tolist(), strict=True))
 
 
 class Predictor(Classifier):
@@ -57,15 +31,14 @@ class Predictor(Classifier):
         scored = [scores for scores in (metrics.val, metrics.test) if scores] if metrics else []
         self.keys = {example.source_sha256: example.key for example in run.trained_on()}
         self.keys |= {own.source_sha256: own.key for one in scored for own in one.predictions}
-        _ = self.features.extractor  # loaded now, so that it is not timed with the first video
+        if not self.config.finetune:
+            _ = features.extractor  # loaded now, so that it is not timed with the first video
 
-    def each(self) -> Iterator[Prediction]:
-        for place in cast(list[Place], self.options.videos):
-            video = os.fspath(place)
-            try:
-                yield self._predict(video)
-            except VideoError as error:
-                yield Prediction(video, {}, [], 0, str(error))
+    def predict(self, video: str) -> Prediction:
+        try:
+            return self._predict(video)
+        except VideoError as error:
+            return Prediction(video, {}, [], 0, str(error))
 
     def _predict(self, video: str) -> Prediction:
         started, built = time.perf_counter(), self.settings.dataset

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from kfds.text import plural
+from kfds.training.uncertainty import accuracy_interval, commonest_share
+
 
 class ClassScores(Struct):
     precision: float
@@ -25,17 +28,37 @@ class ClipPrediction(Struct):
 class Scores(Struct):
     clips: int
     accuracy: float
-    top5: float
+    top5: float | None  # None with five classes or fewer
     macro_f1: float
     per_class: dict[str, ClassScores]
     predictions: list[ClipPrediction]
+    leaking: int = 0  # clips that share a group or frames with those trained on
+    interval: tuple[float, float] | None = None  # of the accuracy: 95%, over groups
+    commonest: float | None = None  # the accuracy of always guessing the commonest class
+
+    def __post_init__(self) -> None:
+        if self.commonest is None:  # so runs of format 1 get them too
+            own = self.predictions
+            hits, groups = [p.truth == p.predicted for p in own], [p.group for p in own]
+            self.interval = accuracy_interval(hits, groups, len(own))
+            self.commonest = commonest_share([p.truth for p in own])
 
     @property
     def summary(self) -> str:
-        return (
-            f"accuracy {self.accuracy:.3f}, top-5 {self.top5:.3f}, "
-            f"macro F1 {self.macro_f1:.3f} on {self.clips:,} clips"
+        groups = plural(len({own.group for own in self.predictions}), "group")
+        low, high = self.interval or (0, 1)
+        parts = [
+            f"accuracy {self.accuracy:.3f} "
+            + (f"(95%: {low:.3f} to {high:.3f})" if self.interval else "(no interval)"),
+            f"commonest class {self.commonest:.3f}",
+            *([] if self.top5 is None else [f"top-5 {self.top5:.3f}"]),
+            f"macro F1 {self.macro_f1:.3f} on {plural(self.clips, 'clip')} in {groups}",
+        ]
+        marks = ["not clearly better than guessing"] * (low <= (self.commonest or 0))
+        marks += [f"LEAKS: {self.leaking:,} share a group or frames with training clips"] * bool(
+            self.leaking
         )
+        return "; ".join([", ".join(parts), *marks])
 
     def __repr__(self) -> str:
         return f"<Scores: {self.summary}>"

@@ -17,13 +17,15 @@ from kfds.folders import check_ours, drafted
 from kfds.locations import Place, local_path, sha256
 from kfds.options.building import Settings
 from kfds.store.header import Fit
+from kfds.training.backbone import Extractor
 from kfds.training.config import Config
 from kfds.training.examples import Example
+from kfds.training.finetuning import Network
 from kfds.training.heads import Head
 from kfds.training.results import Metrics
 from kfds.version import __version__
 
-RUN_VERSION = 1
+RUN_VERSION = 2
 SETTINGS = "settings.json"
 TRAINED_ON = "trained_on.json"
 WEIGHTS = "weights.safetensors"
@@ -66,22 +68,35 @@ class RunFolder:
 
     def backbone_file(self) -> str | None:
         """The run's copy of the local weights that it was trained with, if it was."""
-        wanted = self.settings().config.backbone.weights_sha256
-        if wanted is None:
+        config = self.settings().config
+        wanted = config.backbone.weights_sha256
+        if wanted is None or config.finetune:
             return None
         for path in (self.folder / name for name in BACKBONE_FILES):
             if path.exists() and sha256(str(path)) == wanted:
                 return str(path)
         raise InputError(f"{self.folder} lacks the backbone weights that it was trained with.")
 
-    def head(self, device: torch.device) -> Head:
-        settings, metrics = self.settings(), self.metrics()
-        if metrics is None:
+    def finished(self) -> Metrics:
+        self.settings()
+        if (metrics := self.metrics()) is None:
             raise InputError(f"{self.folder} is unfinished: run its train command again.")
+        return metrics
+
+    def model(self, device: torch.device, extractor: Extractor | None = None) -> Head | Network:
+        """`extractor` is for a fine-tuned run, and gets its weights."""
+        settings, metrics = self.settings(), self.finished()
         with self._reading():
             head = Head(settings.config, metrics.feature_shape, len(settings.classes))
-            head.load_state_dict(load_file(self.folder / WEIGHTS))
-        return head.to(device).eval()
+            model = Network(extractor, head) if extractor else head
+            model.load_state_dict(load_file(self.folder / WEIGHTS))
+        model.to(device).eval()
+        return model
+
+    def is_of_format_1(self) -> bool:
+        with suppress(InputError):
+            return self.settings().run_version == 1
+        return False
 
     def check_ours(self) -> None:
         check_ours("--out", self.folder, lambda names: TRAINED_ON in names)
@@ -110,7 +125,8 @@ class RunFolder:
 
     def _has(self, settings: RunSettings) -> bool:
         with suppress(InputError):
-            return msgspec.structs.replace(self.settings(), kfds=settings.kfds) == settings
+            versions = {"kfds": settings.kfds, "run_version": settings.run_version}
+            return msgspec.structs.replace(self.settings(), **versions) == settings
         return False
 
     def keep_backbone(self, weights: str) -> None:

@@ -24,6 +24,11 @@ def pooled(keyframes: Sequence[T], load: Callable[[Sequence[T]], Array], config:
     return torch.stack(steps).half().numpy()
 
 
+def even_batches(numbers: Array, batch_size: int) -> list[Array]:
+    """Of nearly equal size."""
+    return np.array_split(numbers, max(1, -(-len(numbers) // batch_size)))
+
+
 class Sequences:
     def __init__(self, features: Features, clips: Iterable[list[bytes]], config: Config) -> None:
         self.file = tempfile.TemporaryFile(dir=features.folder)  # noqa: SIM115  # see __exit__
@@ -40,10 +45,10 @@ class Sequences:
         self.file.close()
 
     def batches(
-        self, numbers: Array, batch_size: int, device: torch.device
+        self, numbers: Array, batch_size: int, device: torch.device, seed: int | None = None
     ) -> Iterator[tuple[Array, torch.Tensor]]:
-        """(clip numbers, float32 [B, steps, ...]), in batches of nearly equal size."""
-        for batch in np.array_split(numbers, max(1, -(-len(numbers) // batch_size))):
+        """(clip numbers, float32 [B, steps, ...]). Nothing here is random, whatever the seed."""
+        for batch in even_batches(numbers, batch_size):
             values = np.empty((len(batch), *self.shape), np.float16)
             for number, value in zip(batch, values, strict=True):
                 self.file.seek(int(number) * value.nbytes)

@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from copy import deepcopy
 from pathlib import Path
 
 import msgspec
@@ -15,10 +17,11 @@ from kfds.options.training import TrainOptions
 from kfds.store.manifest import Manifest
 from kfds.text import columns, plural, slug
 from kfds.training import run as files
-from kfds.training.backbone import pick_device
-from kfds.training.config import Config, make_config
+from kfds.training.backbone import Extractor, pick_device
+from kfds.training.config import Config, as_in_format_1, make_config
 from kfds.training.examples import Division, Example, divide
 from kfds.training.features import Features
+from kfds.training.finetuning import Frames, Network
 from kfds.training.heads import Head
 from kfds.training.loop import Fit, History, scores_of
 from kfds.training.metrics import draw_confusion, score
@@ -30,10 +33,11 @@ from kfds.training.sequences import Sequences
 def train_dataset(options: TrainOptions) -> TrainResult:
     config = make_config(options, fold=options.fold, seed=options.seed)
     manifest = open_stored(options.dataset)
-    name = (
-        f"{slug(Path(manifest.folder).name, 80)}-{config.model}-fold{config.fold}-seed{config.seed}"
-    )
+    model = config.model + "-finetuned" * config.finetune
+    name = f"{slug(Path(manifest.folder).name, 80)}-{model}-fold{config.fold}-seed{config.seed}"
     run = RunFolder(Path("runs", name) if options.out is None else options.out)
+    if run.is_of_format_1() and not options.overwrite:
+        config = as_in_format_1(config)
     features = open_features(config, options.weights, options.device)
     metrics = train_run(
         run, manifest, config, features, overwrite=options.overwrite, progress=options.progress
@@ -45,10 +49,12 @@ def train_dataset(options: TrainOptions) -> TrainResult:
 def _facts(config: Config, metrics: Metrics, computed: int) -> Iterator[tuple[str, str]]:
     counts = metrics.clips
     held = "the dataset's" if metrics.official_val else "held out from training by group"
+    val = f"{counts.val:,} val ({held}), " if counts.val else ""
     again = "; then trained again for as many, with the val clips" if metrics.refit else ""
-    yield "model", f"{config.model} on {config.backbone.name}"
-    yield "clips", f"{counts.train:,} train, {counts.val:,} val ({held}), {counts.test:,} test"
-    yield "features", f"{plural(computed, 'frame')} computed, any others cached"
+    yield "model", f"{config.model} on {config.backbone.name}" + ", fine-tuned" * config.finetune
+    yield "clips", f"{counts.train:,} train, {val}{counts.test:,} test"
+    if not config.finetune:
+        yield "features", f"{plural(computed, 'frame')} computed, any others cached"
     yield "best epoch", f"{metrics.best_epoch} of {len(metrics.history)}{again}"
     for split, scores in (("val", metrics.val), ("test", metrics.test)):
         if scores:
@@ -96,14 +102,23 @@ def train_run(
     )
     run.check_ours()
     numbers = [example.number for example in division.train + division.val + division.test]
-    # One clip before the folder is touched, so that a wrong backbone costs no earlier run.
-    list(features.of_rows(manifest, numbers[:1], progress=False))
-    with run.locked(settings, overwrite):
-        metrics = run.metrics()
-        if metrics is None:
-            clips = (keys for _, keys in features.of_rows(manifest, numbers, progress))
-            with Sequences(features, clips, config) as sequences:
-                metrics = _fit_and_score(run, settings, division, sequences, features, progress)
+    # Before the folder is touched, so that a wrong backbone costs no earlier run.
+    if config.finetune:
+        extractor = Extractor(config.backbone, features.weights, features.device)
+    else:
+        list(features.of_rows(manifest, numbers[:1], progress=False))
+    with run.locked(settings, overwrite), ExitStack() as stack:
+        if metrics := run.metrics():
+            return metrics
+        clips: Sequences | Frames
+        if config.finetune:
+            clips = Frames(manifest, numbers, extractor, config)
+        else:
+            if features.weights:
+                run.keep_backbone(features.weights)
+            described = (own for _, own in features.of_rows(manifest, numbers, progress))
+            clips = stack.enter_context(Sequences(features, described, config))
+        metrics = _fit_and_score(run, settings, division, clips, features.device, progress)
     return metrics
 
 
@@ -111,52 +126,51 @@ def _fit_and_score(
     run: RunFolder,
     settings: RunSettings,
     division: Division,
-    sequences: Sequences,
-    features: Features,
+    clips: Sequences | Frames,
+    device: torch.device,
     progress: bool,
 ) -> Metrics:
     config, classes = settings.config, settings.classes
-    run.write_json(
-        files.TRAINED_ON, division.train + ([] if division.official_val else division.val)
-    )
-    if features.weights:
-        run.keep_backbone(features.weights)
+    trained_on = division.train + ([] if division.official_val else division.val)
+    run.write_json(files.TRAINED_ON, trained_on)
+    shape = clips.extractor.shape if isinstance(clips, Frames) else clips.shape[1:]
     ends = np.cumsum([len(division.train), len(division.val), len(division.test)])
     train, val, test = np.split(np.arange(ends[-1]), ends[:2])
     label_of = {name: label for label, name in enumerate(classes)}
     labels = np.array([label_of.get(e.truth, -1) for e in division.train + division.val])
 
-    def fit(clips: Array, checks: Array, epochs: int, checkpoint: str) -> tuple[Head, History]:
+    def fit(
+        taught: Array, checks: Array, epochs: int, checkpoint: str
+    ) -> tuple[Head | Network, History]:
         torch.manual_seed(config.seed)
-        head = Head(config, sequences.shape[1:], len(classes)).to(features.device)
+        head = Head(config, shape, len(classes)).to(device)
+        model = Network(deepcopy(clips.extractor), head) if isinstance(clips, Frames) else head
         path = run.folder / checkpoint
-        fitting = Fit(head, config, sequences, torch.tensor(labels), clips, checks, path)
-        return head, fitting.run(epochs, progress)
+        fitting = Fit(model, config, clips, torch.tensor(labels), taught, checks, path)
+        return model, fitting.run(epochs, progress)
 
-    def scored(head: Head, numbers: Array, examples: list[Example]) -> Scores | None:
+    def scored(numbers: Array, examples: list[Example], seen: list[Example]) -> Scores | None:
         if not examples:
             return None
-        probabilities = scores_of(head, sequences, numbers, config.batch_size).softmax(1)
-        return score(examples, probabilities.numpy(), classes)
+        probabilities = scores_of(model, clips, numbers, config.batch_size).softmax(1)
+        return score(examples, probabilities.numpy(), classes, seen)
 
-    head, history = fit(train, val[labels[val] >= 0], config.epochs, files.CHECKPOINTS[0])
-    val_scores = scored(head, val, division.val)
+    model, history = fit(train, val[labels[val] >= 0], config.epochs, files.CHECKPOINTS[0])
+    val_scores = scored(val, division.val, division.train)
     refit = config.refit and not division.official_val and len(val) > 0
     if refit:
-        head, _ = fit(
-            np.concatenate([train, val]), val[:0], history.best_epoch, files.CHECKPOINTS[1]
-        )
+        model, _ = fit(np.r_[train, val], val[:0], history.best_epoch, files.CHECKPOINTS[1])
     metrics = Metrics(
         val=val_scores,
-        test=scored(head, test, division.test),
+        test=scored(test, division.test, trained_on),
         clips=ClipCounts(len(train), len(val), len(test), division.left_out, division.val_left_out),
         official_val=division.official_val,
         refit=refit,
-        feature_shape=list(sequences.shape[1:]),
+        feature_shape=list(shape),
         best_epoch=history.best_epoch,
         history=[{**epoch} for epoch in history.epochs],
     )
-    files.save_tensors(run.folder / files.WEIGHTS, head.state_dict())
+    files.save_tensors(run.folder / files.WEIGHTS, model.state_dict())
     if shown := metrics.test or metrics.val:
         title = "test clips" if metrics.test else "val clips"
         draw_confusion(shown, title, run.folder / files.CONFUSION)

@@ -1,0 +1,70 @@
+"""Samples to batches."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kfds.errors import InputError
+
+
+def collate(samples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Stack samples, padding in time, and add "lengths".
+
+    "frames" is [B, T, ...], padded with 0; "frame_indices" and "timestamps" are [B, T], padded
+    with -1. Where a transform gives dictionaries or tuples, each of their parts is stacked.
+    Arrays become torch tensors if torch has been imported. The rest are lists.
+
+    Args:
+        samples: As a `Dataset` or a stream gives them, with frames of one size.
+    """
+    batch: dict[str, Any] = {name: [sample[name] for sample in samples] for name in samples[0]}
+    batch["lengths"] = lengths = [indices.shape[-1] for indices in batch["frame_indices"]]
+    torch = sys.modules.get("torch")
+    for name, fill in (
+        ("frames", 0),
+        ("frame_indices", -1),
+        ("timestamps", -1),
+        ("label", 0),
+        ("lengths", 0),
+    ):
+        batch[name] = stacked(batch[name], lengths, fill, torch.as_tensor if torch else np.asarray)
+    return batch
+
+
+def stacked(
+    items: Sequence[Any], lengths: list[int], fill: int = 0, convert: Any = np.asarray
+) -> Any:
+    """`lengths` are the clips' numbers of frames, by which their axis of time is known."""
+    first = items[0]
+    if isinstance(first, Mapping):
+        return {
+            name: stacked([own[name] for own in items], lengths, fill, convert) for name in first
+        }
+    if isinstance(first, tuple | list) and len(set(map(len, items))) == 1:
+        return [stacked(own, lengths, fill, convert) for own in zip(*items, strict=True)]
+    if isinstance(first, int | float | np.number):
+        return convert(np.array(items))
+    if not hasattr(first, "shape"):
+        return list(items)
+    shapes = [tuple(item.shape) for item in items]
+    sizes = [list(own) for own in zip(*shapes, strict=False)]
+    uneven = [axis for axis, own in enumerate(sizes) if len(set(own)) > 1]
+    if (
+        len(set(map(len, shapes))) > 1
+        or uneven[1:]
+        or any(a and sizes[a] != lengths for a in uneven)
+    ):
+        raise InputError(f"Frames of the shapes {sorted(set(shapes))} do not stack: pass size=.")
+    shape = (len(items), *map(max, sizes))
+    is_tensor = hasattr(first, "new_empty")
+    if is_tensor:
+        result = sys.modules["torch"].empty(shape, dtype=first.dtype, device=first.device)
+    else:
+        result = np.empty(shape, first.dtype)
+    if uneven:
+        result[:] = fill
+    for number, item in enumerate(items):
+        result[(number, *map(slice, item.shape))] = item
+    return result if is_tensor else convert(result)

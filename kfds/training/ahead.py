@@ -1,0 +1,29 @@
+"""Work done in threads, ahead of its use, so that a network need not wait for its frames."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+from kfds.pipeline.engines.pool import available_cores
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_THREADS = 16  # decoders and torch release the GIL, but what lies between them does not
+
+
+def ahead(
+    work: Callable[[Item], Result], items: Iterable[Item], depth: int, threads: int | None = None
+) -> Iterator[Result]:
+    """`map`, with up to `depth` results under way. `items` are drawn in the caller's thread."""
+    pool = ThreadPoolExecutor(threads or min(available_cores(), MAX_THREADS))
+    try:
+        futures = (pool.submit(work, item) for item in items)
+        waiting = deque(islice(futures, depth))
+        while waiting:
+            waiting.extend(islice(futures, 1))
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

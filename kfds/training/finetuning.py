@@ -1,0 +1,90 @@
+"""--finetune: backbone and head as one network, fed with frames from the shards."""
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from kfds.arrays import Array, centres
+from kfds.loading.dataset import Dataset
+from kfds.loading.stored import Stored, fetch
+from kfds.store.manifest import Manifest
+from kfds.training.ahead import ahead
+from kfds.training.backbone import Extractor
+from kfds.training.config import Config
+from kfds.training.heads import Head
+from kfds.training.sequences import even_batches
+
+BATCHES_AHEAD = 3
+STANDARDIZING_BATCHES = 32
+
+
+def low_precision(device: torch.device) -> torch.dtype | None:
+    """bfloat16 where a GPU has it, since float16 needs its loss scaled."""
+    if device.type != "cuda":
+        return None
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
+
+
+def usual_rate(extractor: Extractor) -> float:
+    """Without batch normalization, as in transformers, such steps would wreck what it knows."""
+    normalized = any(isinstance(module, nn.BatchNorm2d) for module in extractor.modules())
+    return 3e-4 if normalized else 2e-5
+
+
+class Network(nn.Module):
+    def __init__(self, extractor: Extractor, head: Head) -> None:
+        super().__init__()
+        self.extractor, self.head = extractor, head
+
+    def features(self, clips: Tensor) -> Tensor:
+        """uint8 [B, T, S, S, 3] -> float32 [B, T, ...]."""
+        dtype = low_precision(clips.device)
+        with torch.autocast(clips.device.type, dtype) if dtype else nullcontext():
+            features: Tensor = self.extractor(clips.flatten(0, 1))
+        return torch.unflatten(features.float(), 0, clips.shape[:2])
+
+    def forward(self, clips: Tensor) -> Tensor:
+        scores: Tensor = self.head(self.features(clips))
+        return scores
+
+    def standardize_on(self, batches: Iterable[Tensor]) -> None:
+        # As in training: batch normalization changes features that its makers' statistics gave.
+        self.train()
+        with torch.no_grad():
+            self.head.standardize_on(map(self.features, islice(batches, STANDARDIZING_BATCHES)))
+
+
+def centre_frames(stored: Stored, extractor: Extractor, steps: int) -> Tensor:
+    return extractor.prepared(stored.only(centres(len(stored.positions), steps)))
+
+
+class Frames:
+    """Clips as `config.steps` keyframes each; drawn and cropped at random for training."""
+
+    def __init__(
+        self, manifest: Manifest, rows: Sequence[int], extractor: Extractor, config: Config
+    ) -> None:
+        """`rows` says which of the manifest's each number stands for."""
+        self.dataset = Dataset(manifest.location, frames=config.steps, sampling="random")
+        self.rows, self.extractor, self.config = rows, extractor, config
+
+    def batches(
+        self, numbers: Array, batch_size: int, device: torch.device, seed: int | None = None
+    ) -> Iterator[tuple[Array, Tensor]]:
+        def clip(number: int) -> Tensor:
+            if seed is None:
+                row = self.dataset.manifest[self.rows[number]]
+                positions = centres(len(row.frame_indices), self.config.steps)
+                return self.extractor.prepared(fetch(self.dataset.manifest, row, positions))
+            rng = random.Random(f"{seed} {number}")  # the same whichever thread draws
+            frames = self.dataset.draw(self.rows[number], rng)["frames"]
+            return self.extractor.augmented(frames, rng, self.config.mirror)
+
+        clips = ahead(clip, np.asarray(numbers).tolist(), BATCHES_AHEAD * batch_size)
+        for batch in even_batches(numbers, batch_size):
+            yield batch, torch.stack(list(islice(clips, len(batch)))).to(device, non_blocking=True)

@@ -1,0 +1,74 @@
+"""The videos that `predict` is given, and the file that it writes. They need no torch."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from kfds import footage, locations
+from kfds.errors import InputError, VideoError
+from kfds.folders import drafted
+from kfds.sources.files import Files
+from kfds.sources.skipped import look_over
+from kfds.text import csv_bytes
+from kfds.training.results import Prediction
+from kfds.video.opening import VideoFile
+
+OPENINGS = {".csv": b"video,class,", ".json": b'[\n {\n  "video"', ".jsonl": b'{"video"'}
+
+
+def videos_in(places: Iterable[locations.Place]) -> list[str]:
+    """A folder stands for the videos under it, unless it is itself one clip's frames."""
+    videos = []
+    for place in (os.fspath(own) for own in places):
+        found, location = [], locations.resolve(place)
+        if locations.is_folder(location):
+            files = Files(location)
+            files.add_folder(location)
+            others = look_over(files)
+            found = sorted([*files.all_videos(), *others.videos, *others.frame_folders])
+        videos += [locations.join(place, file.source) for file in found] or [place]
+    return videos
+
+
+def why_unreadable(video: str) -> str | None:
+    """What its header shows. Over a network, that is left until it is fetched."""
+    path = locations.resolve(video)
+    try:
+        if not locations.is_remote(path) or footage.is_frame_folder(path):
+            with VideoFile(path).open_in_order():
+                pass
+    except (VideoError, OSError) as error:
+        return f"{video}: {error}."
+    return None
+
+
+def checked_file(out: locations.Place) -> Path:
+    path = locations.local_path("--out", out)
+    opening = OPENINGS.get(path.suffix.lower())
+    if opening is None:
+        raise InputError(f"--out must end in {', '.join(OPENINGS)}, not {path.name!r}.")
+    if path.exists() and not (path.is_file() and path.read_bytes().startswith(opening)):
+        raise InputError(f"--out must be a new file, or one of predictions; {path} is neither.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def write_predictions(path: Path, predictions: Sequence[Prediction]) -> None:
+    records = [asdict(own) for own in predictions]
+    if path.suffix.lower() == ".csv":
+        most = max(1, *(len(own.probabilities) for own in predictions))
+        ranks = ["", *(f"_{rank}" for rank in range(2, most + 1))]
+        header = [name + rank for rank in ranks for name in ("class", "probability")]
+        rows: list[list[object]] = [["video", *header, "error"]]
+        for own in predictions:
+            cells = [cell for name, p in own.probabilities.items() for cell in (name, round(p, 6))]
+            rows.append([own.video, *cells, *[""] * (len(header) - len(cells)), own.error or ""])
+        data = csv_bytes(rows)
+    elif path.suffix.lower() == ".json":
+        data = json.dumps(records, indent=1).encode()
+    else:
+        data = "".join(f"{json.dumps(record)}\n" for record in records).encode()
+    with drafted(path) as draft:
+        draft.write_bytes(data)
