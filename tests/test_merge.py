@@ -57,6 +57,7 @@ def test_a_merge_matches_classes_and_copies_every_sample(first, tmp_path, cli):
     [
         ("x.avi,9,run,train,", {"format": "jpeg"}, r"format \(mp4 and jpeg\)"),
         ("x.avi,9,run,train,", {"frames": 2}, "budget"),
+        ("x.avi,9,run,test,ann", {"anonymize": True}, "anonymize"),
         ("x.avi,1,run,train,", {}, "1 clip twice: x.avi"),
         ("x.avi,9,run,test,ANN", {}, "both sides of a split: ANN"),
         ("x.avi,9,,train,", {}, "without labels"),
@@ -121,6 +122,10 @@ def test_the_fields_are_listed_and_can_be_narrowed(private, tmp_path):
         kfds.build(private, metadata="agee", **options)
     with pytest.raises(kfds.InputError, match="cannot keep the field file"):
         kfds.build(private, metadata="file", anonymize=True, **options)
+    with (tmp_path / "o" / "README.md").open("a") as card:
+        card.write("\nSee zq_z-ward/zq_z-1.avi.")
+    with pytest.raises(kfds.InputError, match="edited, and names zq_z-ward"):
+        kfds.build(private, anonymize=True, **options)
 
 
 @pytest.mark.parametrize("later", [False, True])

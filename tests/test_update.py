@@ -187,6 +187,42 @@ def test_new_clips_join_their_group_and_the_others_keep_the_share(tmp_path):
         assert sum(row.splits == ("test",) for row in rows) == len(rows) / 4
 
 
+def test_ranges_follow_their_own_group_in_a_file_of_several(tmp_path):
+    write_video(tmp_path / "v.mp4", numbered(75))
+
+    def sides(*rows):
+        (tmp_path / "t.csv").write_text("\nv.mp4,".join(["path,start,end,group", *rows]))
+        out = kfds.build(tmp_path / "t.csv", out=tmp_path / "o", holdout=0.5, update=True).path
+        return {(row.group, row.splits) for row in Manifest(out)}
+
+    first = sides("0,0.4,ann", "1,1.4,bo")
+    assert sides("0,0.4,ann", "1,1.5,bo") == sides("0,0.5,ann", "1,1.5,bo") == first
+    assert (
+        sides("0,0.5,ann", "0.6,0.7,bo", "0.7,0.8,bo", "1,1.5,bo", "2,3,ann", "1.6,2,ann") == first
+    )
+
+
+def test_a_test_clip_stays_one_when_converted_or_damaged_and_draws_its_mended_sibling(tmp_path):
+    root = tmp_path / "in"
+    for scene in range(8):
+        write_video(root / "a" / f"{scene}.avi", shot(scene, 0))
+    (root / "a/late.avi").write_text("not yet")
+
+    def tested():
+        out = kfds.build("folder", root=root, out=tmp_path / "o", holdout=0.4, update=True).path
+        return sorted(Path(row.source).stem for row in Manifest(out) if row.splits == ("test",))
+
+    damaged, converted, *others = first = tested()
+    whole = (root / f"a/{damaged}.avi").read_bytes()
+    (root / f"a/{damaged}.avi").write_text("x")
+    write_video(root / f"a/{converted}.mp4", shot(int(converted), 0))
+    (root / f"a/{converted}.avi").unlink()
+    assert tested() == [converted, *others]
+    (root / f"a/{damaged}.avi").write_bytes(whole)
+    write_video(root / "a/late.avi", shot(int(converted), 1))
+    assert tested() == [*first, "late"]
+
+
 def test_failed_clips_and_lost_shards_are_mended_and_a_wrong_root_is_refused(tmp_path):
     root, out = filled(tmp_path / "in", 4), tmp_path / "o"
     options = {"root": root, "out": out, "shard_size": 2, "update": True}
@@ -196,6 +232,7 @@ def test_failed_clips_and_lost_shards_are_mended_and_a_wrong_root_is_refused(tmp
     before = contents(out)
     assert "up to date" in kfds.build("folder", **options).summary and contents(out) == before
     add(root, "b/bad.avi", 9)
+    assert "tries 1 source again" in kfds.build("folder", **options, dry_run=True).summary
     first, second = sorted(out.glob("shards/*"))
     damaged = next(row for row in Manifest(out) if row.shard.endswith(second.name))
     first.unlink()
@@ -224,9 +261,12 @@ def test_a_version_1_dataset_is_updated(tmp_path, format):
     )
     settings = Manifest(out).header.settings
     options = {"method": settings.method, "size": settings.size, **settings.budget}
+    card = (out / "README.md").read_text()
+    (out / "README.md").write_text(card.replace("videos apply.", "videos apply: CC BY 4.0."))
     changes = kfds.build(tmp_path / "t.csv", out=out, update=True, **options).changes
     after = {s["key"]: s["frames"].tobytes() for s in kfds.Dataset(out)}
     assert len(changes["relabelled"]) == 2 and changes["added"] == ["new.avi"]
+    assert "CC BY 4.0" in (out / "README.md").read_text()
     assert len(after) == 3 and before.items() < after.items() and kfds.verify(out).intact
 
 

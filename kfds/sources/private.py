@@ -44,7 +44,8 @@ def anonymize(listing: Listing, secret: bytes) -> None:
         return f"{kind}-{digest.hex()[:ALIAS_DIGITS]}"
 
     _refuse_names_in_metadata(listing.clips)
-    sources = {normal(c.source): alias("source", normal(c.source)) for c in listing.clips}
+    # By name, since a source's path may be relative to a folder that depends on the other clips.
+    sources = {normal(c.source): alias("source", normal(c.name)) for c in reversed(listing.clips)}
     for clip in listing.clips:
         source = sources[normal(clip.source)]
         listing.real_names[source] = clip.source
@@ -53,12 +54,15 @@ def anonymize(listing: Listing, secret: bytes) -> None:
 
 
 def _refuse_names_in_metadata(clips: list[Clip]) -> None:
-    telling: Counter[str] = Counter()
+    telling, filled = Counter[str](), Counter[str]()
     for clip in (clip for clip in clips if clip.metadata != "{}"):
         names = {stem(clip.source), folded(clip.group)}
         for field, value in msgspec.json.decode(clip.metadata).items():
             telling[field] += stem(str(value).strip().replace("\\", "/")) in names
-    for field in (field for field, count in telling.items() if 2 * count > len(clips)):
+            filled[field] += value not in ("", None)
+    for field in (
+        field for field, count in telling.items() if count and 2 * count >= filled[field]
+    ):
         raise InputError(f"--anonymize cannot keep the field {field}: it holds the clips' names.")
 
 

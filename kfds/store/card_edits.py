@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 FRONT_MATTER = re.compile(r"\s*---\n(.*?\n)---\n", re.DOTALL)
+TITLE, STEADY_FROM = re.compile("pretty_name:|# "), re.compile("## (Classes|Terms)")
 LOADER_FIELDS = ("configs", "dataset_info")  # they must match the shards
 
 
@@ -31,6 +32,9 @@ def as_worded_in(edited: bytes, old: bytes) -> bytes:
     own = _text(edited).splitlines(keepends=True)
     lines, known = _text(old).splitlines(keepends=True), set(own)
     strange = [line for line in own if line not in lines]
+    # The title, the classes, the terms and the citation have always been worded alike.
+    steady = next(n for n, line in enumerate([*lines, "## Terms"]) if STEADY_FROM.match(line))
+    known |= {*lines[steady:], *filter(TITLE.match, lines)}
     near = ([line] if line in known else get_close_matches(line, strange, 1, 0.5) for line in lines)
     return "".join(line for found in near for line in found).encode(errors="surrogateescape")
 

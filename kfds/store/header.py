@@ -76,6 +76,7 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     clip: str  # its key
     reason: str
     piece_of: str = ""  # the key of the clip that --clip-seconds cut it from
+    splits: tuple[str, ...] = ()  # where it goes, once it builds
 
     @property
     def planned_key(self) -> str:

@@ -121,7 +121,8 @@ def _total(output: Output, plan: Plan) -> tuple[Header, dict[str, Stamp]]:
     for shard in plan.shards:
         checkpoint = load_checkpoint(output, shard)
         header.shards += [checkpoint.shard] if checkpoint.shard else []
-        header.failures += sorted(checkpoint.failures, key=lambda f: (f.source, f.planned_key))
+        failures = sorted(checkpoint.failures, key=lambda f: (f.source, f.planned_key))
+        header.failures += [msgspec.structs.replace(own, splits=shard.splits) for own in failures]
         stamps |= checkpoint.stamps
         for row in checkpoint.rows:
             by_splits[shard.splits] += 1

@@ -1,12 +1,13 @@
 """What today's clips inherit from a dataset: class numbers, groups and splits."""
 
+import math
 from collections import Counter, defaultdict
 
 from kfds.options.building import Settings
-from kfds.pipeline.planning.matching import Matching
+from kfds.pipeline.planning.matching import Matching, OldRow
 from kfds.sources import groups, subsets
 from kfds.sources.clip import Clip, Listing, folded, group_identity, normal
-from kfds.sources.splitting import INDISTINCT, Looker, divide, join_by_looks, note_joined
+from kfds.sources.splitting import INDISTINCT, Fixed, Looker, divide, join_by_looks, note_joined
 from kfds.store.header import Header
 
 
@@ -57,18 +58,34 @@ def keep_groups(
     note_joined(listing, [*made, *(own[0] for own in members.values())])
 
 
-def keep_splits(listing: Listing, matching: Matching, settings: Settings) -> None:
+def keep_splits(listing: Listing, matching: Matching, failed: Fixed, settings: Settings) -> None:
     """A new clip goes where its group is, or was; the others fill each class's share."""
-    fixed = {key: match.first.splits for key, match in matching.found.items()}
-    by_file = {row.source_sha256: row.splits for row in matching.rows}
+    fixed = {**failed, **{key: match.first.splits for key, match in matching.found.items()}}
     sides: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
-    for clip in listing.clips:
-        if splits := fixed.get(clip.key) or by_file.get(matching.hashes.get(clip.source, "")):
-            sides[clip.group][splits] += 1
+    for clip in (clip for clip in listing.clips if clip.key in fixed):
+        sides[clip.group][fixed[clip.key]] += 1
+    places = {group: counts.most_common(1)[0][0] for group, counts in sides.items()}
     earlier = {group_identity(row.group): row.splits for row in matching.unclaimed.values()}
-    for clip in (clip for clip in listing.clips if clip.key not in fixed):
-        if clip.group in sides:
-            fixed[clip.key] = sides[clip.group].most_common(1)[0][0]
-        elif group_identity(clip.group) in earlier:
-            fixed[clip.key] = earlier[group_identity(clip.group)]
+    by_file = defaultdict(list)
+    for row in matching.rows:
+        by_file[row.source_sha256].append(row)
+    new = [clip for clip in listing.clips if clip.key not in fixed]
+    for clip in (clip for clip in new if clip.group not in places):
+        rows = by_file[matching.hashes.get(clip.source, "")]
+        same_footage = (row.splits for row in rows if _may_share_frames(clip, row))
+        if splits := earlier.get(group_identity(clip.group)) or next(same_footage, None):
+            places[clip.group] = splits
+    fixed |= {clip.key: places[clip.group] for clip in new if clip.group in places}
     listing.notes += divide(listing, settings, fixed)
+
+
+def _may_share_frames(clip: Clip, row: OldRow) -> bool:
+    span = clip.span
+    return (
+        span.in_frames
+        or clip.group == normal(clip.source)
+        or (
+            span.start < row.start_seconds + row.duration_seconds
+            and row.start_seconds < (span.end or math.inf)
+        )
+    )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 from kfds import footage, locations
@@ -10,6 +11,7 @@ from kfds.errors import InputError, VideoError
 from kfds.locations import Stamp
 from kfds.pipeline.output.receipts import read_receipt
 from kfds.sources.clip import Clip, make_key, part_key
+from kfds.sources.files import footage_name
 from kfds.store.manifest import Manifest
 
 
@@ -26,6 +28,7 @@ class OldRow(NamedTuple):
     metadata: str
     shard: str | None
     start_seconds: float
+    duration_seconds: float
 
 
 class Match(NamedTuple):
@@ -45,9 +48,10 @@ class Matching:
         self.unclaimed = {row.key: row for row in self.rows}
         self.clip_seconds = manifest.header.settings.clip_seconds
         self.old_hashes = {row.source: row.source_sha256 for row in self.rows}
-        self.latest: dict[str, float] = defaultdict(float)  # by hash: where its last row starts
-        for row in self.rows:
-            self.latest[row.source_sha256] = max(self.latest[row.source_sha256], row.start_seconds)
+        self.latest: dict[str, float] = defaultdict(float)  # by hash and name: its last row's start
+        for row in self.rows if self.clip_seconds else ():
+            for own in (row.source_sha256, footage_name(row.source)):
+                self.latest[own] = max(self.latest[own], row.start_seconds)
         self.places = {clip.source: clip.location for clip in clips}
         self.stamps: dict[str, Stamp] = {}
         self.hashes: dict[str, str] = {}
@@ -64,13 +68,16 @@ class Matching:
             names = defaultdict(set)
             for row in self.unclaimed.values():
                 names[row.source_sha256].add(row.source)
+                names[footage_name(row.source)].add(row.source)  # x.avi may have become x.mp4
 
-            def old_keys(clip: Clip) -> list[str]:
-                own = [clip.name, f"{clip.name}.avi", *sorted(names[self.hashes[clip.source]])]
+            def old_keys(likeness: Callable[[Clip], str], clip: Clip) -> list[str]:
+                # A name gives an official key, or the one from before --anonymize.
+                own = [clip.name, f"{clip.name}.avi", *sorted(names[likeness(clip)])]
                 return [clip.key, *(make_key(name, clip.span) for name in own)]
 
-            self._claim(left, old_keys, same_bytes=True)
-            self._claim(left, lambda clip: [clip.key, make_key(clip.name, clip.span)], False)
+            self._claim(left, partial(old_keys, lambda clip: self.hashes[clip.source]), True)
+            self._claim(left, lambda clip: [clip.key], False)
+            self._claim(left, partial(old_keys, lambda clip: footage_name(clip.name)), False)
 
     def _hash(self, sources: Iterable[str], receipt: dict[str, Stamp]) -> None:
         sources = list(sources)
@@ -114,7 +121,7 @@ class Matching:
         if not (seconds := self.clip_seconds):
             return [(clip.key, old_key)]
         hashes = self.hashes[clip.source], self.old_hashes.get(clip.source, "")
-        length = max(self.latest[own] for own in hashes)
+        length = max(self.latest[own] for own in (*hashes, footage_name(clip.name)))
         if clip.span.end and not clip.span.in_frames:
             length = min(length, clip.span.end - clip.span.start)
         numbers = range(int(length / seconds) + 2)

@@ -20,7 +20,7 @@ from kfds.version import __version__
 # A dataset has one way from a video to its frames, which a replay and `predict` follow.
 MUST_AGREE = (
     *("format", "method", "params", "budget", "method_digest"),
-    *("size", "quality", "decoder", "scan_fps"),
+    *("size", "quality", "decoder", "scan_fps", "anonymize"),
 )
 
 

@@ -36,7 +36,7 @@ from kfds.sources.clip import Listing
 from kfds.sources.gather import Access
 from kfds.sources.recipe import load_recipe, short_name
 from kfds.sources.splitting import Looker, split_and_limit
-from kfds.store.header import MANIFEST, Header
+from kfds.store.header import CARD, MANIFEST, Header
 from kfds.store.manifest import Manifest
 from kfds.text import columns, option_name, plural, slug
 from kfds.version import __version__
@@ -59,10 +59,12 @@ class Request:
         facts = [("note", note) for note in self.owners_notes] + described(self.changes)
         if self.plan.updates:
             kept = sum(bool(shard.kept) for shard in self.plan.shards)
-            decoded = plural(len(list(self.plan.sources)), "source")
+            decoded = plural(sources := len(list(self.plan.sources)), "source")
             shards = f"{kept:,} of {plural(len(self.plan.updates.shards), 'shard')}"
             work = f"decodes {decoded}, and keeps the bytes of {shards}"
-            facts.append(("update", "nothing differs" if self.plan.only_retries else work))
+            if self.plan.only_retries:
+                work = f"tries {decoded} again that had failed" if sources else "nothing differs"
+            facts.append(("update", work))
         return facts
 
 
@@ -89,7 +91,7 @@ def prepare(options: BuildOptions, scratch: Path | None, looker: Looker | None) 
         )
         update = _update(options, output, listing, header, selector, looker)
         plan, changes = None, update.changes if update else {}
-        if not (update and (changes or update.manifest.header.revision)):
+        if not (update and (changes or options.dry_run or update.manifest.header.revision)):
             plan = _fresh_plan(listing, header, looker)
         # A dataset that an earlier kfds split in another way is still in line with its sources.
         if update and (plan is None or plan.header.plan != update.manifest.header.plan):
@@ -128,9 +130,9 @@ def _update(
     free = [*UPDATABLE, *(["anonymize"] if header.settings.anonymize else [])]
     check_settings(output, manifest.header, header, "a dataset", free)
     listing = replace(listing, clips=list(map(copy, listing.clips)), notes=list(listing.notes))
-    update = Update(
-        manifest, listing, header, selector.method.uses_seed, looker if options.update else None
-    )
+    update = Update(manifest, listing, header, selector.method.uses_seed, looker)
+    if header.settings.anonymize and not manifest.header.settings.anonymize and output.size(CARD):
+        update.check_card(output.read(CARD).decode(errors="replace"))
     if update.changes and not options.update:
         raise Occupied(
             f"{output.location} holds a dataset that differs from its sources. Pass --update to "

@@ -21,8 +21,9 @@ from kfds.pipeline.planning import inheriting
 from kfds.pipeline.planning.changes import KINDS, Changes, differences, same_metadata
 from kfds.pipeline.planning.matching import Matching
 from kfds.sources import groups
-from kfds.sources.clip import Clip, Listing
+from kfds.sources.clip import Clip, Listing, make_key
 from kfds.sources.splitting import Looker, crossing_groups
+from kfds.store.card import card
 from kfds.store.header import Header, Shard
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
@@ -42,18 +43,25 @@ class Update:
         self.manifest, self.listing, self.header, self.seeded = manifest, listing, header, seeded
         old, settings = manifest.header, header.settings
         self.matching = matching = Matching(manifest, listing.clips)
-        self.failed = {failure.planned_key: failure.source for failure in old.failures}
+        failures = {failure.planned_key: failure for failure in old.failures}
+        self.failed = {  # by today's key, which --anonymize may just have changed
+            clip.key: failure
+            for clip in (listing.clips if failures else ())
+            if (failure := failures.get(clip.key) or failures.get(make_key(clip.name, clip.span)))
+        }
         known = matching.found.keys() | self.failed.keys()
         inheriting.keep_numbers(listing, old.class_names)
         if settings.makes_split:
             groups.join_copies(listing.clips)
         inheriting.keep_sample(listing, known, settings)
         if settings.makes_split:
-            new = {clip.key for clip in listing.clips} - known
+            new = {clip.key for clip in listing.clips} - matching.found.keys()
             looker = None if settings.ignore_looks else looker
             inheriting.keep_groups(listing, matching, old, new, looker)
-            inheriting.keep_splits(listing, matching, settings)
-        listing.notes += crossing_groups(listing)
+            placed = {key: own.splits for key, own in self.failed.items() if own.splits}
+            inheriting.keep_splits(listing, matching, placed, settings)
+        advice = "; old clips keep their splits, and --overwrite splits anew" * settings.makes_split
+        listing.notes += [note + advice for note in crossing_groups(listing)]
 
     @cached_property
     def changes(self) -> Changes:
@@ -63,12 +71,13 @@ class Update:
             name = self.listing.real_names.get(clip.source, clip.source)
             if clip.key in found:
                 for kind, how in differences(clip, found[clip.key]):
-                    changes[kind].append(f"{name} ({how})" if how else name)
+                    changes[kind].append(name if how in ("", f"was {name}") else f"{name} ({how})")
             elif clip.key not in self.failed:
                 changes["added"].append(name)
         gone = [row.source for row in self.matching.unclaimed.values()]
         gone += [match.first.source for key, match in found.items() if key not in keys]
-        failed = {source for key, source in self.failed.items() if key not in keys}
+        listed = {own.planned_key for key, own in self.failed.items() if key in keys}
+        failed = {own.source for own in old.failures if own.planned_key not in listed}
         gone += sorted(failed - self.matching.old_hashes.keys())
         changes["removed"] = list(dict.fromkeys(gone)) if old.settings.clip_seconds else gone
         changes["new classes"] = self.listing.class_names[len(old.class_names) :]
@@ -81,6 +90,19 @@ class Update:
                 f"None of these clips is in {self.manifest.folder}, so an update would leave "
                 "nothing of it: check --root, or pass --overwrite."
             )
+
+    def check_card(self, edited: str) -> None:
+        """Edits of the card are kept, so they must not hold what --anonymize is to remove."""
+        own = set(edited.splitlines()) - set(card(self.manifest.header).decode().splitlines())
+        words = "\n".join(own).replace("\\", "")
+        for name in (
+            name for name in self.listing.real_names.values() if "." in name or "/" in name
+        ):
+            if name in words:
+                raise InputError(
+                    f"The card in {self.manifest.folder} has been edited, and names {name}: remove "
+                    "such lines, and then anonymize."
+                )
 
     def plan(self) -> Plan:
         old, settings = self.manifest.header, self.header.settings
