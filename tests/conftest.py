@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import pytest
 from hypothesis import settings
@@ -12,6 +12,7 @@ from videos import busy, write_video
 
 import kfds
 from kfds.cli import main
+from kfds.pipeline.engines.pool import Pool, Worker
 from kfds.pipeline.messages import SourceJob, WorkerSetup
 from kfds.pipeline.worker.process_source import process_source
 from kfds.selection.selector import make_selector
@@ -52,10 +53,38 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: slow.index(name) if (name := item.path.stem) in slow else len(slow))
 
 
-@pytest.fixture(autouse=True)
-def one_worker_unless_asked(monkeypatch):
-    """The tests use the cores already, and each worker takes a third of a second to start."""
-    monkeypatch.setattr("kfds.pipeline.build.available_cores", lambda: 1)
+class LastingPool(Pool):
+    """Hands its workers on to the next build."""
+
+    spare: ClassVar[list] = []
+    lasting = frozenset()
+
+    def warm_up(self, most):
+        self.idle, self.spare[:] = self.spare[: self.size], self.spare[self.size :]
+        # All in this thread, since a worker dies with the thread that started it.
+        self.idle += [Worker() for _ in range(self.size - len(self.idle))]
+        self.alive.update(self.idle)
+        self.lasting = set(self.idle)
+
+    def __exit__(self, *exception):
+        if exception[0] is None or issubclass(exception[0], kfds.InputError):
+            self.threads.shutdown(cancel_futures=True)
+            self.spare.extend(self.lasting.intersection(self.idle))
+            self.alive.difference_update(self.spare)
+        super().__exit__(*exception)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_new_workers(request):
+    """A worker takes a third of a second to start, and the tests use the cores already."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("kfds.pipeline.build.available_cores", lambda: 1)
+        # These are about the workers themselves, or have them import modules.
+        if request.path.stem not in ("test_faults", "test_methods", "test_user_methods"):
+            patch.setattr("kfds.pipeline.build.Pool", LastingPool)
+        yield
+    while LastingPool.spare:
+        LastingPool.spare.pop().stop()
 
 
 @pytest.fixture

@@ -37,7 +37,7 @@ def main(parent: int) -> None:
 
 def _serve(requests: IO[bytes], replies: IO[bytes], process_source: Callable[..., object]) -> None:
     last_reply = 0.0
-    ready: dict[str, object] = {}  # the methods that have been set up, by name
+    ready: dict[str, object] = {}  # the methods that have been set up
 
     def reply(kind: str, value: object = None) -> None:
         nonlocal last_reply
@@ -59,9 +59,10 @@ def _serve(requests: IO[bytes], replies: IO[bytes], process_source: Callable[...
                 setup = pickle.loads(pickled)
                 if setup.selector:
                     # A second setup only adds what was fitted to the same method.
-                    if setup.selector.name not in ready:
+                    identity = f"{setup.selector.name} {setup.selector.params}"
+                    if identity not in ready:
                         setup.selector.method.setup()
-                    method = ready.setdefault(setup.selector.name, setup.selector.method)
+                    method = ready.setdefault(identity, setup.selector.method)
                     setup = replace(setup, selector=replace(setup.selector, method=method))
                 reply("done")
             else:
