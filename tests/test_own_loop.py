@@ -30,6 +30,9 @@ def upside_down(frames):
         (v2.Compose([v2.ToImage(), v2.RandomHorizontalFlip(1.0)]), [2]),
         (torch.nn.Sequential(v2.RandomHorizontalFlip(1.0)), [2]),
         (v2.RandomApply([v2.RandomHorizontalFlip(1.0)], 1.0), [2]),
+        (v2.RandomHorizontalFlip(1.0).forward, [2]),
+        (v2.Compose([lambda x: x.transpose(0, 3, 1, 2), v2.RandomHorizontalFlip(1.0)]), [2]),
+        (v2.Compose([lambda x: {"v": x}, v2.RandomHorizontalFlip(1.0), lambda x: x["v"]]), [2]),
         (v1.Compose([upside_down, v2.RandomHorizontalFlip(1.0)]), [1, 2]),
         (v2.Compose([v2.Lambda(upside_down), v2.RandomHorizontalFlip(1.0)]), [1, 2]),
     ],
@@ -55,13 +58,23 @@ def test_a_random_transform_is_alike_on_all_frames_and_functions_get_numpy(datas
 def test_collate_takes_whatever_a_transform_returns(dataset):
     def many(frames):
         video = torch.from_numpy(frames).permute(3, 0, 1, 2).bfloat16()
-        return {"video": video, "paths": (frames[:1], frames), "count": len(frames), "note": "x"}
+        tokens = np.ones((1, 40 - len(frames)), int)
+        return {
+            "video": video,
+            "tokens": tokens,
+            "list": list(frames),
+            "paths": (frames[:1], frames),
+            "count": len(frames),
+            "note": "x",
+        }
 
     samples = list(islice(kfds.Dataset(dataset, transform=many), 3))
     batch = kfds.collate(samples)
     frames, lengths = batch["frames"], batch["lengths"].tolist()
     assert len(set(lengths)) > 1 and frames["count"].tolist() == lengths
     assert frames["note"] == ["x"] * 3 and frames["paths"][0].shape == (3, 1, 48, 64, 3)
+    assert frames["list"].shape == frames["paths"][1].shape
+    assert frames["tokens"].sum((1, 2)).tolist() == [40 - length for length in lengths]
     for video, sample, length in zip(frames["video"], samples, lengths, strict=True):
         assert torch.equal(video[:, :length], sample["frames"]["video"])
         assert video.shape[1] == max(lengths) and not video[:, length:].any()
@@ -144,6 +157,16 @@ def test_a_resumed_stream_reads_only_what_is_left_and_refuses_anothers_state(dem
         kfds.stream(demo, shuffle=True, frames=1, rank=0, world_size=2).load_state_dict(
             first.state_dict()
         )
+
+
+def test_a_streams_own_state_yields_to_set_epoch_and_is_not_for_plain_workers(dataset):
+    first, again = (kfds.stream(dataset, shuffle=True, frames=1) for _ in range(2))
+    list(first)
+    again.load_state_dict(first.state_dict())
+    with pytest.raises(kfds.InputError, match="StatefulDataLoader"):
+        list(torch.utils.data.DataLoader(again, num_workers=1, collate_fn=kfds.collate))
+    again.set_epoch(1)
+    assert [sample["key"] for sample in again] == [sample["key"] for sample in first]
 
 
 EXAMPLES = {

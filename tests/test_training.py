@@ -538,6 +538,7 @@ def test_models_that_guess_get_no_verdict_and_the_limits_are_told():
     assert all(
         "under about 20 points" in verdict(found, own) for own in ((), {cell, cell.baseline})
     )
+    assert paired_difference(np.arange(40) < 4, groups).p_value == stats.binomtest(4, 4).pvalue
     assert paired_difference(np.zeros(40), groups)[1:3] == pytest.approx((-0.072, 0.072), abs=1e-3)
 
 

@@ -125,10 +125,11 @@ def _sizes(result: Result) -> str:
 
 def _difference(result: Result, baseline: Result) -> Difference:
     mine, theirs = result.outcomes(), baseline.outcomes()
-    return paired_difference(
+    found = paired_difference(
         [right - theirs[case][0] for case, (right, _) in mine.items()],
         [group for _, group in mine.values()],
     )
+    return found._replace(low=max(found.low, -1), high=min(found.high, 1))
 
 
 def _paper_tests(results: list[Result]) -> list[tuple[str, str, str, float, float]]:

@@ -42,15 +42,14 @@ def paired_difference(differences: Sequence[float], groups: Sequence[str]) -> Di
         return Difference(mean, np.nan, np.nan, np.nan)
     # One value per group, whose plain t test is the cluster-robust test of the clips' mean.
     per_group = mean + np.bincount(members, values - mean) / sizes.mean()
-    if np.ptp(per_group) < 1e-12:
-        # All groups agree. By chance alone they would, in sign, this often; and a share of groups
-        # that disagree could have been missed.
+    # By chance alone, the groups that differ at all would agree in sign this often.
+    chance = min(1.0, 0.5 ** (int(np.count_nonzero(np.bincount(members, values))) - 1))
+    if np.ptp(per_group) < 1e-12:  # all agree, but a share that does not could have been missed
         missed = 1 - ALPHA ** (1 / len(sizes))
-        chance = 0.5 ** (len(sizes) - 1) if mean else 1.0
         return Difference(mean, mean - missed, mean + missed, chance, len(sizes))
     test = stats.ttest_1samp(per_group, 0)
     low, high = test.confidence_interval(1 - ALPHA)
-    return Difference(mean, float(low), float(high), float(test.pvalue), len(sizes))
+    return Difference(mean, float(low), float(high), max(float(test.pvalue), chance), len(sizes))
 
 
 def paper_tests(

@@ -42,20 +42,20 @@ def stacked(
         return {
             name: stacked([own[name] for own in items], lengths, fill, convert) for name in first
         }
+    if isinstance(first, list) and list(map(len, items)) == lengths:  # a list of frames
+        return stacked([stacked(own, [], fill, convert) for own in items], lengths, fill, convert)
     if isinstance(first, tuple | list) and len(set(map(len, items))) == 1:
         return [stacked(own, lengths, fill, convert) for own in zip(*items, strict=True)]
     if isinstance(first, int | float | np.number):
         return convert(np.array(items))
-    if not hasattr(first, "shape"):
+    if not hasattr(first, "dtype"):
         return list(items)
     shapes = [tuple(item.shape) for item in items]
     sizes = [list(own) for own in zip(*shapes, strict=False)]
     uneven = [axis for axis, own in enumerate(sizes) if len(set(own)) > 1]
-    if (
-        len(set(map(len, shapes))) > 1
-        or uneven[1:]
-        or any(a and sizes[a] != lengths for a in uneven)
-    ):
+    # Pictures are padded in time alone. What has too few axes for one, such as tokens, anywhere.
+    misfit = len(sizes) > 2 and (uneven[1:] or any(a and sizes[a] != lengths for a in uneven))
+    if misfit or len(set(map(len, shapes))) > 1:
         raise InputError(f"Frames of the shapes {sorted(set(shapes))} do not stack: pass size=.")
     shape = (len(items), *map(max, sizes))
     is_tensor = hasattr(first, "new_empty")

@@ -85,7 +85,7 @@ class Sampler:
             cropped = self._cropped(stored)
             clips = [self._transformed(own[view]) for view in places for own in cropped]
             positions = views.repeat(len(cropped), axis=0)
-            frames = stacked(clips, [])
+            frames = stacked(clips, [views.shape[1]] * len(clips))
         else:
             frames = self._transformed(stored.decode(self.size))
         return Sample(

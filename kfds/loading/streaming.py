@@ -117,6 +117,9 @@ class Stream:
     def set_epoch(self, epoch: int) -> None:
         """Fix the next pass's order, as when resuming. Otherwise passes count up from 0."""
         self._own_epochs()[:] = epoch
+        self.reached, self.resumed = (
+            own if own and own["epoch"] == epoch else None for own in (self.reached, self.resumed)
+        )
 
     def __len__(self) -> int:
         """This rank's samples in one pass."""
@@ -129,20 +132,24 @@ class Stream:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass give what was left then, without reading the rest."""
+        self.resumed = self._checked(state)
+
+    def _checked(self, state: Mapping[str, Any]) -> dict[str, Any]:
         own = self._start()
         for name in (name for name in own if name not in ("epoch", "taken")):
             if state.get(name) != own[name]:
                 raise InputError(
                     f"The state is of a stream with another {name}: {state.get(name)}, where this "
-                    f"one has {own[name]}. Use set_epoch to begin that pass again."
+                    f"one has {own[name]}. "
+                    "With workers, load it into a StatefulDataLoader. set_epoch begins a pass anew."
                 )
-        self.resumed = dict(state)
+        return dict(state)
 
     def _start(self) -> dict[str, Any]:
         """The state at the start of the next pass, with all that its order depends on."""
         torch_data = sys.modules.get("torch.utils.data")
         info = torch_data and torch_data.get_worker_info()
-        worker, workers = (info.id, info.num_workers) if info else (0, 1)
+        worker, workers = (info.id, info.num_workers) if info else (0, 0)
         dataset = self.dataset
         return {
             "epoch": int(self._own_epochs()[worker]),
@@ -155,13 +162,14 @@ class Stream:
         }
 
     def __iter__(self) -> Iterator[Sample]:
-        self.reached = state = self.resumed or self._start()
+        self.reached = state = self._checked(self.resumed) if self.resumed else self._start()
         self.resumed = None
         epoch, (rank, world_size), (worker, workers) = (
             state["epoch"],
             state["rank"],
             state["worker"],
         )
+        workers = workers or 1
         # Together the workers advance every slot, so the next pass may have any number of them.
         self._own_epochs()[worker::workers] = epoch + 1
         own = np.array_split(self._order(epoch, world_size), world_size)[rank]

@@ -44,6 +44,7 @@ class Extractor(nn.Module):
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(own[name]), persistent=False)
         own["input_size"] = 3, backbone.image_size, backbone.image_size
+        own["crop_mode"] = own["crop_mode"].replace("border", "squash")  # that is for PIL alone
         self.fitted: Any = create_transform(**own, normalize=False)
         self.shape = self._tried_shape()
         self.to(device)

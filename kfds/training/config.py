@@ -60,7 +60,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "resnet-lstm": {"name": RESNET, "steps": 4, "hidden": 128, "shortcut": True},
     "vgg-lstm": {"name": VGG, "local": True, "hidden": 1024, "learning_rate": 1e-3},
     "vgg-convlstm": {"name": VGG, "local": True, "hidden": 64, "learning_rate": 1e-3},
-    "linear": {"name": RESNET, "steps": 1},
+    "linear": {"name": RESNET, "steps": 4},
 }
 
 # Chosen on the validation clips of UCF101's fold 1. To train again would double a long run.
@@ -137,4 +137,6 @@ def make_config(chosen: ModelOptions, *, fold: int = 1, seed: int = 0) -> Config
             raise InputError(f"--weights must be a readable file: {error}.") from error
     own = {name: values.pop(name) for name in Backbone.__struct_fields__ if name in values}
     config = Config(backbone=Backbone(**own), **values)
-    return msgspec.structs.replace(config, steps=1) if model == "linear" else config
+    # A linear head takes the mean, so frozen features need no more than that.
+    averaged = model == "linear" and not config.finetune
+    return msgspec.structs.replace(config, steps=1) if averaged else config

@@ -30,6 +30,11 @@ def low_precision(device: torch.device) -> torch.dtype | None:
     return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
 
 
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """Without waiting, on CUDA alone: MPS would read the memory after it has been freed."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
 def usual_rate(extractor: Extractor) -> float:
     """Without batch normalization, as in transformers, such steps would wreck what it knows."""
     normalized = any(isinstance(module, nn.BatchNorm2d) for module in extractor.modules())
@@ -87,4 +92,4 @@ class Frames:
 
         clips = ahead(clip, np.asarray(numbers).tolist(), BATCHES_AHEAD * batch_size)
         for batch in even_batches(numbers, batch_size):
-            yield batch, torch.stack(list(islice(clips, len(batch)))).to(device, non_blocking=True)
+            yield batch, sent(torch.stack(list(islice(clips, len(batch)))), device)

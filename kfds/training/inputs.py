@@ -40,7 +40,7 @@ def why_unreadable(video: str) -> str | None:
             with VideoFile(path).open_in_order():
                 pass
     except (VideoError, OSError) as error:
-        return f"{video}: {error}."
+        return f"{video}: {error}.".replace("no numbered images", "no videos or numbered images")
     return None
 
 

@@ -17,7 +17,7 @@ from kfds.arrays import Array
 from kfds.errors import KfdsError
 from kfds.progress_bar import progress_bar
 from kfds.training.config import Config
-from kfds.training.finetuning import Frames, Network, low_precision, usual_rate
+from kfds.training.finetuning import Frames, Network, low_precision, sent, usual_rate
 from kfds.training.heads import Head
 from kfds.training.run import save_tensors
 from kfds.training.sequences import Sequences
@@ -108,7 +108,7 @@ class Fit:
         model.train()
         order, losses = rng.permutation(self.train), []
         for numbers, clips in self.clips.batches(order, config.batch_size, self.device, seed):
-            truth = self.labels[numbers].to(self.device, non_blocking=True)
+            truth = sent(self.labels[numbers], self.device)
             loss = cross_entropy(model(clips), truth, label_smoothing=config.label_smoothing)
             self.optimizer.zero_grad()
             torch.autograd.backward(self.scaler.scale(loss))

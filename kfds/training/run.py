@@ -93,9 +93,12 @@ class RunFolder:
         model.to(device).eval()
         return model
 
+    def is_begun(self) -> bool:
+        return any((self.folder / name).exists() for name in (METRICS, *CHECKPOINTS))
+
     def is_of_format_1(self) -> bool:
         with suppress(InputError):
-            return self.settings().run_version == 1
+            return self.is_begun() and self.settings().run_version == 1
         return False
 
     def check_ours(self) -> None:
@@ -108,8 +111,7 @@ class RunFolder:
         (self.folder / TRAINED_ON).touch()  # marks the folder as a run's
         try:
             with FileLock(self.folder / LOCK, timeout=0):
-                finished = (self.folder / METRICS).exists()
-                begun = finished or any((self.folder / name).exists() for name in CHECKPOINTS)
+                finished, begun = (self.folder / METRICS).exists(), self.is_begun()
                 same = begun and self._has(settings)
                 if begun and not same and not overwrite:
                     raise Occupied(
