@@ -35,17 +35,16 @@ class Extractor(nn.Module):
     def __init__(
         self, backbone: Backbone, weights: str | None, device: torch.device, pretrained: bool = True
     ) -> None:
-        from timm.data import create_transform, resolve_model_data_config  # type: ignore[attr-defined]
+        from timm.data.config import resolve_model_data_config
 
         super().__init__()
         self.backbone, self.model = backbone, _timm_model(backbone, weights, pretrained)
         own = resolve_model_data_config(self.model)
-        self.interpolation = own["interpolation"]
+        self.interpolation = "bilinear" if own["interpolation"] == "bilinear" else "bicubic"
+        self.uncropped = math.floor(backbone.image_size / min(1, own["crop_pct"]))
+        self.squashes = own["crop_mode"] != "center"
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(own[name]), persistent=False)
-        own["input_size"] = 3, backbone.image_size, backbone.image_size
-        own["crop_mode"] = own["crop_mode"].replace("border", "squash")  # that is for PIL alone
-        self.fitted: Any = create_transform(**own, normalize=False)
         self.shape = self._tried_shape()
         self.to(device)
         if device.type != "mps":
@@ -55,8 +54,15 @@ class Extractor(nn.Module):
         """uint8 [T, S, S, 3], scaled and cropped as the backbone's makers tested it."""
         if not self.backbone.own_preprocessing:
             return torch.from_numpy(stored.decode(self.backbone.image_size))
-        frames: Tensor = self.fitted(torch.from_numpy(stored.decode()).permute(0, 3, 1, 2))
-        return frames.permute(0, 2, 3, 1)
+        # timm's own transform goes through floats, and takes three times as long.
+        frames, size = stored.decode(), self.backbone.image_size
+        shorter = min(frames.shape[1:3])
+        rows, columns = (
+            self.uncropped * (shorter if self.squashes else side) // shorter
+            for side in frames.shape[1:3]
+        )
+        top, left = round((rows - size) / 2), round((columns - size) / 2)
+        return self._scaled(frames, rows, columns)[:, top : top + size, left : left + size]
 
     def augmented(self, frames: Array, rng: random.Random, mirror: bool) -> Tensor:
         """The same from a clip's RGB frames, with one random crop for all of them."""
@@ -68,12 +74,17 @@ class Extractor(nn.Module):
             min(width, math.ceil(side * stretch)),
         )
         top, left = rng.randint(0, height - rows), rng.randint(0, width - columns)
-        crop = torch.from_numpy(frames[:, top : top + rows, left : left + columns])
-        mode = "bilinear" if self.interpolation == "bilinear" else "bicubic"
-        scaled = nn.functional.interpolate(
-            crop.permute(0, 3, 1, 2), self.backbone.image_size, mode=mode, antialias=True
-        ).permute(0, 2, 3, 1)
+        size = self.backbone.image_size
+        scaled = self._scaled(frames[:, top : top + rows, left : left + columns], size, size)
         return scaled.flip(2) if mirror and rng.random() < 0.5 else scaled
+
+    def _scaled(self, frames: Array, rows: int, columns: int) -> Tensor:
+        """As Pillow scales, with which backbones are trained."""
+        images = torch.from_numpy(np.ascontiguousarray(frames)).permute(0, 3, 1, 2)
+        scaled: Tensor = nn.functional.interpolate(
+            images, (rows, columns), mode=self.interpolation, antialias=True
+        )
+        return scaled.permute(0, 2, 3, 1)
 
     def forward(self, frames: Tensor) -> Tensor:
         """uint8 [N, S, S, 3] -> [N, C], or [N, C, H, W] for local features."""
