@@ -82,7 +82,10 @@ def blocks(location: str) -> Iterator[bytes]:
 def blocks_between(location: str, start: int, stop: int) -> Iterator[bytes]:
     fs, path = filesystem(location)
     for position in range(start, stop, 16 << 20):
-        yield fs.cat_file(path, start=position, end=min(stop, position + (16 << 20)))
+        end = min(stop, position + (16 << 20))
+        if len(block := fs.cat_file(path, start=position, end=end)) != end - position:
+            raise OSError(f"{location} has been cut short")
+        yield block
 
 
 def sha256(location: str) -> str:

@@ -22,9 +22,8 @@ def build(options: BuildOptions) -> BuildResult:
     """Build a keyframe dataset from a recipe, or rebuild one from its manifest.
 
     The same call continues an interrupted build; with `update` it brings a dataset in line with its
-    sources. It raises InputError for a wrong call or input,
-    MethodError if a user's method fails, and BuildError if the build stops. Clips that fail do not
-    raise: see the result's `failures`.
+    sources. It raises InputError for a wrong call or input, MethodError if a user's method fails,
+    and BuildError if the build stops. Clips that fail do not raise: see the result's `failures`.
     """
     extras.require(options.engine)
     if (not options.recipe) == (options.from_manifest is None):

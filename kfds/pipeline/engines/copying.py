@@ -1,7 +1,6 @@
 """Samples that a dataset holds already, on their way to another shard without being decoded."""
 
 from kfds import locations
-from kfds.errors import BuildError
 from kfds.sources.clip import Clip
 from kfds.store.row import Row
 from kfds.store.shard import ShardWriter
@@ -12,11 +11,7 @@ def copy_sample(clip: Clip, shard_path: str, writer: ShardWriter | None) -> Row:
     if writer:
         assert clip.stored_in and row.shard and row.offset is not None and row.size
         location, start = locations.join(clip.stored_in, row.shard), row.offset
-        before = writer.size
         row.shard = shard_path
-        row.offset = writer.add(
-            row, locations.blocks_between(location, start, start + row.size), row.size
-        )
-        if writer.size - before < row.size:
-            raise BuildError(f"{location} changed while it was being read.")
+        frames = locations.blocks_between(location, start, start + row.size)
+        row.offset = writer.add(row, frames, row.size)
     return row
