@@ -14,7 +14,7 @@ from kfds.loading.stored import Stored
 from kfds.training.config import Backbone
 
 LUMA_WEIGHTS = (0.299, 0.587, 0.114)
-CROP_AREAS, CROP_STRETCH = (0.4, 1.0), 4 / 3  # of the largest square
+CROP_AREAS, CROP_STRETCH = (0.25, 1.0), 4 / 3  # of the largest square
 
 
 def pick_device(name: str | None) -> torch.device:

@@ -38,7 +38,7 @@ def sent(tensor: Tensor, device: torch.device) -> Tensor:
 def usual_rate(extractor: Extractor) -> float:
     """Without batch normalization, as in transformers, such steps would wreck what it knows."""
     normalized = any(isinstance(module, nn.BatchNorm2d) for module in extractor.modules())
-    return 3e-4 if normalized else 2e-5
+    return 1e-3 if normalized else 2e-5
 
 
 class Network(nn.Module):
