@@ -40,7 +40,7 @@ def builds(root, scratch):
         return seconds(lambda: kfds.build(root=root, out=scratch / name, progress=False, **options))
 
     decoding = peer("decode")
-    for method in METHODS:
+    for method in (name for name in METHODS if name != "confident"):  # it needs labels
         budget = {} if method in ("fps", "all") else {"frames": 16}
         show(f"build {method}", build(method, recipe="folder", method=method, **budget), decoding)
     show("build, half as JPEG", build("jpeg", recipe="folder", format="jpeg"), peer("script"))

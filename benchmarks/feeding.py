@@ -8,7 +8,7 @@ import time
 import torch
 
 import kfds
-from kfds.training.backbone import Extractor
+from kfds.training.extractor import Extractor
 
 MODEL = {"backbone": "resnet18.a1_in1k", "epochs": 2, "progress": False}
 

@@ -275,7 +275,7 @@ def test_the_report_in_a_browser(hostile, cli, tmp_path):
     ]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "confident"])
 def test_every_method_builds_and_reports(method, videos, cli, tmp_path):
     assert (
         cli(

@@ -24,14 +24,15 @@ from kfds.analysis.grid import Cell
 from kfds.analysis.quality import summary_quality
 from kfds.analysis.statistics import Difference, paired_difference, paper_tests
 from kfds.analysis.verdict import verdict
+from kfds.backbone import Backbone
 from kfds.loading.stored import fetch
 from kfds.locations import data_folder
 from kfds.options.training import ModelOptions
 from kfds.store.manifest import Manifest
 from kfds.training import loop
-from kfds.training.backbone import Extractor
-from kfds.training.config import Backbone, as_in_format_1, make_config
+from kfds.training.config import as_in_format_1, make_config
 from kfds.training.examples import Example, divide
+from kfds.training.extractor import Extractor
 from kfds.training.heads import RECURRENT, Head
 from kfds.training.metrics import score
 from kfds.training.train import open_features
@@ -418,7 +419,7 @@ def test_a_backbone_from_a_repository_and_one_that_cannot_take_the_size(tmp_path
         64,
     )
     with pytest.raises(
-        kfds.InputError, match=r"cannot take frames of 112 pixels.*--image-size 256"
+        kfds.InputError, match=r"cannot take frames of 112 pixels.*image size to 256"
     ):
         Extractor(Backbone(name="maxvit_pico_rw_256", image_size=112), None, cpu, pretrained=False)
 

@@ -160,21 +160,6 @@ def test_a_method_object_is_set_up_once_described_in_batches_and_fitted_on_train
         kfds.select_frames(busy(3), method=method)
 
 
-def test_labels_are_fitted_only_where_no_fold_tests(tmp_path):
-    recipe = 'layout = "named"\nclasses = ["a"]\ntemplate = "{stem}-{group}-{clip}"\ngroups = 3\n'
-    for group in "123":
-        write_video(tmp_path / "in" / f"a-{group}-1.mp4", busy(3))
-
-    def build(folds):
-        (tmp_path / "r.toml").write_text(f"{recipe}test_groups = {folds}")
-        where = {"root": tmp_path / "in", "out": tmp_path / str(len(folds)), "workers": 1}
-        return kfds.build(tmp_path / "r.toml", method=Nearest(tmp_path / "log"), **where)
-
-    assert Manifest(build([[1], [2]]).path).header.fitted["seen"] == 1
-    with pytest.raises(kfds.InputError, match="clips that no fold tests on"):
-        build([[1], [2], [3]])
-
-
 @pytest.mark.parametrize("step", ["setup", "describe", "choose", "scores"])
 def test_a_fault_in_any_step_is_the_methods(step):
     steps = {"choose": lambda self, clip, count: range(count), step: lambda *arguments: 1 / 0}

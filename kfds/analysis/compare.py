@@ -64,7 +64,7 @@ def compare_methods(options: CompareOptions) -> Comparison:
         raise InputError("--format must store the frames: a comparison trains on them.")
     building = {name: v for group in BUILD_GROUPS for name, v in options.given(group).items()}
     building["format"] = options.format
-    cells = make_grid(options.methods, options.ratios, options.frames)
+    cells = make_grid(options.methods, options.ratios, options.frames, options.params or {})
     configs = [make_config(options, seed=seed) for seed in dict.fromkeys(options.seeds or [0])]
     out = options.out or f"{short_name(load_recipe(options.recipe).name)}-compare"
     folder = locations.local_path("--out", out)
@@ -73,16 +73,19 @@ def compare_methods(options: CompareOptions) -> Comparison:
     study = Study(options.recipe, folder, building, features, options.overwrite, options.progress)
     first = study.begin(cells[0])
     folds = _folds(first, options.folds)
-    manifests = {cells[0]: first} | {cell: study.build(cell) for cell in cells[1:]}
-    common = set.intersection(*(set(manifest.column("key")) for manifest in manifests.values()))
+    by_fold = {cells[0]: dict.fromkeys(folds, first)}
+    by_fold |= {cell: study.build_for_folds(cell, folds, first.header.folds) for cell in cells[1:]}
+    built = [manifest for own in by_fold.values() for manifest in own.values()]
+    common = set.intersection(*(set(manifest.column("key")) for manifest in built))
+    manifests = {cell: own[folds[0]] for cell, own in by_fold.items()}
+    qualities: dict[Cell, list[Quality]] = {cell: [] for cell in cells}
     # Coverage needs features of every frame, so it is measured on a sample of the clips.
-    limit = min(options.quality_clips, options.limit or options.quality_clips)
-    qualities = study.qualities(manifests.get(ALL) or study.build(ALL, limit), manifests, common)
+    if limit := min(options.quality_clips, options.limit or options.quality_clips):
+        qualities = study.qualities(
+            manifests.get(ALL) or study.build(ALL, limit), manifests, common
+        )
     grid = [msgspec.structs.replace(config, fold=fold) for fold, config in product(folds, configs)]
-    results = [
-        study.result(cell, manifest, grid, common, qualities[cell])
-        for cell, manifest in manifests.items()
-    ]
+    results = [study.result(cell, by_fold[cell], grid, common, qualities[cell]) for cell in cells]
     return write_results(folder, results)
 
 
@@ -125,6 +128,8 @@ class Study:
 
     def build(self, cell: Cell, limit: int | None = None, **more: Any) -> Manifest:
         name, options = cell.name, self.building | cell.build_options() | more
+        if "fold" in more:
+            name += f"-fold{more['fold']}"
         if limit:
             name, options = (
                 f"{name}-{limit}-clips",
@@ -136,6 +141,11 @@ class Study:
         if built.failures:
             logger.warning("%d clips failed, and are left out of every cell", len(built.failures))
         return open_stored(built.path)
+
+    def build_for_folds(self, cell: Cell, folds: list[int], total: int) -> dict[int, Manifest]:
+        if cell.learns_labels and total > 1:
+            return {fold: self.build(cell, fold=fold) for fold in folds}
+        return dict.fromkeys(folds, self.build(cell))
 
     @property
     def makes_split(self) -> bool:
@@ -160,7 +170,7 @@ class Study:
     def result(
         self,
         cell: Cell,
-        manifest: Manifest,
+        by_fold: dict[int, Manifest],
         grid: Iterable[Config],
         common: set[str],
         qualities: list[Quality],
@@ -172,7 +182,8 @@ class Study:
             run = RunFolder(
                 self.folder / "runs" / cell.name / f"fold{config.fold}-seed{config.seed}"
             )
-            shown = self.progress and not tests  # later runs find their features cached
+            manifest = by_fold[config.fold]
+            shown = self.progress and (not tests or cell.learns_labels)  # else all are cached
             metrics = self._step(
                 partial(
                     train_run, run, manifest, config, self.features, keys=common, progress=shown

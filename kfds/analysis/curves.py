@@ -27,8 +27,8 @@ class Curves(NamedTuple):
 
 
 def trace(video: Source, row: Row, settings: Settings) -> Curves:
-    """Frame-to-frame change stands in for methods without a score, and for a user's function,
-    which a manifest may name but never makes kfds import."""
+    """Frame-to-frame change stands in for methods that do not score every frame, and for a user's
+    function, which a manifest may name but never makes kfds import."""
 
     def frames_for(selector: Selector) -> ClipFrames:
         span = Span(row.start_frame, row.start_frame + row.num_frames, in_frames=True)
@@ -38,7 +38,8 @@ def trace(video: Source, row: Row, settings: Settings) -> Curves:
         return found
 
     selector = make_selector("motion", frames=1)
-    if settings.method in METHODS and method_class(settings.method).score_name:
+    own = method_class(settings.method) if settings.method in METHODS else None
+    if own and own.score_name and not own.scan_fps:
         selector = make_selector(settings.method, settings.params, frames=1)
     method, clip = selector.method, frames_for(selector)
     scores = method.scores(clip, [index - row.start_frame for index in row.frame_indices])

@@ -1,11 +1,11 @@
 """The cells of a comparison: a method at a budget."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kfds.errors import InputError
-from kfds.selection.selector import make_selector
+from kfds.errors import InputError, check_choice
+from kfds.selection.selector import make_selector, name_and_parameters
 from kfds.text import slug
 
 BASELINE = "uniform"
@@ -17,6 +17,7 @@ class Cell:
     kind: str = ""  # ratio or frames; nothing for `all`
     value: float = 0
     given: Any = field(default=None, compare=False)  # a user's function or object
+    params: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def budget(self) -> str:
@@ -35,24 +36,35 @@ class Cell:
         return Cell(BASELINE, self.kind, self.value)
 
     def build_options(self) -> dict[str, Any]:
+        budget = {self.kind: self.value} if self.kind else {}
         if (self.method, self.kind) == ("fps", "frames"):  # its ticks, held to the same cost
-            return {"method": "fps", "min_frames": self.value, "max_frames": self.value}
-        return {"method": self.given or self.method} | (
-            {self.kind: self.value} if self.kind else {}
-        )
+            budget = {"min_frames": self.value, "max_frames": self.value}
+        return {"method": self.given or self.method, "params": self.params, **budget}
+
+    @property
+    def learns_labels(self) -> bool:
+        return make_selector(**self.build_options()).learns_labels
 
 
 ALL = Cell("all")
 
 
-def make_grid(methods: Sequence[Any], ratios: Sequence[float], frames: Sequence[int]) -> list[Cell]:
+def make_grid(
+    methods: Sequence[Any],
+    ratios: Sequence[float],
+    frames: Sequence[int],
+    params: Mapping[str, Any],
+) -> list[Cell]:
     """Every method at every budget, always with the baseline; checked before any is built."""
     budgets = [("frames", k) for k in frames] + [("ratio", r) for r in ratios] or [("frames", 16)]
     named = {BASELINE: None} | dict(_named(method) for method in methods if method != "all")
     if len(named.keys() - {BASELINE}) < len({*map(_identity, methods)} - {BASELINE, "all"}):
         raise InputError("Two of the methods have the same name: make each a class of its own.")
+    own = _shared_out(params, named)
     cells = [
-        Cell(name, kind, value, given) for kind, value in budgets for name, given in named.items()
+        Cell(name, kind, value, given, own[name])
+        for kind, value in budgets
+        for name, given in named.items()
     ]
     cells = list(dict.fromkeys(cells + [ALL] * ("all" in methods)))
     for cell in cells:
@@ -60,8 +72,27 @@ def make_grid(methods: Sequence[Any], ratios: Sequence[float], frames: Sequence[
     return cells
 
 
+def _shared_out(params: Mapping[str, Any], named: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each method's parameters. METHOD.NAME overrides NAME."""
+    own: dict[str, dict[str, Any]] = {name: {} for name in named}
+    for key in sorted(params, key=lambda key: "." in key):
+        owner, _, param = key.rpartition(".")
+        if owner:
+            check_choice(f"The method in --param {key}", owner, named)
+        takers = (
+            [owner]
+            if owner
+            else [n for n in named if param in name_and_parameters(named[n] or n)[1]]
+        )
+        if not takers:
+            raise InputError(f"None of the methods takes the parameter {key!r}: see kfds list.")
+        for name in takers:
+            own[name][param] = params[key]
+    return own
+
+
 def _named(method: Any) -> tuple[str, Any]:
-    return (method, None) if isinstance(method, str) else (make_selector(method).name, method)
+    return (method, None) if isinstance(method, str) else (name_and_parameters(method)[0], method)
 
 
 def _identity(method: Any) -> object:

@@ -87,12 +87,14 @@ def write_results(folder: Path, results: list[Result]) -> Comparison:
     _plot(results, differences, folder / "accuracy.png")
     overall = [(b, t, f"{s:.3g}", f"{p:.3g}") for b, t, about, s, p in tests if about == "all"]
     said = verdict(differences, {result.cell for result in results if not result.beats_guessing})
+    sampled = len(results[0].qualities)
     blocks = [
         _sizes(results[0]),
         columns(_table_rows(results, differences)),
         f"Accuracy and F1 are in percent, over {plural(len(results[0].tests), 'run')} a row. "
-        f"Always guessing the commonest class scores {100 * results[0].commonest:.1f}. The summary "
-        f"scores rest on {plural(len(results[0].qualities), 'clip')}.",
+        f"Always guessing the commonest class scores {100 * results[0].commonest:.1f}."
+        + f" The summary scores rest on {plural(sampled, 'clip')}."
+        * bool(sampled),
         columns(
             [("budget", "test on the runs' accuracies", "statistic", "p"), *overall] * bool(overall)
         ),
@@ -173,7 +175,7 @@ def _table_rows(results: list[Result], differences: Differences) -> list[tuple[s
                 "{:.1f} ({:.1f} to {:.1f})".format(*100 * np.array([r.accuracy, *r.interval])),
                 f"{100 * r.macro_f1:.1f}",
                 f"{100 * d.mean:+.1f} ({100 * d.low:+.1f} to {100 * d.high:+.1f})" if d else "",
-                *(f"{score:.4f}" for score in r.quality),
+                *("" if math.isnan(score) else f"{score:.4f}" for score in r.quality),
                 size_text(r.stored_bytes),
                 f"{1000 * r.inference_seconds:.0f}",
             )

@@ -22,7 +22,7 @@ class Dataset:
     Args:
         path: The dataset's folder or URL.
         split: "train", "val", "test" or "unused"; None for every clip.
-        fold: From 1.
+        fold: From 1; None for the first, or the one that it was built for.
         frames: Exactly this many keyframes, one from each of as many equal parts, repeating
             where there are too few; None for every keyframe.
         size: Scale and centre-crop to size × size.
@@ -39,7 +39,7 @@ class Dataset:
         path: Place,
         split: str | None = None,
         *,
-        fold: int = 1,
+        fold: int | None = None,
         frames: int | None = None,
         size: int | None = None,
         sampling: str = "center",
@@ -50,7 +50,7 @@ class Dataset:
     ) -> None:
         self.sampler = Sampler(frames, size, sampling, transform, stride, views, crops)
         self.manifest = open_stored(path)
-        self.split, self.fold = split, fold
+        self.split, self.fold = split, self.manifest.header.checked_fold(fold)
         self.rows = self.manifest.indices(split, fold)
         self.class_names = self.manifest.header.class_names
 

@@ -39,7 +39,7 @@ def export(options: ExportOptions) -> ExportResult:
             paths = _write_frames(manifest, row, folder)
             entry = {"key": row.key, "label": row.label, "splits": row.splits, "frames": paths}
             print(json.dumps(entry | row.sample_json()), file=lines)
-            for fold, split in enumerate(row.splits, 1):
+            for fold, split in zip(manifest.header.fold_numbers, row.splits, strict=True):
                 if split != "unused":
                     lists[f"fold{fold}_{split}"].append(
                         f"frames/{row.key} {len(paths)} {row.label}"

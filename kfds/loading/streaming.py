@@ -33,7 +33,7 @@ def stream(
     path: locations.Place,
     split: str | None = None,
     *,
-    fold: int = 1,
+    fold: int | None = None,
     shuffle: bool = False,
     seed: int = 0,
     frames: int | None = None,
@@ -55,7 +55,7 @@ def stream(
     Args:
         path: The dataset's folder or URL.
         split: "train", "val", "test" or "unused"; None for every clip.
-        fold: From 1.
+        fold: From 1; None for the first, or the one that it was built for.
         shuffle: Mix the order of the shards, and of the samples within a buffer.
         seed: For the shuffle and random sampling; the same on every rank.
         frames: Exactly this many keyframes, from equal parts; None for every keyframe.

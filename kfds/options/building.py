@@ -188,6 +188,11 @@ class StoredOptions(ClipOptions, SeedOptions, StorageOptions, DecodingOptions, P
     A manifest from before an option gets its default, which must therefore change nothing.
     """
 
+    heading = "clips"
+    fold: Annotated[
+        int | None, Whole("Build for this fold alone. Default: all, or 1 if the method learns.")
+    ] = None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(StoredOptions):
@@ -218,8 +223,17 @@ class BuildOptions(
     overwrite: Annotated[bool, Flag("Replace a dataset that kfds made in that folder.")] = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class ChoiceOptions(MethodOptions, SeedOptions, BudgetOptions):
+    heading = "selection"
+    like: Annotated[
+        Place | None,
+        Location("Choose as this dataset did, with what its method learnt.", metavar="DATASET"),
+    ] = None
+
+
 @dataclass(frozen=True)
-class SelectOptions(MethodOptions, SeedOptions, BudgetOptions, DecodingOptions):
+class SelectOptions(ChoiceOptions, DecodingOptions):
     video: Annotated[
         Place, Location("A video file, a folder of images, or a URL.", metavar="video")
     ]
@@ -230,7 +244,7 @@ class SelectOptions(MethodOptions, SeedOptions, BudgetOptions, DecodingOptions):
 
 
 @dataclass(frozen=True)
-class SelectFramesOptions(MethodOptions, SeedOptions, BudgetOptions):
+class SelectFramesOptions(ChoiceOptions):
     images: Annotated[Any, Option("uint8 frames: [N, H, W, 3] RGB, or [N, H, W] grey.")]
     _: KW_ONLY
     timestamps: Annotated[Any, Option("[N] increasing seconds. Only fps needs them.")] = None

@@ -1,6 +1,6 @@
 """The options of training, scoring and comparing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
@@ -18,7 +18,17 @@ from kfds.options.building import (
     WorkerOptions,
 )
 from kfds.options.datasets import DATASET, DatasetOptions
-from kfds.options.kinds import Choice, Flag, Location, Number, Option, Several, Share, Whole
+from kfds.options.kinds import (
+    Choice,
+    Flag,
+    Location,
+    Number,
+    Option,
+    Parameters,
+    Several,
+    Share,
+    Whole,
+)
 
 MODELS = ("resnet-lstm", "vgg-lstm", "vgg-convlstm", "linear")
 PRESETS = ("norm-of-rows", "action-template")
@@ -69,7 +79,7 @@ class TrainOptions(ModelOptions, DeviceOptions, DatasetOptions):
     out: Annotated[
         Place | None, Location("Default: runs/DATASET-MODEL-foldN-seedN.", metavar="RUN")
     ] = None
-    fold: Annotated[int, Whole("Which of the dataset's folds.")] = 1
+    fold: Annotated[int | None, Whole("Which of the dataset's folds. Default: its first.")] = None
     seed: Annotated[int, SEED] = 0
     overwrite: Annotated[bool, Flag("Replace a run that kfds made in that folder.")] = False
 
@@ -122,11 +132,15 @@ class CompareOptions(
         "jpeg"
     )
     methods: Annotated[Sequence[Any], Several("To compare with uniform.")] = ("norm_rows",)
+    params: Annotated[
+        Mapping[str, Any] | None,
+        Parameters("For every method that takes it; METHOD.NAME for one.", flag="--param"),
+    ] = None
     ratios: Annotated[Sequence[float], Several("Budgets, as shares.", Share(""), metavar="R")] = ()
     frames: Annotated[
         Sequence[int], Several("Budgets, as counts; 16 if none is given.", Whole(""), metavar="K")
     ] = ()
     folds: Annotated[Sequence[int], Several("Default: all.", Whole(""), metavar="N")] = ()
     seeds: Annotated[Sequence[int], Several("A run for each.", SEED, metavar="N")] = (0, 1, 2)
-    quality_clips: Annotated[int, Whole("How many clips to measure coverage on.")] = 32
+    quality_clips: Annotated[int, Whole("How many clips to measure coverage on.", 0)] = 32
     overwrite: Annotated[bool, Flag("Replace cells that were made with other settings.")] = False

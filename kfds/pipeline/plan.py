@@ -1,6 +1,7 @@
 """Dealing clips to shards, before anything is decoded."""
 
 import hashlib
+import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -48,6 +49,7 @@ class Plan:
     stamps: dict[str, Stamp] = field(default_factory=dict)  # of sources whose samples are copied
     updates: Header | None = None  # the dataset that it brings in line with its sources
     only_retries: bool = False  # that one is, unless a failed clip now builds
+    refits: bool = False  # what that one's method has fitted cannot be kept
 
     @property
     def sources(self) -> Iterator[list[Clip]]:
@@ -87,6 +89,10 @@ def by_source(clips: list[Clip]) -> list[list[Clip]]:
     for clip in clips:
         sources[clip.source, clip.stored_in].append(clip)
     return list(sources.values())
+
+
+def seeded_sample(sources: list[list[Clip]], count: int, seed: int) -> list[list[Clip]]:
+    return random.Random(seed).sample(sources, min(count, len(sources)))
 
 
 def assign_shards(clips: list[Clip], shard_size: int, seed: int) -> list[ShardPlan]:

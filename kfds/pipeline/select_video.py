@@ -4,19 +4,30 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kfds.arrays import Array, Pixels
 from kfds.errors import InputError
 from kfds.options.base import takes
-from kfds.options.building import SelectFramesOptions, SelectOptions
+from kfds.options.building import (
+    BudgetOptions,
+    ChoiceOptions,
+    DecodingOptions,
+    SelectFramesOptions,
+    SelectOptions,
+)
+from kfds.pipeline.recorded import recorded_selector
 from kfds.pipeline.source import Source
 from kfds.pipeline.worker.descriptor_buffer import DescriptorBuffer
 from kfds.selection.method import ClipFrames, Selection
 from kfds.selection.selector import Selector, selector_for
 from kfds.video.converter import FrameConverter
 from kfds.video.reader import Frame
+
+if TYPE_CHECKING:
+    from kfds.store.manifest import Manifest
 
 
 @dataclass
@@ -39,9 +50,15 @@ class Keyframes:
 @takes(SelectOptions)
 def select(options: SelectOptions) -> Keyframes:
     """Choose the keyframes of one video, as a build would (random draws aside)."""
-    selector, size = _ready_selector(options), options.size
-    source = Source(os.fspath(options.video), options, size if isinstance(size, int) else None)
-    found = source.select(selector)
+    like, size = _manifest(options), options.size if isinstance(options.size, int) else None
+    selector, path = _ready_selector(options, like), os.fspath(options.video)
+    if like:
+        source = Source(path, replace(like.header.settings, **options.given(DecodingOptions)), size)
+        sha256 = source.sha256()
+        key = dict(zip(like.column("source_sha256"), like.column("key"), strict=True)).get(sha256)
+        found = source.select(selector, key=key, part=like.header.part_of(sha256))
+    else:
+        found = (source := Source(path, options, size)).select(selector)
     clip, piece = found.clip, found.clip.piece
 
     def pictures() -> Iterator[Pixels]:
@@ -58,7 +75,7 @@ def select(options: SelectOptions) -> Keyframes:
 @takes(SelectFramesOptions)
 def select_frames(options: SelectFramesOptions) -> Keyframes:
     """Choose keyframes among frames that are in memory."""
-    selector, timestamps = _ready_selector(options), options.timestamps
+    selector, timestamps = _ready_selector(options, _manifest(options)), options.timestamps
     stack = _checked_images(options.images)
     if timestamps is None and selector.budget.kind == "fps":
         raise InputError("The fps method needs timestamps.")
@@ -74,16 +91,33 @@ def select_frames(options: SelectFramesOptions) -> Keyframes:
         for image in stack:
             frame = Frame.from_ndarray(np.ascontiguousarray(image), format)
             descriptors.add(converter.thumbnail(frame, view.size, view.color, view.square))
-    frames = ClipFrames(descriptors.finish(), times, selector.seed_for(""))
+    frames = ClipFrames(
+        descriptors.finish(), times, selector.seed_for(""), fitted=selector.fitted_for(0)
+    )
     selection = selector(frames)
     scores = selector.method.scores(frames, selection.indices)
     return _keyframes(times, selection, scores, lambda: iter(stack[selection.indices]))
 
 
-def _ready_selector(options: SelectOptions | SelectFramesOptions) -> Selector:
-    selector = selector_for(options)
-    if selector.needs_fit:
-        raise InputError(f"{selector.name} must be fitted on a training split: use kfds build.")
+def _manifest(options: ChoiceOptions) -> "Manifest | None":
+    if options.like is None:
+        return None
+    from kfds.store.manifest import Manifest  # otherwise `select` starts without Arrow
+
+    return Manifest(options.like)
+
+
+def _ready_selector(options: ChoiceOptions, like: "Manifest | None") -> Selector:
+    if like:
+        if options.params or "seed" in options.given():
+            raise InputError("--like fixes the method's parameters and its seed.")
+        method, budget = options.given().get("method"), options.given(BudgetOptions)
+        selector = recorded_selector(like.header.settings, like.header, method, budget)
+    elif (selector := selector_for(options)).needs_fit:
+        raise InputError(
+            f"{selector.name} must be fitted on a training split: build a dataset with it, and "
+            "pass that as --like."
+        )
     selector.method.setup()
     return selector
 

@@ -39,20 +39,25 @@ class Source:
     even: bool = False
 
     def select(
-        self, selector: Selector, span: Span = WHOLE, key: str | None = None, hold: bool = False
+        self,
+        selector: Selector,
+        span: Span = WHOLE,
+        key: str | None = None,
+        part: int = 0,
+        hold: bool = False,
     ) -> Found:
         """`hold` keeps frames while the method looks at them, for a caller that will want them."""
-        clip = Clip(
-            name=self.path, key=key or make_key(os.path.basename(self.path)), group="", span=span
-        )
+        key = key or make_key(os.path.basename(self.path))
+        clip = Clip(name=self.path, key=key, group="", span=span, part=part)
 
         def work(video: Video) -> Found:
             # Without an index, a blind method's frames would cost a second whole pass.
             holds = hold or (video.timeline is None and selector.method.view() is None)
             scan = Scan(video, selector, self.decoding, self.size, self.even, holds)
-            (found,) = scan.select([clip])
-            if isinstance(found, ClipFailure):
-                raise VideoError(found.reason)
+            (described,) = scan.describe([clip])
+            if isinstance(described, ClipFailure):
+                raise VideoError(described.reason)
+            found = scan.select(described)
             if any(found.size) and scan.converter:
                 at_hand = [(scan.converter, frame) for frame in found.take_keyframes()]
             else:

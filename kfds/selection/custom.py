@@ -75,11 +75,7 @@ class UserMethod(Method):
     @classmethod
     def of(cls, given: Any, params: dict[str, Any]) -> "UserMethod":
         """`given` is a function, a Method, a Method's class, or module:name for any of those."""
-        if isinstance(given, str):
-            name, given = given, _imported(given)
-        else:
-            named = given if hasattr(given, "__name__") else type(given)
-            name = f"{named.__module__}:{named.__name__}"
+        name, given = name_and_code(given)
         if isinstance(given, Method):
             if params:
                 raise InputError(f"{name} is an object: give it its parameters when you make it.")
@@ -191,6 +187,13 @@ class UserMethod(Method):
                 f"The method {self.name} raised {type(error).__name__}: {error} "
                 f"({os.path.basename(own.filename)}, line {own.lineno})."
             ) from error
+
+
+def name_and_code(given: Any) -> tuple[str, Any]:
+    if isinstance(given, str):
+        return given, _imported(given)
+    named = given if hasattr(given, "__name__") else type(given)
+    return f"{named.__module__}:{named.__name__}", given
 
 
 def _listed(array: Array) -> Any:

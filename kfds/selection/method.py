@@ -83,7 +83,7 @@ class Selection:
 class Method(ABC):
     """A way to pick keyframes. Only `choose` is required.
 
-    A build calls `setup` once in each worker, `fit` once, and then for each clip `describe` on
+    A build calls `setup` once in each worker, then `fit`, and then for each clip `describe` on
     its frames, a batch at a time, and `choose` on the result.
     """
 
@@ -93,7 +93,10 @@ class Method(ABC):
     default_budget: ClassVar[Budget] = Budget("frames", 16)
     batch_size: ClassVar[int] = 32  # the most frames that `describe` gets at once
     fit_sources: ClassVar[int] = 128  # the most videos that `fit` sees
-    fits_on_labels: ClassVar[bool] = True  # so it sees no clip that any fold tests on
+    fits_on_labels: ClassVar[bool] = True  # so its dataset is for one fold
+    fit_parts: ClassVar[int] = 1  # above 1, a clip is chosen by a fit without its group's part
+    scan_fps: ClassVar[float | None] = None  # its default for --scan-fps
+    caches_descriptors: ClassVar[bool] = False  # on disk; `setup` then runs only for `describe`
     uses_seed: bool = False  # so an update selects again for a file that has been renamed
 
     def view(self) -> View | None:

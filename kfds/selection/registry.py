@@ -15,6 +15,7 @@ METHODS = {
     "optical_flow": "optical_flow.OpticalFlow",
     "motion": "motion.Motion",
     "medoids": "medoids.Medoids",
+    "confident": "confident.Confident",
     "fps": "fps.Fps",
     "uniform": "baselines.Uniform",
     "random": "baselines.Random",

@@ -2,14 +2,15 @@
 
 import dataclasses
 import hashlib
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from kfds.errors import InputError, check_choice
 from kfds.options.building import BudgetOptions, DatasetBudgetOptions, MethodOptions, Settings
 from kfds.selection.budget import COUNTED, Budget
-from kfds.selection.custom import UserMethod
+from kfds.selection.custom import UserMethod, name_and_code
 from kfds.selection.method import ClipFrames, Fitted, Method, Selection, filled
 from kfds.selection.registry import METHODS, method_class, name_of
 from kfds.text import option_name
@@ -22,7 +23,7 @@ class Selector:
     params: dict[str, Any]
     budget: Budget
     seed: int = 0
-    fitted: Fitted = field(default_factory=dict)
+    fits: Sequence[Fitted] = ({},)  # on all of its sample; then without each part of that
 
     def __call__(self, clip: ClipFrames) -> Selection:
         return self.among(clip, range(len(clip)), len(clip))
@@ -46,6 +47,13 @@ class Selector:
     @property
     def needs_fit(self) -> bool:
         return self.method.needs_fit(self.budget)
+
+    @property
+    def learns_labels(self) -> bool:
+        return self.needs_fit and self.method.fits_on_labels
+
+    def fitted_for(self, part: int) -> Fitted:
+        return self.fits[part if part < len(self.fits) else 0]
 
     @property
     def digest(self) -> str | None:
@@ -90,20 +98,33 @@ def selector_for(options: Any) -> Selector:
     return make_selector(options.method, options.params, options.seed, **options.values(group))
 
 
+def name_and_parameters(method: Any) -> tuple[str, list[str]]:
+    """Without making the method, which may need some of them."""
+    name = name_of(method)
+    if name is None and _is_users(method):
+        name, code = name_and_code(method)
+        return name, list(inspect.signature(code).parameters) if callable(code) else []
+    name = name or method
+    check_choice("--method", name, [*METHODS, "module:function"])
+    return name, [field.name for field in dataclasses.fields(method_class(name))]
+
+
+def _is_users(method: Any) -> bool:
+    return callable(method) or isinstance(method, Method) or ":" in str(method)
+
+
 def _make_method(method: Any, params: dict[str, Any]) -> tuple[str, Method, dict[str, Any]]:
     if name := name_of(method):
         method, params = name, method.params() | params
-    if callable(method) or isinstance(method, Method) or ":" in str(method):
+    if _is_users(method):
         users = UserMethod.of(method, params)
         return users.name, users, params
-    check_choice("--method", method, [*METHODS, "module:function"])
-    cls = method_class(method)
-    known = [field.name for field in dataclasses.fields(cls)]
+    known = name_and_parameters(method)[1]
     for name in params:
         if name not in known:
             allowed = f"the parameters {', '.join(known)}" if known else "no parameters"
             raise InputError(f"{method} takes {allowed}, not {name!r}.")
-    made = cls(**params)
+    made = method_class(method)(**params)
     return method, made, made.params()
 
 

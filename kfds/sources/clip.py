@@ -42,6 +42,7 @@ class Clip(Struct, kw_only=True, gc=False):
     metadata: str = "{}"
     known_damaged: bool = False
     max_seconds: float | None = None  # a longer source is not the trimmed one that is meant
+    part: int = 0  # from 1, if the method learnt from labels of its group: see pipeline.parts
     replay: bytes | None = None  # the packed manifest row that fixes its keyframes
     stored_in: str = ""  # the dataset that holds that row's sample, which is then only copied
 

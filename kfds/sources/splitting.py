@@ -37,7 +37,15 @@ def split_and_limit(listing: Listing, settings: Settings, looker: Looker | None)
             )
     if settings.limit is None or listing.joined:
         notes = divide(listing, settings, {})
+    keep_one_fold(listing, settings.fold)
     listing.notes += notes + crossing_groups(listing)
+
+
+def keep_one_fold(listing: Listing, fold: int | None) -> None:
+    if fold and listing.folds > 1:
+        listing.folds = 1
+        for clip in listing.clips:
+            clip.splits = (clip.splits[fold - 1],)
 
 
 def divide(listing: Listing, settings: Settings, fixed: Fixed) -> list[str]:

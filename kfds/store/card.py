@@ -17,7 +17,7 @@ print(sample["frames"].shape, sample["label"])"""
 LOAD_WITH_DATASETS = """\
 from datasets import load_dataset  # pip install datasets {datasets_needs}
 
-sample = load_dataset(PATH, "fold1", split={split!r})[0]
+sample = load_dataset(PATH, "fold{fold}", split={split!r})[0]
 print(len(sample[{member!r}]), sample["cls"])"""
 
 LOAD_WITH_WEBDATASET = """\
@@ -54,9 +54,10 @@ def card(header: Header) -> bytes:
         first = header.totals.splits[0]
         split = next((name for name in ("train", "val", "test") if name in first), "unused")
         format = header.format
+        words = {"split": split, "fold": header.fold_numbers[0], "member": format.member}
         body += ["## Loading", "`PATH` is this folder."] + [
             _fenced(
-                snippet.format(split=split, member=format.member, **format.snippets._asdict()),
+                snippet.format(**words, **format.snippets._asdict()),
                 "python",
             )
             for snippet in (LOAD_WITH_KFDS, LOAD_WITH_DATASETS, LOAD_WITH_WEBDATASET)
@@ -74,15 +75,15 @@ def _loader_front_matter(header: Header) -> dict[str, Any]:
     # load_dataset caches by folder name and front matter, so a rebuild must change the latter.
     digest = hashlib.sha256("".join(shard.sha256 for shard in header.shards).encode()).hexdigest()
     configs: list[dict[str, Any]] = []
-    for fold in range(header.folds):
+    for place, fold in enumerate(header.fold_numbers):
         files = {
-            split: [shard.path for shard in header.shards if shard.splits[fold] == split]
+            split: [shard.path for shard in header.shards if shard.splits[place] == split]
             for split in ("train", "val", "test")
         }
         if any(files.values()):
             configs.append(
                 {
-                    "config_name": f"fold{fold + 1}",
+                    "config_name": f"fold{fold}",
                     "description": f"shards {digest}",
                     **({} if configs else {"default": True}),
                     "data_files": [

@@ -2,13 +2,13 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from copy import copy
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-from kfds.errors import InputError
+from kfds.errors import InputError, check_whole
 from kfds.options.base import declared
 from kfds.options.building import Settings, StoredOptions
 from kfds.text import option_name, plural, size_text, some
@@ -26,6 +26,8 @@ REPORT = "report.html"
 WORK_FOLDER = ".kfds-unfinished"
 OLD_CARD = f"{WORK_FOLDER}/card"  # as made and as edited, while its dataset is being replaced
 
+PART_KEY_LENGTH = 16
+
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 
@@ -35,14 +37,26 @@ class Fit(Struct, kw_only=True):
 
     fitted: dict[str, Any] = {}
     fitted_threshold: float | None = None  # the same, where it is a threshold
+    held_out: list[dict[str, Any]] = []  # the same without part 1 of its groups, without 2, ...
+    parts: dict[str, Positive] = {}  # by the start of its hash, of each source of those groups
 
     def __post_init__(self) -> None:
         if self.fitted_threshold is not None and not self.fitted:
             self.fitted = {"threshold": self.fitted_threshold}
-
-    def record_fit(self, fitted: Mapping[str, Any]) -> None:
-        self.fitted, threshold = dict(fitted), fitted.get("threshold")
+        threshold = self.fitted.get("threshold")
         self.fitted_threshold = threshold if isinstance(threshold, float) else None
+
+    @property
+    def fits(self) -> list[dict[str, Any]]:
+        return [self.fitted, *self.held_out]
+
+    def part_of(self, source_sha256: str) -> int:
+        """0 if no label of its group was learnt from."""
+        return self.parts.get(source_sha256[:PART_KEY_LENGTH], 0)
+
+    def record_fit(self, fit: "Fit") -> None:
+        for name in Fit.__struct_fields__:
+            setattr(self, name, copy(getattr(fit, name)))
 
 
 class Origin(Struct, frozen=True, kw_only=True):
@@ -131,6 +145,24 @@ class Header(Fit, kw_only=True):
     def stored_bytes(self) -> int:
         return sum(shard.size for shard in self.shards)
 
+    @property
+    def fold_numbers(self) -> range:
+        """Of the folds whose splits the rows list."""
+        first = self.settings.fold or 1
+        return range(first, first + self.folds)
+
+    def checked_fold(self, fold: int | None) -> int:
+        """None stands for the first."""
+        if fold is None:
+            return self.fold_numbers[0]
+        if self.settings.fold not in (None, fold):
+            raise InputError(
+                f"This dataset was built for fold {self.settings.fold} alone: for fold {fold}, "
+                f"build another with --fold {fold}."
+            )
+        check_whole("fold", fold, 1, self.fold_numbers[-1])
+        return fold
+
     def command(self) -> str:
         """The command that builds this dataset, less its paths."""
         if self.origin.merged:
@@ -178,18 +210,19 @@ class Header(Fit, kw_only=True):
             *([("names", "anonymized")] if self.settings.anonymize else []),
             ("frames kept", f"{totals.keyframes:,} of {totals.frames:,} ({share:.1%})"),
             ("size", size),
-            *fold_facts(totals.splits, origin.official_folds),
+            *self.fold_facts(totals.splits),
             ("failures", f"{len(self.failures):,}" + (f" (see {FAILURES})" * bool(self.failures))),
             *(("note", note) for note in self.notes),
         ]
 
-
-def fold_facts(folds: list[dict[str, int]], official: bool) -> list[tuple[str, str]]:
-    shown = folds if len(folds) <= 5 else folds[:3]
-    facts = [("folds", f"{len(folds)}, the official ones")] if official else []
-    for number, counts in enumerate(shown, 1):
-        facts.append((f"fold {number}", _by_split(counts)))
-    return facts
+    def fold_facts(self, counts: list[dict[str, int]]) -> list[tuple[str, str]]:
+        facts = []
+        if self.settings.fold:
+            facts.append(("folds", f"built for fold {self.settings.fold} alone"))
+        elif self.origin.official_folds:
+            facts.append(("folds", f"{len(counts)}, the official ones"))
+        shown = zip(self.fold_numbers, counts if len(counts) <= 5 else counts[:3], strict=False)
+        return facts + [(f"fold {number}", _by_split(own)) for number, own in shown]
 
 
 def class_facts(names: list[str], counts: list[dict[str, int]]) -> list[tuple[str, str]]:

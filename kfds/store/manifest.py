@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from kfds import locations
 from kfds.arrays import Array, release_pages
-from kfds.errors import InputError, check_choice, check_whole
+from kfds.errors import InputError, check_choice
 from kfds.store.columns import arrow_type, column
 from kfds.store.header import MANIFEST, SPLITS, WORK_FOLDER, Header
 from kfds.store.row import Row
@@ -169,15 +169,15 @@ class Manifest:
     def source_hashes(self) -> dict[str, str]:
         return dict(zip(self.column("source"), self.column("source_sha256"), strict=True))
 
-    def indices(self, split: str | None, fold: int = 1) -> Array:
+    def indices(self, split: str | None, fold: int | None = None) -> Array:
         """The numbers of the rows in a split; of all rows for None."""
         import pyarrow.compute as pc
 
-        check_whole("fold", fold, 1, self.header.folds)
+        place = self.header.fold_numbers.index(self.header.checked_fold(fold))
         if split is None:
             return np.arange(len(self))
         check_choice("split", split, SPLITS)
-        return np.flatnonzero(pc.equal(pc.list_element(self.table["splits"], fold - 1), split))
+        return np.flatnonzero(pc.equal(pc.list_element(self.table["splits"], place), split))
 
 
 def _reopened(location: str, sha256: str) -> Manifest:

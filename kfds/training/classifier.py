@@ -8,7 +8,7 @@ import torch
 from kfds.arrays import Array
 from kfds.loading.stored import Stored
 from kfds.store.manifest import Manifest
-from kfds.training.backbone import Extractor
+from kfds.training.extractor import Extractor
 from kfds.training.features import Features
 from kfds.training.finetuning import Frames, Network, centre_frames
 from kfds.training.loop import scores_of

@@ -6,19 +6,9 @@ import msgspec
 from msgspec import Struct
 
 from kfds import locations
+from kfds.backbone import Backbone
 from kfds.errors import InputError
 from kfds.options.training import ModelOptions
-
-
-class Backbone(Struct, frozen=True, kw_only=True):
-    """Everything that a frame's features depend on."""
-
-    name: str
-    weights_sha256: str | None = None  # of a local file
-    image_size: int = 224
-    grey: bool = False
-    local: bool = False  # a map of features, not one vector
-    own_preprocessing: bool = False  # timm's for it; the first runs took the whole central square
 
 
 class Config(Struct, frozen=True, kw_only=True):

@@ -18,8 +18,9 @@ def evaluate_run(options: EvaluateOptions) -> Scores:
     settings = run.settings()
     config = settings.config
     classifier = Classifier(run, open_features(config, run.backbone_file(), options.device))
-    if fold is None:
-        fold = config.fold if manifest.header.folds > 1 else 1
+    fold = manifest.header.checked_fold(
+        fold or (config.fold if manifest.header.folds > 1 else None)
+    )
     rows = manifest.indices(None if split == "all" else split, fold)
     examples = read_examples(manifest, rows, config.label)
     if not examples:

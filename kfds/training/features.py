@@ -17,6 +17,7 @@ import torch
 
 from kfds import locations
 from kfds.arrays import Array, in_parts
+from kfds.backbone import Backbone
 from kfds.errors import KfdsError
 from kfds.loading.stored import Stored, fetch
 from kfds.progress_bar import progress_bar
@@ -24,8 +25,7 @@ from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 from kfds.text import slug
 from kfds.training.ahead import ahead
-from kfds.training.backbone import Extractor
-from kfds.training.config import Backbone
+from kfds.training.extractor import Extractor
 
 CACHE_VERSION = 1  # raise it when the way from stored bytes to features changes
 DECODE_FRAMES = 32  # of one clip at a time

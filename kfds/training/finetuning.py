@@ -14,8 +14,8 @@ from kfds.loading.dataset import Dataset
 from kfds.loading.stored import Stored, fetch
 from kfds.store.manifest import Manifest
 from kfds.training.ahead import ahead
-from kfds.training.backbone import Extractor
 from kfds.training.config import Config
+from kfds.training.extractor import Extractor
 from kfds.training.heads import Head
 from kfds.training.sequences import even_batches
 

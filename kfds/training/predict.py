@@ -2,21 +2,18 @@
 
 import time
 from dataclasses import replace
-from typing import Any
 
-from kfds.errors import InputError, VideoError
+from kfds.errors import VideoError
 from kfds.loading.stored import Stored
 from kfds.options.training import PredictOptions
+from kfds.pipeline.recorded import recorded_selector
 from kfds.pipeline.source import Source
 from kfds.pipeline.worker.encoding import SampleEncoder
-from kfds.selection.fingerprint import comparable
-from kfds.selection.registry import METHODS
-from kfds.selection.selector import Selector, make_selector
 from kfds.store.formats import format_named
 from kfds.store.formats.base import Parts
 from kfds.training.classifier import Classifier
 from kfds.training.results import Prediction
-from kfds.training.run import RunFolder, RunSettings
+from kfds.training.run import RunFolder
 from kfds.training.train import open_features
 
 
@@ -25,7 +22,8 @@ class Predictor(Classifier):
         run, self.options = RunFolder(options.run), options
         features = open_features(run.settings().config, run.backbone_file(), options.device)
         super().__init__(run, features)
-        self.selector = _runs_own_selector(self.settings, options.method)
+        self.selector = recorded_selector(self.settings.dataset, self.settings, options.method)
+        self.selector.method.setup()
         # Random picks depend on the clip's key, so a video that the run knows gets its own.
         metrics = run.metrics()
         scored = [scores for scores in (metrics.val, metrics.test) if scores] if metrics else []
@@ -44,7 +42,9 @@ class Predictor(Classifier):
         started, built = time.perf_counter(), self.settings.dataset
         built = replace(built, source_fps=self.options.source_fps or built.source_fps)
         source = Source(video, built, built.max_side, format_named(built.format).even_sides)
-        found = source.select(self.selector, key=self.keys.get(source.sha256()), hold=True)
+        sha256 = source.sha256()
+        key, part = self.keys.get(sha256), self.settings.part_of(sha256)
+        found = source.select(self.selector, key=key, part=part, hold=True)
         # Through the same compression, so that the backbone sees what it saw in training.
         member: list[bytes] = []
         encoder = SampleEncoder(row := found.row, built, member.append, None)
@@ -59,23 +59,3 @@ class Predictor(Classifier):
         )
         ranked = sorted(chances.items(), key=lambda item: -item[1])[: self.options.top]
         return Prediction(video, dict(ranked), row.frame_indices, time.perf_counter() - started)
-
-
-def _runs_own_selector(settings: RunSettings, method: Any) -> Selector:
-    built = settings.dataset
-    # A run may come from a stranger, so the function that it names is never imported unasked.
-    if built.method not in METHODS and method is None:
-        raise InputError(
-            f"A user's method chose this run's keyframes: pass --method {built.method}."
-        )
-    if built.method in METHODS and method not in (None, built.method):
-        raise InputError(f"--method must be the run's own, {built.method}, not {method!r}.")
-    selector = make_selector(method or built.method, built.params, built.seed, **built.budget)
-    if comparable(built.method_digest):
-        same = selector.digest == built.method_digest
-    else:
-        same = selector.name.rpartition(":")[2] == built.method.rpartition(":")[2]
-    if not same:
-        raise InputError(f"{selector.name} is not the method that the run was built with.")
-    selector.method.setup()
-    return replace(selector, fitted=settings.fitted)

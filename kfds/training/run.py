@@ -17,9 +17,9 @@ from kfds.folders import check_ours, drafted
 from kfds.locations import Place, local_path, sha256
 from kfds.options.building import Settings
 from kfds.store.header import Fit
-from kfds.training.backbone import Extractor
 from kfds.training.config import Config
 from kfds.training.examples import Example
+from kfds.training.extractor import Extractor
 from kfds.training.finetuning import Network
 from kfds.training.heads import Head
 from kfds.training.results import Metrics

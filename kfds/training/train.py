@@ -12,14 +12,15 @@ import torch
 
 from kfds import locations
 from kfds.arrays import Array
+from kfds.backbone import pick_device
 from kfds.loading.stored import open_stored
 from kfds.options.training import TrainOptions
 from kfds.store.manifest import Manifest
 from kfds.text import columns, plural, slug
 from kfds.training import run as files
-from kfds.training.backbone import Extractor, pick_device
 from kfds.training.config import Config, as_in_format_1, make_config
 from kfds.training.examples import Division, Example, divide
+from kfds.training.extractor import Extractor
 from kfds.training.features import Features
 from kfds.training.finetuning import Frames, Network
 from kfds.training.heads import Head
@@ -31,8 +32,9 @@ from kfds.training.sequences import Sequences
 
 
 def train_dataset(options: TrainOptions) -> TrainResult:
-    config = make_config(options, fold=options.fold, seed=options.seed)
     manifest = open_stored(options.dataset)
+    fold = manifest.header.checked_fold(options.fold)
+    config = make_config(options, fold=fold, seed=options.seed)
     model = config.model + "-finetuned" * config.finetune
     name = f"{slug(Path(manifest.folder).name, 80)}-{model}-fold{config.fold}-seed{config.seed}"
     run = RunFolder(Path("runs", name) if options.out is None else options.out)
@@ -96,10 +98,9 @@ def train_run(
         config=config,
         classes=sorted({example.truth for example in division.train}),
         dataset=header.settings,
-        fitted=header.fitted,
-        fitted_threshold=header.fitted_threshold,
         data_sha256=hashlib.sha256(msgspec.json.encode((header.sha256, division[:5]))).hexdigest(),
     )
+    settings.record_fit(header)
     run.check_ours()
     numbers = [example.number for example in division.train + division.val + division.test]
     # Before the folder is touched, so that a wrong backbone costs no earlier run.

@@ -5,9 +5,10 @@ from dataclasses import replace
 from kfds import locations
 from kfds.errors import BuildError
 from kfds.options.building import BuildOptions
+from kfds.pipeline.engines.estimate import estimate
+from kfds.pipeline.engines.fitting import fit_method, sources_to_fit
 from kfds.pipeline.engines.pool import PackedSetup, Pool
 from kfds.pipeline.engines.progress import Progress
-from kfds.pipeline.engines.trials import estimate, fit_method
 from kfds.pipeline.engines.write_shards import run_sources, write_shards
 from kfds.pipeline.messages import WorkerSetup
 from kfds.pipeline.output import resume
@@ -70,7 +71,7 @@ class Coordinator:
         now = read_header(locations.join(output.location, MANIFEST))
         if now is None or now.sha256 != old.sha256:
             raise BuildError(f"Another build has just changed {output.location}: run this again.")
-        self._fit(old)
+        self._fit(None if plan.refits else old)
         if plan.only_retries:
             failed = {clip.key for clips in plan.sources for clip in clips}
             if failed <= self._retry(list(plan.sources)) | {own.piece_of for own in old.failures}:
@@ -84,11 +85,13 @@ class Coordinator:
 
     def _fit(self, earlier: Header | None) -> None:
         """Fit the method if it asks for that, or take what an earlier try fitted."""
-        selector = self.setup.selector
+        selector, plan = self.setup.selector, self.plan
         if selector and selector.needs_fit:
-            fitted = earlier.fitted if earlier else fit_method(self.pool, self.setup, self.plan)
-            self.plan.header.record_fit(fitted)
-            self.setup = replace(self.setup, selector=replace(selector, fitted=fitted))
+            # Choosing them gives clips their parts, which an update's clips have inherited.
+            sample = [] if earlier and plan.updates else sources_to_fit(plan, selector)
+            fit = earlier or fit_method(self.pool, self.setup, sample, self.options.progress)
+            plan.header.record_fit(fit)
+            self.setup = replace(self.setup, selector=replace(selector, fits=fit.fits))
 
     def _retry(self, sources: list[list[Clip]]) -> set[str]:
         with self.output.scratch() as scratch:

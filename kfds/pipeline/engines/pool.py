@@ -104,8 +104,9 @@ class Worker:
             self.process.stdin.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
             self.process.stdin.flush()
         while True:
+            setting_up = kind == "setting up"
             try:
-                kind, value = self.replies.get(timeout=timeout_seconds)
+                kind, value = self.replies.get(timeout=None if setting_up else timeout_seconds)
             except queue.Empty:
                 raise WorkerLost(
                     f"timed out: no progress for {timeout_seconds:g} s (see --timeout)"
@@ -115,6 +116,8 @@ class Worker:
             if kind == "ended":
                 code = self.process.wait()
                 how = f"signal {-code}" if code < 0 else f"status {code}"
+                if setting_up:
+                    raise BuildError(f"A worker crashed while it set up the method ({how}).")
                 raise WorkerLost(f"its worker crashed ({how})")
             if isinstance(value, Exception):
                 raise value

@@ -20,6 +20,7 @@ from kfds.store.header import (
     FAILURES,
     MANIFEST,
     OLD_CARD,
+    PART_KEY_LENGTH,
     REPORT,
     Header,
     Totals,
@@ -124,7 +125,10 @@ def _total(output: Output, plan: Plan) -> tuple[Header, dict[str, Stamp]]:
         failures = sorted(checkpoint.failures, key=lambda f: (f.source, f.planned_key))
         header.failures += [msgspec.structs.replace(own, splits=shard.splits) for own in failures]
         stamps |= checkpoint.stamps
+        parts = {clip.source: clip.part for clip in shard.clips if clip.part}
         for row in checkpoint.rows:
+            if row.source in parts:
+                header.parts[row.source_sha256[:PART_KEY_LENGTH]] = parts[row.source]
             by_splits[shard.splits] += 1
             by_class[row.class_name][shard.splits[0]] += 1
             totals.keyframes += len(row.frame_indices)

@@ -28,6 +28,8 @@ def lock_output(output: Output) -> Iterator[None]:
         name = hashlib.sha256(output.location.encode()).hexdigest()[:16]
         lock_path = os.path.join(tempfile.gettempdir(), f"kfds-{name}.lock")
     with ExitStack() as stack:
+        if not output.remote and not os.path.exists(output.location):
+            stack.callback(_remove_if_empty, output.location)
         try:
             stack.enter_context(FileLock(lock_path, timeout=0))
         except Timeout:
@@ -43,8 +45,12 @@ def _leave(output: Output) -> None:
     """Remove the work folder if there is nothing to resume."""
     if not output.remote and output.names(WORK_FOLDER) == [LOCK]:
         output.remove(LEASE)
-        with suppress(OSError):  # the next build is already here
-            os.rmdir(output.path(WORK_FOLDER))
+        _remove_if_empty(output.path(WORK_FOLDER))  # the next build may be here already
+
+
+def _remove_if_empty(folder: str) -> None:
+    with suppress(OSError):
+        os.rmdir(folder)
 
 
 @contextmanager

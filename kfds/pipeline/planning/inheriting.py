@@ -1,9 +1,11 @@
-"""What today's clips inherit from a dataset: class numbers, groups and splits."""
+"""What today's clips inherit from a dataset: class numbers, groups, splits and parts."""
 
 import math
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 from kfds.options.building import Settings
+from kfds.pipeline.parts import families, is_scored
 from kfds.pipeline.planning.matching import Matching, OldRow
 from kfds.sources import groups, subsets
 from kfds.sources.clip import Clip, Listing, folded, group_identity, normal
@@ -76,7 +78,33 @@ def keep_splits(listing: Listing, matching: Matching, failed: Fixed, settings: S
         if splits := earlier.get(group_identity(clip.group)) or next(same_footage, None):
             places[clip.group] = splits
     fixed |= {clip.key: places[clip.group] for clip in new if clip.group in places}
+    if settings.fold and settings.kfold:  # one fold of K is a holdout
+        settings = replace(settings, kfold=None, holdout=1 / settings.kfold)
     listing.notes += divide(listing, settings, fixed)
+
+
+def keep_parts(listing: Listing, matching: Matching, old: Header) -> str | None:
+    """A new clip gets its group's part. Gives the reason, if the old fit would now leak."""
+    found = matching.found
+    for family in families(listing.clips):
+        were = {old.part_of(found[c.key].first.source_sha256) for c in family if c.key in found}
+        parts = were | {old.part_of(matching.hashes[clip.source]) for clip in family} - {0}
+        if any(parts) and is_scored(family):
+            return f"it learnt from the group {family[0].group}, which is now scored"
+        if len(parts) > 1:
+            return f"it learnt from some of the group {family[0].group}, and chose for the rest"
+        for clip in family:
+            clip.part = max(parts, default=0)
+    # A file that returns is known by its hash. Other files of its group would not be.
+    left = {match.first.group for match in found.values()}
+    for row in matching.unclaimed.values():
+        if (
+            old.part_of(row.source_sha256)
+            and row.group != normal(row.source)
+            and row.group not in left
+        ):
+            return f"it learnt from the group {row.group}, which is gone"
+    return None
 
 
 def _may_share_frames(clip: Clip, row: OldRow) -> bool:

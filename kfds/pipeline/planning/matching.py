@@ -63,7 +63,8 @@ class Matching:
         self._hash([source for source in self.places if source in self.old_hashes], receipt)
         self._claim(clips, lambda clip: [clip.key], same_bytes=True)
         left = [clip for clip in clips if clip.key not in self.found]
-        if self.unclaimed:  # only then can a file under a new name be an old one
+        # Only then can a file under a new name be an old one, or one that the method learnt from.
+        if self.unclaimed or manifest.header.parts:
             self._hash({clip.source for clip in left} - self.hashes.keys(), {})
             names = defaultdict(set)
             for row in self.unclaimed.values():

@@ -20,7 +20,7 @@ from kfds.version import __version__
 # A dataset has one way from a video to its frames, which a replay and `predict` follow.
 MUST_AGREE = (
     *("format", "method", "params", "budget", "method_digest"),
-    *("size", "quality", "decoder", "scan_fps", "anonymize"),
+    *("size", "quality", "decoder", "scan_fps", "anonymize", "fold"),
 )
 
 
@@ -64,14 +64,15 @@ def plan_merge(manifests: list[Manifest], shard_size: int | None) -> Plan:
         header.notes.append(
             f"{plural(count, 'source')} had another's name, and got a number before it"
         )
-    header.record_fit(headers[0].fitted)
+    header.record_fit(headers[0])
+    header.parts = {key: part for own in headers for key, part in own.parts.items()}
     return Plan(header, shards)
 
 
 def _check_alike(manifests: list[Manifest]) -> None:
     def facts(header: Header) -> dict[str, object]:
         own = {name: getattr(header.settings, name) for name in MUST_AGREE}
-        return own | {"number of folds": header.folds, "fitted values": header.fitted}
+        return own | {"number of folds": header.folds, "fitted values": header.fits}
 
     first = facts(manifests[0].header)
     for manifest in manifests[1:]:

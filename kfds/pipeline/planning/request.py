@@ -11,7 +11,7 @@ from pathlib import Path
 from textwrap import indent
 
 from kfds import extras, locations
-from kfds.errors import InputError, Occupied
+from kfds.errors import InputError, Occupied, check_whole
 from kfds.options.base import declared
 from kfds.options.building import (
     DECODERS,
@@ -81,6 +81,7 @@ def prepare(options: BuildOptions, scratch: Path | None, looker: Looker | None) 
     settings = _in_folders_format(settings, options, output)
     with _collector_paused():
         listing, origin = list_clips(recipe, access, settings)
+        settings = _for_one_fold(settings, selector, settings.kfold or listing.folds)
         header = Header(
             versions=_versions(settings),
             origin=origin,
@@ -100,6 +101,13 @@ def prepare(options: BuildOptions, scratch: Path | None, looker: Looker | None) 
             leave_receipt(update.manifest.header, update.matching.stamps)
     assert plan is not None
     return Request(plan, selector, output, listing.real_names, listing.owners_notes, changes)
+
+
+def _for_one_fold(settings: Settings, selector: Selector, folds: int) -> Settings:
+    """One fold's training labels are another's test labels, so what learnt them serves no other."""
+    check_whole("--fold", settings.fold or 1, 1, folds)
+    fold = settings.fold or (1 if selector.learns_labels else None)
+    return replace(settings, fold=fold if folds > 1 else None)
 
 
 def _fresh_plan(listing: Listing, header: Header, looker: Looker | None) -> Plan:
@@ -192,7 +200,7 @@ def _default_out(root: str | None, recipe_name: str, settings: Settings) -> str:
     words = [short_name(recipe_name), slug(settings.method.rpartition(":")[2])]
     for kind, value in settings.budget.items():
         words.append(f"{value:g}" + ("" if kind == "ratio" else kind.replace("_", "-")))
-    return "-".join(words)
+    return "-".join(words + [f"fold{settings.fold}"] * bool(settings.fold))
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from kfds.pipeline.planning.changes import KINDS, Changes, differences, same_met
 from kfds.pipeline.planning.matching import Matching
 from kfds.sources import groups
 from kfds.sources.clip import Clip, Listing, make_key
-from kfds.sources.splitting import Looker, crossing_groups
+from kfds.sources.splitting import Looker, crossing_groups, keep_one_fold
 from kfds.store.card import card
 from kfds.store.header import Header, Shard
 from kfds.store.manifest import Manifest
@@ -54,6 +54,7 @@ class Update:
         if settings.makes_split:
             groups.join_copies(listing.clips)
         inheriting.keep_sample(listing, known, settings)
+        keep_one_fold(listing, settings.fold)
         if settings.makes_split:
             new = {clip.key for clip in listing.clips} - matching.found.keys()
             looker = None if settings.ignore_looks else looker
@@ -108,7 +109,8 @@ class Update:
         old, settings = self.manifest.header, self.header.settings
         if not self.manifest.is_intact():
             raise InputError(f"{self.manifest.location} is damaged: pass --overwrite.")
-        reused = self._reusable()
+        outdated = inheriting.keep_parts(self.listing, self.matching, old) if old.parts else None
+        reused = {} if outdated else self._reusable()
         touched = {row.shard for row in self.matching.rows if self._differs(row.number, reused)}
         lost = self._lost_shards(touched)
         reused = {n: own for n, own in reused.items() if not self._needs_any(own[1], lost)}
@@ -133,9 +135,16 @@ class Update:
         header = described_by(self.header, self.listing, hashlib.sha256(whole.encode()).hexdigest())
         header.revision = old.revision + 1
         header.failures = [failure for failure in old.failures if failure.piece_of in done]
-        header.record_fit(old.fitted)
+        if outdated:
+            self.listing.owners_notes.append(
+                f"{settings.method} is fitted anew, and so chooses anew for every clip: {outdated}"
+            )
+        else:
+            header.record_fit(old)
         stamps = {clip.source: self.matching.stamps[clip.source] for _, clip in reused.values()}
-        return Plan(header, shards, stamps, old, only_retries=not (self.changes or lost))
+        return Plan(
+            header, shards, stamps, old, not (self.changes or lost or outdated), bool(outdated)
+        )
 
     def _reusable(self) -> dict[int, tuple[str, Clip]]:
         """By row: its key now, and its clip."""

@@ -13,7 +13,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
 PR_SET_PDEATHSIG = 1
 
@@ -37,7 +37,7 @@ def main(parent: int) -> None:
 
 def _serve(requests: IO[bytes], replies: IO[bytes], process_source: Callable[..., object]) -> None:
     last_reply = 0.0
-    ready: dict[str, object] = {}  # the methods that have been set up
+    ready: dict[str, Any] = {}  # the methods that have been set up
 
     def reply(kind: str, value: object = None) -> None:
         nonlocal last_reply
@@ -47,6 +47,13 @@ def _serve(requests: IO[bytes], replies: IO[bytes], process_source: Callable[...
 
     def heartbeat() -> None:
         if time.monotonic() - last_reply > interval:
+            reply("heartbeat")
+
+    def set_up_method() -> None:
+        if identity not in ready:
+            reply("setting up")  # which may take any time
+            setup.selector.method.setup()
+            ready[identity] = setup.selector.method
             reply("heartbeat")
 
     while True:
@@ -60,12 +67,10 @@ def _serve(requests: IO[bytes], replies: IO[bytes], process_source: Callable[...
                 if setup.selector:
                     # A second setup only adds what was fitted to the same method.
                     identity = f"{setup.selector.name} {setup.selector.params}"
-                    if identity not in ready:
-                        setup.selector.method.setup()
-                    method = ready.setdefault(identity, setup.selector.method)
+                    method = ready.get(identity, setup.selector.method)
                     setup = replace(setup, selector=replace(setup.selector, method=method))
                 reply("done")
             else:
-                reply("done", process_source(setup, value, heartbeat))
+                reply("done", process_source(setup, value, heartbeat, set_up_method))
         except Exception as error:
             reply("error", error)

@@ -11,13 +11,14 @@ from tempfile import NamedTemporaryFile
 from typing import IO, NamedTuple
 
 from kfds import footage, locations
-from kfds.errors import MethodError, VideoError
+from kfds.errors import KfdsError, VideoError
 from kfds.pipeline import spool
 from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
+from kfds.pipeline.worker.descriptor_cache import DescriptorCache
 from kfds.pipeline.worker.encoding import SampleEncoder
 from kfds.pipeline.worker.excerpts import Excerpts
 from kfds.pipeline.worker.scan import Scan, check_numbering, frames_at
-from kfds.pipeline.worker.selected import ClipFailure
+from kfds.pipeline.worker.selected import ClipFailure, DescribedClip
 from kfds.selection.selector import Selector
 from kfds.sources.clip import Clip
 from kfds.store.formats import format_named
@@ -27,7 +28,12 @@ from kfds.video.opening import VideoFile
 from kfds.video.reader import CodecError, Video
 
 
-def process_source(setup: WorkerSetup, job: SourceJob, heartbeat: Callable[[], None]) -> Outcome:
+def process_source(
+    setup: WorkerSetup,
+    job: SourceJob,
+    heartbeat: Callable[[], None],
+    set_up_method: Callable[[], None] = lambda: None,
+) -> Outcome:
     """Whatever is wrong with the source fails its clips. A write error is not the source's."""
     started, stamp = time.perf_counter(), footage.stamp(job.location)
     try:
@@ -35,7 +41,10 @@ def process_source(setup: WorkerSetup, job: SourceJob, heartbeat: Callable[[], N
 
             def work(video: Video) -> Outcome:
                 file.seek(0)
-                return SourceWork(setup, job, heartbeat, video, sha256, file, Outcome(stamp)).run()
+                outcome = Outcome(stamp)
+                return SourceWork(
+                    setup, job, heartbeat, set_up_method, video, sha256, file, outcome
+                ).run()
 
             decoder, fps = setup.settings.decoder, setup.settings.source_fps
             outcome = VideoFile(path, decoder, setup.max_pixels, job.cores, heartbeat, fps).read(
@@ -45,7 +54,7 @@ def process_source(setup: WorkerSetup, job: SourceJob, heartbeat: Callable[[], N
             raise VideoError("the file changed while it was being read")
     except (VideoError, CodecError) as error:
         outcome = Outcome.failed(job, stamp, getattr(error, "strerror", None) or str(error))
-    except (OSError, MethodError):
+    except (OSError, KfdsError):
         raise
     except Exception as error:
         outcome = Outcome.failed(job, stamp, f"{type(error).__name__}: {error}")
@@ -64,6 +73,7 @@ class SourceWork:
     setup: WorkerSetup
     job: SourceJob
     heartbeat: Callable[[], None]
+    set_up_method: Callable[[], None]
     video: Video
     sha256: str
     spool_file: IO[bytes]
@@ -98,17 +108,18 @@ class SourceWork:
 
     def _take_excerpts(self, selector: Selector) -> None:
         excerpts = Excerpts(self.job.excerpt_bytes)
-        for found in self._scan(selector, hold=False).describe(self.job.clips):
+        for found in self._described(self._scan(selector, hold=False)):
             if not isinstance(found, ClipFailure):
                 excerpts.add(found.piece, found.frames)
         self.outcome.excerpts = excerpts.finish()
 
     def _select(self, selector: Selector) -> None:
         scan = self._scan(selector, hold=self.format.holds_frames)
-        for found in scan.select(self.job.clips):
-            if isinstance(found, ClipFailure):
-                self._fail(found.piece.clip, found.piece.key, found.reason)
+        for described in self._described(scan):
+            if isinstance(described, ClipFailure):
+                self._fail(described.piece.clip, described.piece.key, described.reason)
                 continue
+            found = scan.select(described)
             encoder = self._begin_sample(found.piece.clip, found.row(self.sha256))
             for frame in found.take_keyframes():
                 assert scan.converter
@@ -127,6 +138,16 @@ class SourceWork:
                 late[number].add(converter, frame)
                 if late[number].problem and not any(encoder.left for encoder in late):
                     break
+
+    def _described(self, scan: Scan) -> Iterator[DescribedClip | ClipFailure]:
+        clips, cache = self.job.clips, None
+        if scan.selector.method.caches_descriptors:
+            cache = DescriptorCache(self.sha256, clips, self.setup.settings, self.video)
+            scan.known = cache.load()
+        if scan.known:
+            return scan.describe(clips)
+        self.set_up_method()
+        return cache.keeping(scan.describe(clips)) if cache else scan.describe(clips)
 
     def _scan(self, selector: Selector, hold: bool) -> Scan:
         settings = self.setup.settings

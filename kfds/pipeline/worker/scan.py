@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kfds.arrays import Array
 from kfds.errors import VideoError
 from kfds.options.building import DecodingOptions
 from kfds.pipeline.worker.cutting import SLACK_SECONDS, Cutter, Piece
@@ -42,7 +43,7 @@ class OpenClip:
 
 @dataclass
 class Scan:
-    """Gives an outcome for every clip, or for every piece of one."""
+    """`describe` gives an outcome for every clip, or for every piece of one."""
 
     video: Video
     selector: Selector
@@ -53,15 +54,12 @@ class Scan:
     clip_seconds: float | None = None
     scratch: str | None = None
     heartbeat: Callable[[], None] = lambda: None
+    known: Iterator[Array] | None = None  # each piece's descriptors, from an earlier scan
     converter: FrameConverter | None = None  # set by the first frame that is decoded
-
-    def select(self, clips: Sequence[Clip]) -> Iterator[SelectedClip | ClipFailure]:
-        for found in self.describe(clips):
-            yield self._selected(found) if isinstance(found, DescribedClip) else found
 
     def describe(self, clips: Sequence[Clip]) -> Iterator[DescribedClip | ClipFailure]:
         self._check_times(clips)
-        self.view = self.selector.method.view()
+        self.view = None if self.known else self.selector.method.view()
         self.salvage = self.decoding.keep_damaged or clips[0].known_damaged
         self.open: dict[Piece, OpenClip] = {}
         cutter = self._cutter(clips)
@@ -85,7 +83,8 @@ class Scan:
             raise VideoError("seconds mean nothing in a folder of images without --source-fps")
 
     def _cutter(self, clips: Sequence[Clip]) -> Cutter:
-        return Cutter(clips, self.clip_seconds, self.decoding.scan_fps, self.video.period)
+        scan_fps = self.decoding.scan_fps or self.selector.method.scan_fps
+        return Cutter(clips, self.clip_seconds, scan_fps, self.video.period)
 
     def _looked_at(self, clips: Sequence[Clip]) -> set[int] | None:
         """The frames that the method will see, if that is known before decoding."""
@@ -137,14 +136,16 @@ class Scan:
             descriptors.release_pages()
 
         times, seed = np.array(piece.times)[piece.looked_at], self.selector.seed_for(piece.key)
-        frames = ClipFrames(descriptors.finish(), times, seed, heartbeat, self.selector.fitted)
+        described = next(self.known) if self.known else descriptors.finish()
+        fitted = self.selector.fitted_for(piece.clip.part)
+        frames = ClipFrames(described, times, seed, heartbeat, fitted)
         return DescribedClip(piece, frames, clip.held)
 
     def _lasts_over(self, seconds: float, piece: Piece) -> bool:
         timeline = self.video.timeline
         return (timeline[-1].start if timeline else piece.times[-1]) > seconds
 
-    def _selected(self, found: DescribedClip) -> SelectedClip:
+    def select(self, found: DescribedClip) -> SelectedClip:
         piece, converter = found.piece, self.converter
         selection = self.selector.among(found.frames, piece.looked_at, len(piece.times))
         decoded = self.video.timeline is None or (

@@ -1,20 +1,28 @@
-"""A timm model that turns frames into features, and the way from stored frames to its input."""
+"""A timm model that turns frames into features, for the trainer and for `confident`."""
 
 import math
-import random
 from typing import Any
 
 import numpy as np
 import torch
+from msgspec import Struct
 from torch import Tensor, nn
 
 from kfds.arrays import Array
 from kfds.errors import InputError
-from kfds.loading.stored import Stored
-from kfds.training.config import Backbone
 
 LUMA_WEIGHTS = (0.299, 0.587, 0.114)
-CROP_AREAS, CROP_STRETCH = (0.25, 1.0), 4 / 3  # of the largest square
+
+
+class Backbone(Struct, frozen=True, kw_only=True):
+    """Everything that a frame's features depend on."""
+
+    name: str
+    weights_sha256: str | None = None  # of a local file
+    image_size: int = 224
+    grey: bool = False
+    local: bool = False  # a map of features, not one vector
+    own_preprocessing: bool = False  # timm's for it; the first runs took the whole central square
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -28,7 +36,7 @@ def pick_device(name: str | None) -> torch.device:
         ) from error
 
 
-class Extractor(nn.Module):
+class FrameNetwork(nn.Module):
     mean: Tensor
     std: Tensor
 
@@ -39,52 +47,13 @@ class Extractor(nn.Module):
 
         super().__init__()
         self.backbone, self.model = backbone, _timm_model(backbone, weights, pretrained)
-        own = resolve_model_data_config(self.model)
-        self.interpolation = "bilinear" if own["interpolation"] == "bilinear" else "bicubic"
-        self.uncropped = math.floor(backbone.image_size / min(1, own["crop_pct"]))
-        self.squashes = own["crop_mode"] != "center"
+        self.data_config = resolve_model_data_config(self.model)
         for name in ("mean", "std"):
-            self.register_buffer(name, torch.tensor(own[name]), persistent=False)
+            self.register_buffer(name, torch.tensor(self.data_config[name]), persistent=False)
         self.shape = self._tried_shape()
         self.to(device)
         if device.type != "mps":
             self.model.to(memory_format=torch.channels_last)
-
-    def prepared(self, stored: Stored) -> Tensor:
-        """uint8 [T, S, S, 3], scaled and cropped as the backbone's makers tested it."""
-        if not self.backbone.own_preprocessing:
-            return torch.from_numpy(stored.decode(self.backbone.image_size))
-        # timm's own transform goes through floats, and takes three times as long.
-        frames, size = stored.decode(), self.backbone.image_size
-        shorter = min(frames.shape[1:3])
-        rows, columns = (
-            self.uncropped * (shorter if self.squashes else side) // shorter
-            for side in frames.shape[1:3]
-        )
-        top, left = round((rows - size) / 2), round((columns - size) / 2)
-        return self._scaled(frames, rows, columns)[:, top : top + size, left : left + size]
-
-    def augmented(self, frames: Array, rng: random.Random, mirror: bool) -> Tensor:
-        """The same from a clip's RGB frames, with one random crop for all of them."""
-        height, width = frames.shape[1:3]
-        side = min(height, width) * math.sqrt(rng.uniform(*CROP_AREAS))
-        stretch = CROP_STRETCH ** rng.uniform(-0.5, 0.5)
-        rows, columns = (
-            min(height, math.ceil(side / stretch)),
-            min(width, math.ceil(side * stretch)),
-        )
-        top, left = rng.randint(0, height - rows), rng.randint(0, width - columns)
-        size = self.backbone.image_size
-        scaled = self._scaled(frames[:, top : top + rows, left : left + columns], size, size)
-        return scaled.flip(2) if mirror and rng.random() < 0.5 else scaled
-
-    def _scaled(self, frames: Array, rows: int, columns: int) -> Tensor:
-        """As Pillow scales, with which backbones are trained."""
-        images = torch.from_numpy(np.ascontiguousarray(frames)).permute(0, 3, 1, 2)
-        scaled: Tensor = nn.functional.interpolate(
-            images, (rows, columns), mode=self.interpolation, antialias=True
-        )
-        return scaled.permute(0, 2, 3, 1)
 
     def forward(self, frames: Tensor) -> Tensor:
         """uint8 [N, S, S, 3] -> [N, C], or [N, C, H, W] for local features."""
@@ -130,7 +99,7 @@ def _timm_model(backbone: Backbone, weights: str | None, pretrained: bool) -> An
     except Exception as error:  # an unknown name, no network, the wrong file, ...
         raise InputError(
             f"Cannot load the backbone {backbone.name} ({' '.join(str(error).split())[:300]}): "
-            "--backbone takes a timm model name, and --weights a local file of its weights."
+            "it must be a timm model's name, whose weights are on huggingface.co or in a file."
         ) from error
     own = model.pretrained_cfg
     if not own.get("fixed_input_size") or own["input_size"][-1] == backbone.image_size:
@@ -143,6 +112,6 @@ def _timm_model(backbone: Backbone, weights: str | None, pretrained: bool) -> An
 
 def _wrong_size(backbone: Backbone, model: Any) -> InputError:
     return InputError(
-        f"The backbone {backbone.name} cannot take frames of {backbone.image_size} pixels: pass "
-        f"--image-size {model.pretrained_cfg['input_size'][-1]}, for which it was made."
+        f"The backbone {backbone.name} cannot take frames of {backbone.image_size} pixels: set "
+        f"the image size to {model.pretrained_cfg['input_size'][-1]}, for which it was made."
     )

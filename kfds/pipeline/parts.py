@@ -1,0 +1,34 @@
+"""Keeping a method that learns from labels away from the clips that it chooses for.
+
+The groups that it learns from are dealt into parts. It is fitted on all of them, for the clips of
+other groups, and again without each part, for that part's clips.
+"""
+
+from collections import defaultdict
+
+import msgspec
+
+from kfds.sources import groups
+from kfds.sources.clip import WHOLE, Clip, group_identity, stable_uniform
+
+
+def families(clips: list[Clip]) -> list[list[Clip]]:
+    """The clips that share a group or a file, or whose files are copies."""
+    joined = [msgspec.structs.replace(c, group=group_identity(c.group), span=WHOLE) for c in clips]
+    groups.join_copies(joined)
+    members = defaultdict(list)
+    for clip, stand_in in zip(clips, joined, strict=True):
+        members[stand_in.group].append(clip)
+    return list(members.values())
+
+
+def is_scored(family: list[Clip]) -> bool:
+    return any(split in ("val", "test") for clip in family for split in clip.splits)
+
+
+def deal_parts(taught: list[list[Clip]], parts: int, seed: int) -> None:
+    """Class by class, so that no part has all of one."""
+    order = sorted(taught, key=lambda own: (own[0].class_name, stable_uniform(seed, own[0].key)))
+    for number, family in enumerate(order):
+        for clip in family:
+            clip.part = 1 + number % parts

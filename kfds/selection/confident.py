@@ -1,0 +1,152 @@
+"""The frames whose class a small classifier is surest of.
+
+The idea is that of SCSampler (Korbar et al., 2019) and SMART (Gowda et al., 2021).
+"""
+
+import math
+from base64 import b64decode, b64encode
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kfds import extras
+from kfds.arrays import Array, Pixels, in_parts
+from kfds.errors import InputError, MethodError, check_whole
+from kfds.selection.budget import Budget
+from kfds.selection.method import BuiltIn, ClipFrames, Excerpt, Fitted, Selection, View
+
+if TYPE_CHECKING:  # `kfds list` works without torch
+    from kfds.backbone import FrameNetwork
+
+# Chosen on made-up untrimmed videos of groups that no fold tests: see docs/results.md.
+RIDGE = 2.0  # times the features' mean variance
+TELLING_SHARE = 0.2  # of a clip's frames, which keep its label in the second round
+ANY_CLASS = 0.5  # how much it counts that a frame shows some class, and not background
+REPEAT_COSINE = 0.97
+BLOCK = 256  # frames or clips at a time, so that neither is ever copied whole
+
+
+@dataclass(frozen=True)
+class Confident(BuiltIn):
+    summary = "the frames that a classifier, taught by the labels, is surest of (extra: train)"
+    score_name = "score of the likeliest class"
+    default_budget = Budget("frames", 4)
+    fit_sources, fit_parts = 4096, 5
+    scan_fps = 2
+    caches_descriptors = True
+
+    backbone: str = "mobilenetv3_small_100.lamb_in1k"
+    size: int = 128
+
+    def __post_init__(self) -> None:
+        check_whole("--param size", self.size, 32, 2048)
+
+    def view(self) -> View:
+        return View(self.size, color=True)
+
+    def needs_fit(self, budget: Budget) -> bool:
+        extras.require("train")
+        return True
+
+    @cached_property
+    def network(self) -> "FrameNetwork":
+        from kfds.backbone import Backbone, FrameNetwork, pick_device
+
+        backbone = Backbone(name=self.backbone, image_size=self.size)
+        return FrameNetwork(backbone, None, pick_device(None))
+
+    def setup(self) -> None:
+        _ = self.network
+
+    def describe(self, frames: Pixels) -> Array:
+        import torch
+
+        try:
+            return self.network.frozen(torch.from_numpy(frames))
+        except RuntimeError as error:  # no fault of this video's
+            raise MethodError(
+                f"The network of confident failed ({str(error).splitlines()[0]}). Each worker has "
+                "its own, so if memory ran out, lower --workers."
+            ) from error
+
+    def fit(self, excerpts: Sequence[Excerpt], budget: Budget) -> Fitted:
+        """Ridge regression from each frame to its clip's class, in which classes weigh alike.
+
+        A label may be true of only a few frames. So a second round learns from those that the
+        first found most telling, and takes the rest for background.
+        """
+        classes = defaultdict(list)
+        for excerpt in (own for own in excerpts if own.label >= 0):
+            classes[excerpt.label].append(excerpt.frames.descriptors)
+        means = np.array([_mean(map(_unit, clips)) for clips in classes.values()])
+        mean = means.mean(axis=0)
+        covariance = sum(map(_moments, classes.values())) / len(classes) - np.outer(mean, mean)
+        penalty = RIDGE * np.trace(covariance) / len(mean) + 1e-6
+        inverse = np.linalg.inv(covariance + penalty * np.eye(len(mean))) / len(classes)
+        telling = [
+            _mean(_most_telling(_unit(clip), direction) for clip in clips)
+            for clips, direction in zip(classes.values(), (means - mean) @ inverse, strict=True)
+        ]
+        weights = (telling - mean) @ inverse
+        weights += ANY_CLASS * weights.sum(axis=0)
+        return {"mean": _as_text(mean), "weights": _as_text(weights.T)}
+
+    def scores(self, clip: ClipFrames, indices: list[int]) -> Array:
+        mean, weights = (_from_text(clip, name) for name in ("mean", "weights"))
+        blocks = (clip.descriptors[start : start + BLOCK] for start in range(0, len(clip), BLOCK))
+        return np.concatenate([((_unit(own) - mean.T) @ weights).max(axis=1) for own in blocks])
+
+    def choose(self, clip: ClipFrames, count: int) -> Selection:
+        """The surest first. A near-repeat of a kept frame waits until no other is left."""
+        kept, repeats = list[int](), list[int]()
+        looks = np.empty((count, clip.descriptors.shape[1]), np.float32)
+        for index in np.argsort(-self.scores(clip, []), kind="stable").tolist():
+            looks[len(kept)] = look = _unit(clip.descriptors[index])
+            is_repeat = (looks[: len(kept)] @ look > REPEAT_COSINE).any()
+            (repeats if is_repeat else kept).append(index)
+            if len(kept) == count:
+                return Selection(sorted(kept))
+            clip.heartbeat()
+        missing = count - len(kept)
+        return Selection(sorted(kept + repeats[:missing]), note=f"{missing} near-repeats")
+
+
+def _unit(features: Array) -> Array:
+    features = features.astype(np.float32)
+    return np.asarray(features / (np.linalg.norm(features, axis=-1, keepdims=True) + 1e-12))
+
+
+def _mean(clips: Iterable[Array]) -> Array:
+    """Of their frames, with clips weighing alike."""
+    return np.asarray(np.mean([clip.mean(axis=0) for clip in clips], axis=0, dtype=float))
+
+
+def _moments(clips: list[Array]) -> Array:
+    """The mean of their frames' outer products, with clips weighing alike."""
+    blocks = (
+        np.concatenate([_unit(clip) / len(clip) ** 0.5 for clip in part])
+        for part in in_parts(clips, BLOCK)
+    )
+    return np.asarray(sum(block.T @ block for block in blocks) / len(clips), float)
+
+
+def _most_telling(features: Array, direction: Array) -> Array:
+    count = math.ceil(TELLING_SHARE * len(features))
+    return np.asarray(features[np.argsort(-(features @ direction), kind="stable")[:count]])
+
+
+def _as_text(array: Array) -> str:
+    """A seventh of its size as JSON numbers."""
+    return b64encode(array.astype("<f2").tobytes()).decode()
+
+
+def _from_text(clip: ClipFrames, name: str) -> Array:
+    try:
+        values = np.frombuffer(b64decode(clip.fitted[name]), "<f2")
+        return values.reshape(clip.descriptors.shape[1], -1).astype(np.float32)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError("The stored classifier is damaged, or is not this network's.") from error
