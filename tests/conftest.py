@@ -40,6 +40,25 @@ def private_caches(tmp_path_factory):
     )
 
 
+@pytest.fixture(scope="session")
+def tiny_network():
+    """A timm name whose random weights lie in the tests' own Hugging Face cache."""
+    import timm
+    import torch
+    from huggingface_hub import constants
+    from safetensors.torch import save_file
+
+    name, hub = "test_resnet.r160_in1k", Path(os.environ["HF_HOME"], "hub")
+    constants.HF_HUB_CACHE, constants.HF_HUB_OFFLINE = str(hub), True  # were read on import
+    (snapshot := hub / f"models--timm--{name}" / "snapshots" / ("0" * 40)).mkdir(parents=True)
+    (references := snapshot.parents[1] / "refs").mkdir()
+    (references / "main").write_text(snapshot.name)
+    torch.manual_seed(0)
+    weights = timm.create_model(name, zero_init_last=False).state_dict()
+    save_file(weights, snapshot / "model.safetensors")
+    return name
+
+
 def pytest_collection_modifyitems(items):
     """The slowest files first, so that the test processes finish together."""
     slow = (

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from conftest import contents
 from sklearn.linear_model import Ridge
-from videos import busy, texture, write_video
+from videos import decode_with_opencv, texture, write_video
 
 import kfds
 from kfds.analysis.grid import make_grid
@@ -35,16 +35,8 @@ def picks(dataset):
 
 
 @pytest.fixture(scope="module")
-def params(tmp_path_factory):
-    import timm
-    import torch
-
-    torch.manual_seed(0)
-    folder = tmp_path_factory.mktemp("network")
-    timm.models.save_for_hf(
-        timm.create_model("test_resnet", zero_init_last=False), folder, safe_serialization=True
-    )
-    return {"backbone": f"local-dir:{folder}", "size": 32}
+def params(tiny_network):
+    return {"backbone": tiny_network, "size": 32}
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +99,9 @@ def test_select_predict_update_and_replay_choose_as_the_build_did(
         assert kfds.select(root / name, like=out).frame_indices.tolist() == frames
     shown = json.loads(cli("select", root / "23.mp4", "--like", out, "--frames", 1, "--json").out)
     assert shown["scores"] == [max(filter(None, shown["all_scores"]))]
-    assert len(kfds.select_frames(busy(9), like=out).frame_indices) == 4
+    images, times = decode_with_opencv(root / "23.mp4"), np.arange(20) / 4
+    found = kfds.select_frames(images, like=out, timestamps=times, max_frames=2).frame_indices
+    assert found.tolist() == kfds.select(root / "23.mp4", like=out, frames=2).frame_indices.tolist()
     run = kfds.train(out, out="run", backbone=params["backbone"], image_size=32, epochs=1)
     found = kfds.predict(run.path, [root / name for name in chosen])
     assert [own.frame_indices for own in found] == list(chosen.values())
@@ -146,7 +140,15 @@ def test_without_labels_to_learn_from_it_is_refused(build, hidden, tmp_path, cha
 def test_a_wrong_network_stops_the_build_and_fails_no_clip(build, tmp_path):
     with pytest.raises(kfds.InputError, match="Cannot load the backbone nonesuch"):
         build(tmp_path / "out", params={"backbone": "nonesuch"})
+    with pytest.raises(kfds.InputError, match="must be a timm name"):
+        build(tmp_path / "out", params={"backbone": f"local-dir:{tmp_path}"})
     assert not (tmp_path / "out").exists()
+
+
+def test_a_dry_run_caches_nothing(build, built, tmp_path):
+    before = contents(data_folder())
+    build(tmp_path / "out", scan_fps=1, dry_run=True)
+    assert contents(data_folder()) == before
 
 
 def test_compare_builds_it_for_each_fold(hidden, params, cli, tmp_path):
@@ -274,8 +276,30 @@ def test_an_update_keeps_the_fit_unless_that_would_leak(spied):
         clips |= change | {shade: (shade, "train") for shade in range(13, 17)}
         assert reason in spied(clips, update=True, anonymize=True).summary
     clips = {shade: own for shade, own in clips.items() if own[0] != 0}
-    assert "which is gone" in spied(clips, update=True, anonymize=True).summary
+    assert "fitted anew" not in spied(clips, update=True, anonymize=True).summary
+    clips[20] = 0, "test"  # another file of the group that has left
+    assert "which is now scored" in spied(clips, update=True, anonymize=True).summary
     assert "nothing was rebuilt" in spied(clips, anonymize=True).summary
+
+
+def test_files_that_fail_for_a_while_keep_their_parts(spied, tmp_path):
+    clips = {n: (n, "train" if n < 9 else "test") for n in range(12)}
+    broken = [tmp_path / "0.mp4", tmp_path / "9.mp4"]  # which are copies, as long as they are empty
+    for path in broken:
+        path.touch()
+    assert len(spied(clips).failures) == 2
+    for path in broken:
+        path.unlink()
+    assert not spied(clips).failures
+    (tmp_path / "3.mp4").write_bytes(b"damaged")
+    assert spied(clips, update=True).failures
+    write_video(tmp_path / "3.mp4", np.full((3, 16, 16, 3), 24, np.uint8))
+    assert "fitted anew" not in spied(clips, update=True).summary
+
+
+def test_a_new_class_is_learnt(build, hidden, tmp_path):
+    build(tmp_path / "out", [row for row in hidden[1] if row["label"] != "blue"])
+    test_it_finds_the_action_among_the_frames_that_it_looks_at(build(tmp_path / "out", update=True))
 
 
 def test_a_dataset_that_learnt_is_for_one_fold_and_refuses_the_others(spied, cli, tmp_path):

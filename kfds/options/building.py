@@ -247,4 +247,6 @@ class SelectOptions(ChoiceOptions, DecodingOptions):
 class SelectFramesOptions(ChoiceOptions):
     images: Annotated[Any, Option("uint8 frames: [N, H, W, 3] RGB, or [N, H, W] grey.")]
     _: KW_ONLY
-    timestamps: Annotated[Any, Option("[N] increasing seconds. Only fps needs them.")] = None
+    timestamps: Annotated[
+        Any, Option("[N] increasing seconds. For fps, and to thin frames as a build does.")
+    ] = None

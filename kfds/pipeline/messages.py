@@ -25,6 +25,7 @@ class WorkerSetup:
     settings: Settings
     selector: Selector | None  # None in a replay
     max_pixels: int
+    dry_run: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,15 @@ The groups that it learns from are dealt into parts. It is fitted on all of them
 other groups, and again without each part, for that part's clips.
 """
 
+import hashlib
 from collections import defaultdict
+from collections.abc import Iterable
 
 import msgspec
 
 from kfds.sources import groups
-from kfds.sources.clip import WHOLE, Clip, group_identity, stable_uniform
+from kfds.sources.clip import WHOLE, Clip, folded, group_identity, stable_uniform
+from kfds.store.header import PART_KEY_LENGTH, Fit
 
 
 def families(clips: list[Clip]) -> list[list[Clip]]:
@@ -32,3 +35,17 @@ def deal_parts(taught: list[list[Clip]], parts: int, seed: int) -> None:
     for number, family in enumerate(order):
         for clip in family:
             clip.part = 1 + number % parts
+
+
+def named_parts(clips: Iterable[Clip]) -> dict[str, int]:
+    """For the record, by which a group is known again whatever has become of its files."""
+    return {name: clip.part for clip in clips if clip.part for name in _names(clip)}
+
+
+def parts_by_name(clip: Clip, fit: Fit) -> set[int]:
+    return {fit.named_parts[name] for name in _names(clip) if name in fit.named_parts}
+
+
+def _names(clip: Clip) -> list[str]:
+    names = f"group {group_identity(clip.group)}", f"source {folded(clip.source)}"
+    return [hashlib.sha256(name.encode()).hexdigest()[:PART_KEY_LENGTH] for name in names]

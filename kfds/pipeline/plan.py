@@ -52,6 +52,10 @@ class Plan:
     refits: bool = False  # what that one's method has fitted cannot be kept
 
     @property
+    def clips(self) -> Iterator[Clip]:
+        return (clip for shard in self.shards for clip in shard.clips)
+
+    @property
     def sources(self) -> Iterator[list[Clip]]:
         return (clips for shard in self.shards for clips in shard.to_decode)
 
@@ -66,7 +70,7 @@ class Plan:
 
     def class_counts(self) -> list[dict[str, int]]:
         counts: list[Counter[str]] = [Counter() for _ in self.header.class_names]
-        for clip in (clip for shard in self.shards for clip in shard.clips if clip.label >= 0):
+        for clip in (clip for clip in self.clips if clip.label >= 0):
             counts[clip.label][clip.splits[0]] += 1
         return list(map(dict, counts))
 

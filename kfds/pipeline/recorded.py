@@ -15,13 +15,15 @@ from kfds.store.header import Fit
 def recorded_selector(
     built: Settings, fit: Fit, method: Any, budget: Mapping[str, Any] | None = None
 ) -> Selector:
-    """`method` is what the user has named, if anything. A `budget` replaces the recorded one."""
+    """`method` is what the user has named, if anything. A `budget` replaces or bounds its own."""
     # The record may come from a stranger, so the function that it names is never imported unasked.
     if built.method not in METHODS and method is None:
         raise InputError(f"A user's method chose these keyframes: pass --method {built.method}.")
     if built.method in METHODS and method not in (None, built.method):
         raise InputError(f"--method must be the dataset's own, {built.method}, not {method!r}.")
-    budget = budget or built.budget
+    budget = dict(budget or {})
+    if budget.keys() <= {"min_frames", "max_frames"}:
+        budget = built.budget | budget
     selector = make_selector(method or built.method, built.params, built.seed, **budget)
     if comparable(built.method_digest):
         same = selector.digest == built.method_digest

@@ -21,6 +21,7 @@ from kfds.options.building import (
 from kfds.pipeline.recorded import recorded_selector
 from kfds.pipeline.source import Source
 from kfds.pipeline.worker.descriptor_buffer import DescriptorBuffer
+from kfds.selection.fps import Fps
 from kfds.selection.method import ClipFrames, Selection
 from kfds.selection.selector import Selector, selector_for
 from kfds.video.converter import FrameConverter
@@ -75,7 +76,8 @@ def select(options: SelectOptions) -> Keyframes:
 @takes(SelectFramesOptions)
 def select_frames(options: SelectFramesOptions) -> Keyframes:
     """Choose keyframes among frames that are in memory."""
-    selector, timestamps = _ready_selector(options, _manifest(options)), options.timestamps
+    like, timestamps = _manifest(options), options.timestamps
+    selector = _ready_selector(options, like)
     stack = _checked_images(options.images)
     if timestamps is None and selector.budget.kind == "fps":
         raise InputError("The fps method needs timestamps.")
@@ -84,18 +86,22 @@ def select_frames(options: SelectFramesOptions) -> Keyframes:
     )
     if times.shape != (len(stack),) or not np.all(np.diff(times) > 0):
         raise InputError(f"timestamps must be {len(stack)} strictly increasing numbers.")
+    places = list(range(len(stack)))
+    scan_fps = (like.header.settings.scan_fps if like else None) or selector.method.scan_fps
+    if scan_fps and timestamps is not None:
+        places = Fps().choose_freely(ClipFrames(stack, times), scan_fps).indices
     descriptors, view = DescriptorBuffer(selector.method, None), selector.method.view()
     if view:
         format = "rgb24" if stack.ndim == 4 else "gray"
         converter = FrameConverter(Frame.from_ndarray(np.ascontiguousarray(stack[0]), format))
-        for image in stack:
-            frame = Frame.from_ndarray(np.ascontiguousarray(image), format)
+        for place in places:
+            frame = Frame.from_ndarray(np.ascontiguousarray(stack[place]), format)
             descriptors.add(converter.thumbnail(frame, view.size, view.color, view.square))
     frames = ClipFrames(
-        descriptors.finish(), times, selector.seed_for(""), fitted=selector.fitted_for(0)
+        descriptors.finish(), times[places], selector.seed_for(""), fitted=selector.fitted_for(0)
     )
-    selection = selector(frames)
-    scores = selector.method.scores(frames, selection.indices)
+    selection = selector.among(frames, places, len(stack))
+    scores = _scores(selector, frames, places, selection.indices, len(stack))
     return _keyframes(times, selection, scores, lambda: iter(stack[selection.indices]))
 
 

@@ -44,6 +44,11 @@ class Confident(BuiltIn):
 
     def __post_init__(self) -> None:
         check_whole("--param size", self.size, 32, 2048)
+        # A folder's weights could change under the probe, and its path would be published.
+        if not isinstance(self.backbone, str) or self.backbone.lower().startswith("local"):
+            raise InputError(
+                f"--param backbone must be a timm name or hf-hub:OWNER/NAME, not {self.backbone!r}."
+            )
 
     def view(self) -> View:
         return View(self.size, color=True)

@@ -96,8 +96,10 @@ class Method(ABC):
     fits_on_labels: ClassVar[bool] = True  # so its dataset is for one fold
     fit_parts: ClassVar[int] = 1  # above 1, a clip is chosen by a fit without its group's part
     scan_fps: ClassVar[float | None] = None  # its default for --scan-fps
-    caches_descriptors: ClassVar[bool] = False  # on disk; `setup` then runs only for `describe`
     uses_seed: bool = False  # so an update selects again for a file that has been renamed
+
+    # On disk; `setup` then runs only for `describe`. Not for a user's, whose weights may change.
+    caches_descriptors = False
 
     def view(self) -> View | None:
         """The frames to describe; None if their times are enough."""

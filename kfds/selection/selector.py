@@ -25,9 +25,6 @@ class Selector:
     seed: int = 0
     fits: Sequence[Fitted] = ({},)  # on all of its sample; then without each part of that
 
-    def __call__(self, clip: ClipFrames) -> Selection:
-        return self.among(clip, range(len(clip)), len(clip))
-
     def among(self, clip: ClipFrames, places: Sequence[int], num_frames: int) -> Selection:
         """For a clip of `num_frames`, of which the method sees only those at `places`."""
         note = ""

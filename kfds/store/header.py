@@ -39,6 +39,7 @@ class Fit(Struct, kw_only=True):
     fitted_threshold: float | None = None  # the same, where it is a threshold
     held_out: list[dict[str, Any]] = []  # the same without part 1 of its groups, without 2, ...
     parts: dict[str, Positive] = {}  # by the start of its hash, of each source of those groups
+    named_parts: dict[str, Positive] = {}  # the same by the hashes of their and the groups' names
 
     def __post_init__(self) -> None:
         if self.fitted_threshold is not None and not self.fitted:

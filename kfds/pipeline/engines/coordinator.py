@@ -6,7 +6,7 @@ from kfds import locations
 from kfds.errors import BuildError
 from kfds.options.building import BuildOptions
 from kfds.pipeline.engines.estimate import estimate
-from kfds.pipeline.engines.fitting import fit_method, sources_to_fit
+from kfds.pipeline.engines.fitting import fit_method
 from kfds.pipeline.engines.pool import PackedSetup, Pool
 from kfds.pipeline.engines.progress import Progress
 from kfds.pipeline.engines.write_shards import run_sources, write_shards
@@ -15,6 +15,7 @@ from kfds.pipeline.output import resume
 from kfds.pipeline.output.finish import finish, tidy
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.output.lock import lock_output
+from kfds.pipeline.parts import parts_by_name
 from kfds.pipeline.plan import Plan, ShardPlan
 from kfds.selection.selector import Selector
 from kfds.sources.clip import Clip
@@ -32,7 +33,9 @@ class Coordinator:
         options: BuildOptions,
     ) -> None:
         self.plan, self.output, self.pool, self.options = plan, output, pool, options
-        self.setup = WorkerSetup(plan.header.settings, selector, options.max_pixels)
+        self.setup = WorkerSetup(
+            plan.header.settings, selector, options.max_pixels, options.dry_run
+        )
 
     def estimate(self) -> list[tuple[str, str]]:
         self._fit(None)
@@ -87,10 +90,11 @@ class Coordinator:
         """Fit the method if it asks for that, or take what an earlier try fitted."""
         selector, plan = self.setup.selector, self.plan
         if selector and selector.needs_fit:
-            # Choosing them gives clips their parts, which an update's clips have inherited.
-            sample = [] if earlier and plan.updates else sources_to_fit(plan, selector)
-            fit = earlier or fit_method(self.pool, self.setup, sample, self.options.progress)
-            plan.header.record_fit(fit)
+            fit = earlier or fit_method(self.pool, self.setup, plan, self.options.progress)
+            if not (earlier and plan.updates):  # which has inherited both
+                plan.header.record_fit(fit)
+                for clip in plan.clips if fit.named_parts else ():
+                    clip.part = max(parts_by_name(clip, fit), default=0)
             self.setup = replace(self.setup, selector=replace(selector, fits=fit.fits))
 
     def _retry(self, sources: list[list[Clip]]) -> set[str]:

@@ -7,7 +7,7 @@ from kfds.errors import BuildError, InputError
 from kfds.pipeline.engines.pool import PackedSetup, Pool
 from kfds.pipeline.engines.write_shards import run_sources
 from kfds.pipeline.messages import WorkerSetup
-from kfds.pipeline.parts import deal_parts, families, is_scored
+from kfds.pipeline.parts import deal_parts, families, is_scored, named_parts
 from kfds.pipeline.plan import Plan, seeded_sample
 from kfds.progress_bar import progress_bar
 from kfds.selection.method import Excerpt
@@ -16,9 +16,10 @@ from kfds.sources.clip import Clip
 from kfds.store.header import Fit
 
 FIT_BYTES = 256 << 20
+DRY_RUN_SOURCES = 24  # which frames a method picks hardly changes its size or time
 
 
-def sources_to_fit(plan: Plan, selector: Selector) -> list[list[Clip]]:
+def _sources_to_fit(plan: Plan, selector: Selector) -> list[list[Clip]]:
     """Of the first fold. If their labels are learnt, the clips of their groups get parts."""
     method, seed = selector.method, selector.seed
     training = [own for own in plan.sources if own[0].splits[0] == "train"]
@@ -26,7 +27,7 @@ def sources_to_fit(plan: Plan, selector: Selector) -> list[list[Clip]]:
         raise InputError(f"{selector.name} must be fitted on training clips, and there are none.")
     if not method.fits_on_labels:
         return seeded_sample(training, method.fit_sources, seed)
-    clips = [clip for own in plan.sources for clip in own]
+    clips = list(plan.clips)
     unscored = [family for family in families(clips) if not is_scored(family)]
     _check_enough(selector, training, unscored)
     free = {clip.key for family in unscored for clip in family}
@@ -62,8 +63,11 @@ def _check_enough(
         )
 
 
-def fit_method(pool: Pool, setup: WorkerSetup, sample: list[list[Clip]], progress: bool) -> Fit:
+def fit_method(pool: Pool, setup: WorkerSetup, plan: Plan, progress: bool) -> Fit:
     assert setup.selector
+    sample = _sources_to_fit(plan, setup.selector)
+    if setup.dry_run and setup.selector.learns_labels:
+        sample = sample[:DRY_RUN_SOURCES]
     method, budget = setup.selector.method, setup.selector.budget
     found: list[tuple[int, Excerpt]] = []
     with (
@@ -84,4 +88,5 @@ def fit_method(pool: Pool, setup: WorkerSetup, sample: list[list[Clip]], progres
         return dict(method.fit(excerpts, budget))
 
     parts = max(own[0].part for own in sample) if method.fit_parts > 1 else 0
-    return Fit(fitted=fitted(), held_out=[fitted(part + 1) for part in range(parts)])
+    held_out = [fitted(without=part + 1) for part in range(parts)]
+    return Fit(fitted=fitted(), held_out=held_out, named_parts=named_parts(plan.clips))

@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from kfds.options.building import Settings
-from kfds.pipeline.parts import families, is_scored
+from kfds.pipeline.parts import families, is_scored, parts_by_name
 from kfds.pipeline.planning.matching import Matching, OldRow
 from kfds.sources import groups, subsets
 from kfds.sources.clip import Clip, Listing, folded, group_identity, normal
 from kfds.sources.splitting import INDISTINCT, Fixed, Looker, divide, join_by_looks, note_joined
 from kfds.store.header import Header
+from kfds.text import some
 
 
 def keep_numbers(listing: Listing, old_names: list[str]) -> None:
@@ -84,26 +85,27 @@ def keep_splits(listing: Listing, matching: Matching, failed: Fixed, settings: S
 
 
 def keep_parts(listing: Listing, matching: Matching, old: Header) -> str | None:
-    """A new clip gets its group's part. Gives the reason, if the old fit would now leak."""
-    found = matching.found
+    """A new clip gets its group's part. Gives the reason, if the old fit will not do."""
+    found, learnt = (
+        matching.found,
+        {row.class_name for row in matching.rows if "train" in row.splits},
+    )
+    failed = {failure.planned_key for failure in old.failures}
+    taught = {c.class_name for c in listing.clips if "train" in c.splits and c.key not in failed}
+    if new := sorted(taught - learnt):
+        return f"it has not learnt {some(new)}"
     for family in families(listing.clips):
-        were = {old.part_of(found[c.key].first.source_sha256) for c in family if c.key in found}
-        parts = were | {old.part_of(matching.hashes[clip.source]) for clip in family} - {0}
+        parts = {old.part_of(matching.hashes[clip.source]) for clip in family} - {0}
+        for clip in family:
+            parts |= parts_by_name(clip, old)
+            if clip.key in found:
+                parts.add(old.part_of(found[clip.key].first.source_sha256))
         if any(parts) and is_scored(family):
             return f"it learnt from the group {family[0].group}, which is now scored"
         if len(parts) > 1:
             return f"it learnt from some of the group {family[0].group}, and chose for the rest"
         for clip in family:
             clip.part = max(parts, default=0)
-    # A file that returns is known by its hash. Other files of its group would not be.
-    left = {match.first.group for match in found.values()}
-    for row in matching.unclaimed.values():
-        if (
-            old.part_of(row.source_sha256)
-            and row.group != normal(row.source)
-            and row.group not in left
-        ):
-            return f"it learnt from the group {row.group}, which is gone"
     return None
 
 

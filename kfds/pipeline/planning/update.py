@@ -8,6 +8,7 @@ from itertools import count
 
 from kfds.errors import InputError
 from kfds.pipeline.output.resume import changed_settings
+from kfds.pipeline.parts import named_parts
 from kfds.pipeline.plan import (
     Plan,
     ShardPlan,
@@ -141,6 +142,9 @@ class Update:
             )
         else:
             header.record_fit(old)
+            if settings.anonymize and not old.settings.anonymize:  # guesses could be tested on them
+                header.named_parts = {}
+            header.named_parts |= named_parts(self.listing.clips)
         stamps = {clip.source: self.matching.stamps[clip.source] for _, clip in reused.values()}
         return Plan(
             header, shards, stamps, old, not (self.changes or lost or outdated), bool(outdated)

@@ -141,7 +141,7 @@ class SourceWork:
 
     def _described(self, scan: Scan) -> Iterator[DescribedClip | ClipFailure]:
         clips, cache = self.job.clips, None
-        if scan.selector.method.caches_descriptors:
+        if scan.selector.method.caches_descriptors and not self.setup.dry_run:
             cache = DescriptorCache(self.sha256, clips, self.setup.settings, self.video)
             scan.known = cache.load()
         if scan.known:
