@@ -1,6 +1,7 @@
 """Replay, verification, the card, the report, and manifests from strangers."""
 
 import csv
+import gc
 import hashlib
 import importlib.util
 import json
@@ -12,6 +13,7 @@ import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
+import av
 import msgpack
 import pyarrow as pa
 import pytest
@@ -189,6 +191,21 @@ def test_the_cards_snippets_run(tmp_path, capsys, format):
     for block in python_blocks(out / "README.md"):
         exec(block, {"PATH": str(out)})
     assert len(capsys.readouterr().out.splitlines()) == 3
+
+
+def test_the_cards_snippet_and_select_leave_no_decoder_for_a_forked_worker_to_hang_on(
+    dataset, videos
+):
+    snippet = next(own for own in python_blocks(dataset / "README.md") if "av.open" in own)
+    gc.collect()
+    gc.disable()
+    try:
+        exec(snippet, {"PATH": str(dataset)})
+        kfds.select(next(videos.rglob("*.mp4")), frames=2)
+        containers = [own for own in gc.get_objects() if type(own) is av.container.InputContainer]
+        assert not [own for own in containers if own.streams]
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(

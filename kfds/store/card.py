@@ -28,7 +28,8 @@ with open(f"{{PATH}}/README.md", "rb") as card:  # its front matter lists each s
 files = {{entry["split"]: entry["path"] for entry in fold["data_files"]}}
 shards = [f"{{PATH}}/{{path}}" for path in files[{split!r}]]
 sample = next(iter(webdataset.WebDataset(shards, shardshuffle=False).decode(only=["cls", "mp"])))
-print(len({frames}), sample["cls"])"""
+{frames}
+print(len(frames), sample["cls"])"""
 
 
 def unfinished_card() -> bytes:

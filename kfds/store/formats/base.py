@@ -58,7 +58,7 @@ class Snippets(NamedTuple):
     datasets_needs: str  # packages
     webdataset_needs: str
     imports: str  # beside webdataset's, each followed by a comma
-    frames: str  # an expression for the frames of webdataset's `sample`
+    frames: str  # code that sets `frames` from webdataset's `sample`
 
 
 class Encoder(Protocol):

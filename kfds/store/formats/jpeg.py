@@ -52,7 +52,7 @@ class JpegEncoder:
 class Jpeg(Format):
     member = "frames.mp"
     feature: ClassVar[dict[str, Any]] = {"list": "image"}
-    snippets = Snippets("msgpack pillow", "msgpack", "", "sample['frames.mp']")
+    snippets = Snippets("msgpack pillow", "msgpack", "", 'frames = sample["frames.mp"]')
     columns = ("frame_sizes",)
 
     def encoder(self, row: Row, quality: int, write: Write, scratch: str | None) -> JpegEncoder:

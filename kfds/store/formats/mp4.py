@@ -137,7 +137,8 @@ class Mp4(Format):
         datasets_needs="torchcodec; and FFmpeg's libraries",
         webdataset_needs="av",
         imports="av, io, ",
-        frames='list(av.open(io.BytesIO(sample["mp4"])).decode())',
+        # A decoder that is left open has threads, on which a forked loader worker would hang.
+        frames='with av.open(io.BytesIO(sample["mp4"])) as mp4:\n    frames = list(mp4.decode())',
     )
     even_sides = True
 
