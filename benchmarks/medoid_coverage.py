@@ -1,4 +1,4 @@
-"""What medoids leaves uncovered, against uniform and two other descriptors for the same search.
+"""What medoids leaves uncovered, against uniform and the same search on grey thumbnails.
 
 The argument is a dataset built with --method all. Coverage is on ResNet-18 features at 112 pixels.
 """
@@ -7,7 +7,7 @@ import argparse
 from collections import defaultdict
 
 import numpy as np
-from sklearn.metrics.pairwise import cosine_distances, euclidean_distances
+from sklearn.metrics.pairwise import euclidean_distances
 
 import kfds
 from kfds.analysis.quality import summary_quality
@@ -42,17 +42,13 @@ def choices(video, vectors):
     thumbnails = []
     kfds.select(video, method=lambda frames, k: thumbnails.extend(frames) or range(k))
     grey = euclidean_distances(np.reshape(thumbnails, (len(vectors), -1)).astype(float))
-    own = cosine_distances(vectors)
     for count in (4, 16):
         kept = min(count, len(vectors))
         picks = {
             m: kfds.select(video, method=m, frames=count).frame_indices
             for m in ("uniform", "medoids")
         }
-        yield (
-            count,
-            picks | {"on 64×64 grey": medoids(grey, kept), "on the features": medoids(own, kept)},
-        )
+        yield count, picks | {"on 64×64 grey": medoids(grey, kept)}
 
 
 if __name__ == "__main__":
