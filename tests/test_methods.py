@@ -15,7 +15,7 @@ from hypothesis.extra.numpy import arrays
 from videos import busy, decode_with_opencv, number_on, numbered, psnr, texture, write_video
 
 import kfds
-from kfds.pipeline.engines import trials
+from kfds.pipeline.engines import fitting
 from kfds.selection.action_template import Tracker
 from kfds.selection.budget import Budget
 from kfds.selection.method import ClipFrames, filled
@@ -348,7 +348,7 @@ def test_dataset_ratio_is_fitted_on_the_whole_of_long_recordings(tmp_path, monke
         calm = np.repeat(busy(50, seed=number), 40, axis=0)
         frames = [*calm, *busy(1500, seed=number), *calm[:500]]
         write_video(tmp_path / "in" / f"{number}.avi", frames)
-    monkeypatch.setattr(trials, "FIT_BYTES", 2 * 2100 * 64 * 64)
+    monkeypatch.setattr(fitting, "FIT_BYTES", 2 * 2100 * 64 * 64)
     options = {"dataset_ratio": 0.2, "format": "none", **pieces}
     built = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", **options)
     totals = Manifest(built.path).header.totals

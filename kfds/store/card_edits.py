@@ -35,8 +35,14 @@ def as_worded_in(edited: bytes, old: bytes) -> bytes:
     # The title, the classes, the terms and the citation have always been worded alike.
     steady = next(n for n, line in enumerate([*lines, "## Terms"]) if STEADY_FROM.match(line))
     known |= {*lines[steady:], *filter(TITLE.match, lines)}
-    near = ([line] if line in known else get_close_matches(line, strange, 1, 0.5) for line in lines)
-    return "".join(line for found in near for line in found).encode(errors="surrogateescape")
+    guess = []
+    for line in lines:
+        if line in known:
+            guess.append(line)
+        elif near := get_close_matches(line, strange, 1, 0.5):
+            guess += near
+            strange.remove(near[0])  # one old line may have become several
+    return "".join(guess).encode(errors="surrogateescape")
 
 
 def _text(card: bytes) -> str:
