@@ -24,10 +24,15 @@ def capped(width, height):
     return round(width * scale), round(height * scale)
 
 
-def decoded(path):
+def opened(path):
     import av
 
-    with av.open(str(path), metadata_errors="ignore") as container:
+    any_tags = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+    return av.open(str(path), **any_tags)
+
+
+def decoded(path):
+    with opened(path) as container:
         stream = container.streams.video[0]
         stream.codec_context.thread_count = 1
         yield from container.decode(stream)
@@ -60,7 +65,7 @@ def mp4_floor(path, out, frames):
 
     from kfds.store.formats.mp4 import X264, quantizer_for
 
-    with av.open(str(path), metadata_errors="ignore") as source:
+    with opened(path) as source:
         step = max(1, source.streams.video[0].frames // frames) if frames else 2
         width, height = (
             side // 2 * 2

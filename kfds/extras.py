@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from kfds.errors import InputError
 
 MODULES = {
-    "train": ("torch", "timm", "safetensors", "matplotlib"),
+    "train": ("torch", "timm", "safetensors", "matplotlib", "scipy"),
     "ray": ("ray",),
     "decord": ("decord",),
 }

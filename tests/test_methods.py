@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy.signal import find_peaks
 from videos import busy, decode_with_opencv, number_on, numbered, psnr, texture, write_video
 
 import kfds
@@ -19,6 +20,7 @@ from kfds.pipeline.engines import fitting
 from kfds.selection.action_template import Tracker
 from kfds.selection.budget import Budget
 from kfds.selection.method import ClipFrames, filled
+from kfds.selection.optical_flow import pauses
 from kfds.selection.registry import METHODS, method_class
 from kfds.selection.selector import make_selector
 from kfds.store.manifest import Manifest
@@ -353,3 +355,10 @@ def test_dataset_ratio_is_fitted_on_the_whole_of_long_recordings(tmp_path, monke
     built = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", **options)
     totals = Manifest(built.path).header.totals
     assert totals.keyframes / totals.frames == pytest.approx(0.2, abs=0.04)
+
+
+@given(st.lists(st.integers(0, 6), max_size=40))
+def test_pauses_are_scipys_peaks_and_prominences(motion):
+    motion = np.array(motion, float)
+    minima, found = find_peaks(-motion, prominence=0)
+    assert [own.tolist() for own in pauses(motion)] == [minima.tolist(), [*found["prominences"]]]

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.cluster.hierarchy import linkage, to_tree
 from videos import texture, write_video
 
 import kfds
 from kfds.sources import looks
 from kfds.sources.clip import Clip
 from kfds.sources.kfold import make_folds
+from kfds.sources.linkage import clusters
 from kfds.store.manifest import Manifest
 
 
@@ -35,6 +37,24 @@ def test_folds_test_each_group_once_and_each_class_in_each(classes, folds, seed)
     for label, sizes in enumerate(classes):
         counts = [tested[label, fold] for fold in range(folds)]
         assert min(counts) > 0 and max(counts) - min(counts) <= max(sizes)
+
+
+@given(st.integers(0, 10**6), st.integers(2, 60), st.floats(-0.5, 0.95))
+def test_clusters_are_scipys_average_linkage(seed, count, least):
+    points = np.random.default_rng(seed).normal(size=(count, 4))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    nodes = to_tree(linkage(points, "average", "cosine"), rd=True)[1][count:]
+    found = clusters(points @ points.T, least)
+    for cluster in found:
+        found += cluster.parts
+    assert sorted(sorted(own.members) for own in found) == sorted(
+        sorted(node.pre_order()) for node in nodes if 1 - node.dist >= least
+    )
+
+
+def test_identical_looks_make_one_cluster():
+    (found,) = clusters(np.ones((500, 500)), 0.9)
+    assert sorted(found.members) == list(range(500))
 
 
 def test_too_few_groups_are_refused_or_noted():

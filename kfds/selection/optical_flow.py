@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.signal import find_peaks
 
 from kfds.arrays import Array, Pixels
 from kfds.errors import check_whole
@@ -42,8 +41,8 @@ class OpticalFlow(BuiltIn):
 
     def choose(self, clip: ClipFrames, count: int) -> Selection:
         moving = _without_repeats(clip.descriptors[1:]) + 1
-        minima, found = find_peaks(-clip.descriptors[moving], prominence=0)
-        best = minima[np.argsort(-found["prominences"], kind="stable")[:count]]
+        minima, depths = pauses(clip.descriptors[moving])
+        best = minima[np.argsort(-depths, kind="stable")[:count]]
         return filled(moving[best].tolist(), count, len(clip))
 
     def scores(self, clip: ClipFrames, indices: list[int]) -> Array:
@@ -66,6 +65,27 @@ class FlowMeter:
             return np.array(np.nan)
         field = self.flow.calc(previous, current, None)  # type: ignore[call-overload]
         return np.array(cv2.norm(field, cv2.NORM_L1))
+
+
+def pauses(motion: Array) -> tuple[Array, Array]:
+    """The local minima, a flat one by its middle, and the prominence of each."""
+    starts = np.flatnonzero(np.diff(motion, prepend=np.inf))
+    levels = motion[starts]
+    lowest = np.flatnonzero((levels[1:-1] < levels[:-2]) & (levels[1:-1] < levels[2:])) + 1
+    rims = np.minimum(_rims(levels), _rims(levels[::-1])[::-1])
+    return (starts[lowest] + starts[lowest + 1] - 1) // 2, (rims - levels)[lowest]
+
+
+def _rims(levels: Array) -> Array:
+    """For each level, the highest since the last that was lower than it."""
+    rims, lower = [], list[tuple[float, float]]()
+    for level in levels.tolist():
+        rim = level
+        while lower and lower[-1][0] >= level:
+            rim = max(rim, lower.pop()[1])
+        lower.append((level, rim))
+        rims.append(rim)
+    return np.array(rims)
 
 
 def _without_repeats(motion: Array) -> Array:

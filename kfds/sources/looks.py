@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from kfds.arrays import Array, Pixels
+from kfds.sources.linkage import clusters
 
 SIDE = 48  # of the square thumbnails that a look is made from
 BANDS, BINS = 3, (4, 8, 8)  # colours are counted in the top, middle and bottom, as L, a and b
@@ -73,31 +74,23 @@ class Alike(NamedTuple):
 
 
 def find_alike(looks: Array, classes: Sequence[str]) -> Alike:
-    """Average linkage, since one chance likeness must not chain two recordings together."""
-    from scipy.cluster.hierarchy import linkage, to_tree
-    from scipy.spatial.distance import squareform
-
     found, totals = Alike([], []), Counter(classes)
     labels = np.unique(classes, return_inverse=True)[1]
     for block in (block for block in _blocks(looks, classes) if len(block) > 1):
         alike = likeness(looks[block], looks[block], labels[block, None] == labels[block])
-        nodes = [to_tree(linkage(squareform(1 - alike, checks=False).clip(0), "average"))]
-        while nodes:
-            node = nodes.pop()
-            if node.is_leaf():
-                continue
-            if 1 - node.dist >= ALIKE:
-                members = block[node.pre_order()].tolist()
-                name, count = Counter(classes[member] for member in members).most_common(1)[0]
-                # Whatever their classes: one camera may have filmed them all.
-                sure = _mean_cosine(looks[members]) >= NEARLY_SAME
-                if _leaves_room(len(members), len(classes), count / totals[name], sure):
-                    found.sets.append(members)
-                    continue
-                if sure:
-                    found.indistinct.extend(members)
-                    continue
-            nodes += [node.left, node.right]
+        left = clusters(alike, ALIKE)
+        while left:
+            cluster = left.pop()
+            members = block[cluster.members].tolist()
+            name, count = Counter(classes[member] for member in members).most_common(1)[0]
+            # Whatever their classes: one camera may have filmed them all.
+            sure = _mean_cosine(looks[members]) >= NEARLY_SAME
+            if _leaves_room(len(members), len(classes), count / totals[name], sure):
+                found.sets.append(members)
+            elif sure:
+                found.indistinct.extend(members)
+            else:
+                left += cluster.parts
     return found
 
 

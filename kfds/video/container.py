@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any
 
 import av
 import av.logging
@@ -16,6 +16,8 @@ Container = av.container.InputContainer
 
 # Only local files: a playlist named .mp4 must not reach the network.
 LOCAL_ONLY = {"protocol_whitelist": "file"}
+# HMDB51's tags are not UTF-8. PyAV 19 accepts such tags unasked, and has dropped the argument.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 NOT_FOOTAGE = re.compile(r"image2|.*_pipe|tty|bin|xbin|idf|adf|ico|hls|concat")
 CROPPING = re.compile(r"^ {6}Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", re.IGNORECASE | re.M)
 
@@ -26,9 +28,14 @@ def open_container(path: str) -> Container:
     if not os.path.getsize(path):
         raise VideoError("the file is empty")
     try:
-        return av.open(f"file:{path}", metadata_errors="ignore", container_options=LOCAL_ONLY)
+        return _open(f"file:{path}")
     except av.FFmpegError as error:
         raise VideoError(f"not a video, or truncated ({error.strerror})") from error
+
+
+def _open(file: str | IO[bytes]) -> Container:
+    container: Container = av.open(file, "r", container_options=LOCAL_ONLY, **ANY_TAGS)
+    return container
 
 
 def main_stream(container: Container) -> av.VideoStream:
@@ -47,7 +54,7 @@ def main_stream(container: Container) -> av.VideoStream:
 def holds_video(file: IO[bytes]) -> bool:
     """For a file whose name does not say."""
     try:
-        with av.open(file, "r", metadata_errors="ignore", container_options=LOCAL_ONLY) as found:
+        with _open(file) as found:
             main_stream(found)
             return not NOT_FOOTAGE.fullmatch(found.format.name)
     except (av.FFmpegError, VideoError, OSError):
