@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from kfds import locations
 from kfds.errors import InputError
@@ -54,6 +55,11 @@ def drafted(path: Path, draft: Path | None = None, resumable: bool = False) -> I
     finally:
         if not resumable:
             _remove(draft)
+
+
+def scratch_folder(parent: str | None = None) -> TemporaryDirectory[str]:
+    """After Ctrl-C, a worker may still hold a file in it, which Windows would not delete."""
+    return TemporaryDirectory("", "tmp-", parent, ignore_cleanup_errors=True)
 
 
 def _remove(path: Path) -> None:

@@ -1,15 +1,23 @@
-"""Places that hold files: local folders and fsspec URLs alike."""
+"""Places that hold files: local folders and fsspec URLs alike.
+
+A resolved location has "/" between its names on every system.
+"""
 
 import errno
 import hashlib
 import os
+import posixpath
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
 from kfds.errors import InputError
 
 Place = str | os.PathLike[str]
+
+# There, a file that is open or mapped cannot be deleted or replaced.
+WINDOWS = os.name == "nt"
 
 LITTER = {
     *("__macosx", "lost+found", "@eadir", "@recycle", "#recycle", "#snapshot"),
@@ -18,7 +26,7 @@ LITTER = {
 
 
 def is_remote(location: str) -> bool:
-    return "://" in location
+    return location.find("://") > 1  # one letter is a drive
 
 
 def resolve(place: Place) -> str:
@@ -26,7 +34,7 @@ def resolve(place: Place) -> str:
     location = os.fspath(place).removeprefix("file://")
     if is_remote(location):
         return location.rstrip("/")
-    return os.path.abspath(os.path.expanduser(location))
+    return os.path.abspath(os.path.expanduser(location)).replace(os.sep, "/")
 
 
 def local_path(name: str, place: Place) -> Path:
@@ -38,7 +46,14 @@ def local_path(name: str, place: Place) -> Path:
 
 
 def join(location: str, *names: str) -> str:
-    return "/".join([location, *names]) if is_remote(location) else os.path.join(location, *names)
+    return posixpath.join(location, *names)
+
+
+def relative(location: str, folder: str) -> str:
+    """The way from a local folder to a location, or the location if it is on another drive."""
+    with suppress(ValueError):
+        return os.path.relpath(location, folder).replace(os.sep, "/")
+    return location
 
 
 def filesystem(location: str) -> tuple[Any, str]:
@@ -131,9 +146,9 @@ def walk(location: str, unreadable: list[str]) -> Iterator[str]:
     if is_remote(location):
         fs, top = filesystem(location)
         for path in fs.find(top):
-            relative = path.removeprefix(top).lstrip("/")
-            if not any(map(is_litter, relative.split("/"))):
-                yield relative
+            inner = path.removeprefix(top).lstrip("/")
+            if not any(map(is_litter, inner.split("/"))):
+                yield inner
     else:
         yield from _walk_local(location, "", frozenset(), unreadable)
 

@@ -4,12 +4,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 
 from kfds import extras
 from kfds.errors import InputError
+from kfds.folders import scratch_folder
 from kfds.options.base import takes
 from kfds.options.building import BuildOptions
 from kfds.pipeline.engines.pool import Pool, available_cores
@@ -43,7 +43,7 @@ def _build(options: BuildOptions, pool: Pool) -> BuildResult:
     from kfds.pipeline.planning.request import prepare
 
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(TemporaryDirectory())) if options.dry_run else None
+        scratch = Path(stack.enter_context(scratch_folder())) if options.dry_run else None
         looker = None if options.dry_run else partial(looks_of, pool, options)
         request = prepare(options, scratch, looker)
         output, facts = request.output, request.facts()

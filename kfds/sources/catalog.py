@@ -108,7 +108,8 @@ def _table_root(recipe: Recipe, access: Access) -> str:
         raise InputError(f"{recipe.name} needs --root. {recipe.needs}".strip())
     if root is None:
         levels = zip(*(table.split("/")[:-1] for table in recipe.table_files), strict=False)
-        return "/".join(own[0] for own in takewhile(lambda own: len(set(own)) == 1, levels)) or "/"
+        common = takewhile(lambda own: len(set(own)) == 1, levels)
+        return locations.resolve("".join(f"{own[0]}/" for own in common) or "/")
     fs, path = locations.filesystem(root)
     if not fs.isdir(path):
         raise InputError(f"--root must be an existing folder, and {root} is not.")

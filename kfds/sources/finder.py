@@ -43,7 +43,7 @@ class Finder:
         if path.startswith(self.prefix):
             path = path.removeprefix(self.prefix)
         elif os.path.isabs(path) and not locations.is_remote(self.root):
-            path = os.path.relpath(path, self.root).replace(os.sep, "/")
+            path = locations.relative(path, self.root)
         elif self.base:
             path = f"{self.base}/{path}"
         path = posixpath.normpath(path)

@@ -48,7 +48,7 @@ def gather(recipe: Recipe, access: Access, enough: Callable[[Files], bool]) -> F
             name = f"{slug(os.path.basename(archive))}-{identity.hexdigest()[:12]}"
             target = access.writable(locations.data_folder() / "unpacked" / name)
             _unpack(archive, target)
-            files.add_folder(str(target))
+            files.add_folder(target.as_posix())
             files.unpacked.add(archive)
         return files
     if recipe.layout != "demo" and not recipe.downloads:
@@ -58,7 +58,7 @@ def gather(recipe: Recipe, access: Access, enough: Callable[[Files], bool]) -> F
     home = locations.data_folder() / short_name(recipe.name)
     if recipe.layout == "demo":
         _make_once(home := access.writable(home), demo.generate)
-    files = _scan(str(home)) if home.is_dir() else Files(str(home))
+    files = _scan(home.as_posix()) if home.is_dir() else Files(home.as_posix())
     if enough(files):
         return files
     if access.scratch:
@@ -66,9 +66,9 @@ def gather(recipe: Recipe, access: Access, enough: Callable[[Files], bool]) -> F
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / ".lock"):
         _download(recipe, home, access.progress)
-    for archive in _archives(recipe, _scan(str(home))):
+    for archive in _archives(recipe, _scan(home.as_posix())):
         _unpack(archive, Path(archive).with_suffix(""))
-    return _scan(str(home))
+    return _scan(home.as_posix())
 
 
 def _scan(root: str) -> Files:

@@ -183,6 +183,7 @@ def _parse(text: str, location: str, name: str) -> Recipe:
         raise InputError(f"{location} must list its classes.")
     folder = os.path.dirname(location)
     recipe.table = [
-        own if os.path.isabs(own) else locations.join(folder, own) for own in recipe.table_files
+        locations.resolve(own) if os.path.isabs(own) else locations.join(folder, own)
+        for own in recipe.table_files
     ]
     return recipe

@@ -121,7 +121,8 @@ class Manifest:
 
     def _source(self) -> Any:
         try:
-            if locations.is_remote(self.location):
+            # On Windows, a mapping would keep every build from replacing the manifest.
+            if locations.is_remote(self.location) or locations.WINDOWS:
                 return pa.BufferReader(locations.read_bytes(self.location))
             with open(self.location, "rb") as file:
                 self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

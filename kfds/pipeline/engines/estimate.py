@@ -1,8 +1,7 @@
 """--dry-run: decoding a seeded sample, to estimate a build."""
 
-import tempfile
-
 from kfds import footage
+from kfds.folders import scratch_folder
 from kfds.pipeline import spool
 from kfds.pipeline.engines.pool import PackedSetup, Pool
 from kfds.pipeline.engines.write_shards import run_sources
@@ -23,7 +22,7 @@ def estimate(pool: Pool, setup: WorkerSetup, plan: Plan) -> list[tuple[str, str]
     sample = seeded_sample(sources, ESTIMATE_SOURCES, setup.settings.seed)
     tried = read = stored = 0
     seconds = 0.0
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         for _, outcome in run_sources(pool, PackedSetup.of(setup), sample, scratch):
             tried, read, seconds = tried + 1, read + outcome.stamp.size, seconds + outcome.seconds
             for row, extents in outcome.samples:

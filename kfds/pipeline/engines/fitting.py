@@ -1,9 +1,9 @@
 """Fitting a method on a seeded sample of the training clips, before a build."""
 
-import tempfile
 from collections import Counter
 
 from kfds.errors import BuildError, InputError
+from kfds.folders import scratch_folder
 from kfds.pipeline.engines.pool import PackedSetup, Pool
 from kfds.pipeline.engines.write_shards import run_sources
 from kfds.pipeline.messages import WorkerSetup
@@ -71,7 +71,7 @@ def fit_method(pool: Pool, setup: WorkerSetup, plan: Plan, progress: bool) -> Fi
     method, budget = setup.selector.method, setup.selector.budget
     found: list[tuple[int, Excerpt]] = []
     with (
-        tempfile.TemporaryDirectory() as scratch,
+        scratch_folder() as scratch,
         progress_bar(len(sample), "learning", "video", progress) as bar,
     ):
         packed, share = PackedSetup.of(setup), FIT_BYTES // len(sample)

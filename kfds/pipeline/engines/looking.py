@@ -2,7 +2,6 @@
 
 import hashlib
 import sqlite3
-import tempfile
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from kfds import footage, locations
 from kfds.arrays import Array, centres
+from kfds.folders import scratch_folder
 from kfds.options.building import ASSUMED_FPS, BuildOptions
 from kfds.pipeline.engines.pool import PackedSetup, Pool
 from kfds.pipeline.engines.write_shards import run_sources
@@ -75,7 +75,7 @@ def _look(
     settings = selector.settings(scan_fps=FPS, source_fps=fps, keep_damaged=True)
     setup = PackedSetup.of(WorkerSetup(settings, selector, options.max_pixels))
     with (
-        tempfile.TemporaryDirectory() as scratch,
+        scratch_folder() as scratch,
         progress_bar(len(clips), "comparing looks", "video", options.progress) as bar,
     ):
         sources = [[clip] for clip in clips.values()]

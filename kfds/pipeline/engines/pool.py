@@ -73,7 +73,9 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | dict.fromkeys(ONE_THREAD, "1") | KEEP_FREED_PAGES,
-            start_new_session=True,  # Ctrl-C goes to the parent alone
+            # Ctrl-C goes to the parent alone; the flag does that on Windows.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self.setup: PackedSetup | None = None
         self.replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
@@ -100,7 +102,7 @@ class Worker:
 
     def _ask(self, kind: str, value: object, timeout_seconds: float | None) -> Any:
         assert self.process.stdin
-        with suppress(BrokenPipeError):  # the listener reports it
+        with suppress(OSError):  # the listener reports a closed pipe
             self.process.stdin.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
             self.process.stdin.flush()
         while True:
@@ -173,7 +175,8 @@ class Pool:
             if not pending:
                 return
             if pending[0] in running:
-                finished, running = wait(running, return_when=FIRST_COMPLETED)
+                # On Windows, Ctrl-C does not end a wait.
+                finished, running = wait(running, timeout=1, return_when=FIRST_COMPLETED)
                 waiting_bytes += sum(
                     own.result()[1].spooled_bytes for own in finished if not own.exception()
                 )

@@ -33,7 +33,7 @@ def run_sources(
 ) -> Iterator[tuple[SourceJob, Outcome]]:
     """Each job's spool is valid until the next outcome is taken."""
     free: list[str] = []
-    fresh = (os.path.join(scratch, f"spool-{number}") for number in count())
+    fresh = (locations.join(scratch, f"spool-{number}") for number in count())
     jobs = (
         SourceJob(clips, free.pop() if free else next(fresh), excerpt_bytes, cores)
         for clips, cores in zip(sources, _cores(sources, pool.size), strict=True)

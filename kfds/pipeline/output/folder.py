@@ -3,9 +3,8 @@
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import IO
@@ -65,12 +64,9 @@ class Output:
             return False
         return any(self.size(shard.path) is not None for shard in shards)
 
-    @contextmanager
-    def scratch(self) -> Iterator[str]:
+    def scratch(self) -> AbstractContextManager[str]:
         """A local folder for temporary files: on the output's own disk, where it has one."""
-        parent = None if self.remote else self.path(WORK_FOLDER)
-        with tempfile.TemporaryDirectory("", "tmp-", parent, ignore_cleanup_errors=True) as folder:
-            yield folder
+        return folders.scratch_folder(None if self.remote else self.path(WORK_FOLDER))
 
     @contextmanager
     def create(self, name: str, scratch: str) -> Iterator[IO[bytes]]:

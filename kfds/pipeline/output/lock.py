@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
+from kfds import locations
 from kfds.errors import InputError
 from kfds.pipeline.output.folder import LOCK, Output
 from kfds.store.header import WORK_FOLDER
@@ -26,26 +27,30 @@ def lock_output(output: Output) -> Iterator[None]:
     lock_path = output.path(LEASE)
     if output.remote:
         name = hashlib.sha256(output.location.encode()).hexdigest()[:16]
-        lock_path = os.path.join(tempfile.gettempdir(), f"kfds-{name}.lock")
+        lock_path = locations.join(tempfile.gettempdir(), f"kfds-{name}.lock")
     with ExitStack() as stack:
         if not output.remote and not os.path.exists(output.location):
             stack.callback(_remove_if_empty, output.location)
+        if locations.WINDOWS:  # where a lock file can be deleted only once nobody holds it
+            stack.callback(_leave, output)
         try:
             stack.enter_context(FileLock(lock_path, timeout=0))
         except Timeout:
             raise busy from None
         if output.remote:
             stack.enter_context(_lease(output, busy))
-        stack.callback(_leave, output)
+        if not locations.WINDOWS:  # where it may be deleted only by its holder
+            stack.callback(_leave, output)
         output.clear_work("tmp-*")
         yield
 
 
 def _leave(output: Output) -> None:
     """Remove the work folder if there is nothing to resume."""
-    if not output.remote and output.names(WORK_FOLDER) == [LOCK]:
-        output.remove(LEASE)
-        _remove_if_empty(output.path(WORK_FOLDER))  # the next build may be here already
+    if not output.remote and set(output.names(WORK_FOLDER)) <= {LOCK}:
+        with suppress(PermissionError):  # the next build may be here already
+            output.remove(LEASE)
+        _remove_if_empty(output.path(WORK_FOLDER))
 
 
 def _remove_if_empty(folder: str) -> None:

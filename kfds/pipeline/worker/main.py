@@ -31,7 +31,7 @@ def main(parent: int) -> None:
     gc.freeze()
     try:
         _serve(requests, replies, process_source)
-    except (EOFError, BrokenPipeError):  # the parent is gone
+    except (EOFError, OSError):  # the parent is gone
         os._exit(0)
 
 

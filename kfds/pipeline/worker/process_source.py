@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from tempfile import NamedTemporaryFile
+from pathlib import Path
 from typing import IO, NamedTuple
 
 from kfds import footage, locations
@@ -180,17 +180,17 @@ def _local_copy(job: SourceJob, heartbeat: Callable[[], None]) -> Iterator[tuple
     """A local path with the source's bytes, and their SHA-256. Images stay where they are."""
     digest = hashlib.sha256()
     with ExitStack() as stack:
-        copy = None
+        path = job.location
         if locations.is_remote(job.location) and not footage.is_frame_folder(job.location):
-            folder, suffix = os.path.dirname(job.spool), os.path.splitext(job.location)[1]
-            copy = stack.enter_context(NamedTemporaryFile(dir=folder, suffix=suffix))
-        for block in _source_blocks(job.location):
-            digest.update(block)
-            heartbeat()
-            if copy:
-                copy.write(block)
-                copy.flush()
-        yield copy.name if copy else job.location, digest.hexdigest()
+            path = f"{job.spool}-source{os.path.splitext(job.location)[1]}"
+            stack.callback(Path(path).unlink, missing_ok=True)
+        with nullcontext() if path == job.location else open(path, "wb") as copy:
+            for block in _source_blocks(job.location):
+                digest.update(block)
+                heartbeat()
+                if copy:
+                    copy.write(block)
+        yield path, digest.hexdigest()
 
 
 def _source_blocks(location: str) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 
+from kfds import locations
 from kfds.sources.clip import Clip, Listing, loose, normal
 from kfds.sources.files import without_suffixes
 from kfds.sources.groups import unify_spellings
@@ -133,10 +134,10 @@ def _rebase(clips: list[Clip]) -> None:
     """Make sources relative to their common folder: a manifest holds no path out of its root."""
     for clip in clips:
         folder, name = os.path.split(clip.location)
-        clip.location = os.path.join(os.path.realpath(folder), name)
+        clip.location = locations.join(locations.resolve(os.path.realpath(folder)), name)
     common = os.path.commonpath([os.path.dirname(clip.location) for clip in clips] or ["."])
     for clip in clips:
-        source = printable(os.path.relpath(clip.location, common).replace(os.sep, "/"))
+        source = printable(locations.relative(clip.location, common))
         if clip.group == normal(clip.source):
             clip.group = normal(source)
         clip.source = source
