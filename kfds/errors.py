@@ -1,8 +1,11 @@
 """The errors that kfds raises on purpose, and checks of single values."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
+
+STORAGE_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
 
 
 class KfdsError(Exception):
@@ -33,8 +36,26 @@ class BuildError(KfdsError):
     """The build stopped; the same call continues it."""
 
 
+class Unreachable(KfdsError):
+    """The server of a URL does not answer, or credentials for it are missing."""
+
+
 class MethodError(KfdsError):
     """A user's selection function raised, or returned something unusable."""
+
+
+@contextmanager
+def storage_errors() -> Iterator[None]:
+    """The libraries behind s3:// and http:// have errors of their own, which are no OSErrors.
+
+    They stay none, or an outage would be taken for an absent or a damaged file.
+    """
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__.partition(".")[0] in STORAGE_LIBRARIES:
+            raise Unreachable(f"The storage cannot be reached: {error}.") from error
+        raise
 
 
 def check_choice(name: str, value: object, allowed: Collection[object]) -> None:

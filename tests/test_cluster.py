@@ -1,5 +1,6 @@
 """Ray, and S3 as root and output."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -8,10 +9,11 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import contents, wait_for
+from conftest import contents, free_port, wait_for
 from videos import busy, write_video
 
 import kfds
+from kfds.pipeline.engines.pool import Pool
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +78,60 @@ def test_a_foreign_or_leased_prefix_is_refused(s3, videos):
         "bucket/leased/.kfds-unfinished/lock", f"{time.time() - 100} another-machine".encode()
     )
     assert len(kfds.Dataset(kfds.build("folder", root=videos, out="s3://bucket/leased").path)) == 12
+
+
+class Outage:
+    """This process's requests to S3 fail, once `left` more have been made."""
+
+    def __init__(self, monkeypatch):
+        from aiobotocore.client import AioBaseClient
+        from botocore.exceptions import EndpointConnectionError
+
+        async def call(*arguments, real=AioBaseClient._make_api_call):
+            self.left -= 1
+            if self.left < 0:
+                raise EndpointConnectionError(endpoint_url="http://127.0.0.1/bucket")
+            return await real(*arguments)
+
+        self.left = math.inf
+        monkeypatch.setattr(AioBaseClient, "_make_api_call", call)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda url: kfds.Dataset(url)[0],
+        lambda url: next(iter(kfds.stream(url))),
+        kfds.verify,
+        lambda url: kfds.merge([url], out=f"{url}-merged", overwrite=True),
+    ],
+)
+def test_an_outage_at_any_request_is_one_clear_error(use, s3, videos, tmp_path, monkeypatch):
+    if not s3.exists("bucket/small"):
+        kfds.build("folder", root=videos, out="s3://bucket/small", limit=1)
+    outage = Outage(monkeypatch)
+    for requests in (*range(10), 15, 25, 40):
+        outage.left = requests
+        try:
+            use("s3://bucket/small")
+        except kfds.KfdsError as error:
+            assert "cannot be reached" in str(error) and not isinstance(error, kfds.InputError)
+        else:
+            assert outage.left >= 0 < requests
+            break
+
+
+def test_an_outage_in_a_worker_stops_the_build_and_fails_no_clip(s3, videos, cli, monkeypatch):
+    s3.put(f"{videos}/test/", "bucket/three", recursive=True)
+    build = "build", "folder", "--root", "s3://bucket/three", "--out", "o"
+    with monkeypatch.context() as patch:  # this process keeps the client that it has
+        patch.setattr("kfds.pipeline.build.Pool", Pool)
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+        patch.setenv("AWS_MAX_ATTEMPTS", "1")
+        ran = cli(*build)
+    assert ran.status == 1 and "cannot be reached: Could not connect" in ran.err
+    assert "same command" in ran.err and not Path("o/failures.csv").exists()
+    assert cli(*build).status == 0
 
 
 def test_ray_survives_the_loss_of_one_of_two_nodes(videos, tmp_path, monkeypatch):

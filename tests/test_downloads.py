@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import math
+import ssl
 import struct
 import subprocess
 import sys
@@ -9,9 +11,11 @@ import threading
 import zipfile
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import trustme
 from conftest import contents
 from videos import busy, write_video
 
@@ -46,7 +50,12 @@ class Handler(BaseHTTPRequestHandler):
         start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if server.ranges else 0
         server.starts.append(start)
         body = server.body[start:]
-        self.send_response(server.status or (206 if start else 200))
+        status = server.status if server.waited < server.down_for else None
+        if status == "silent":
+            return
+        self.send_response(status or (206 if start else 200))
+        if status and server.retry_after:
+            self.send_header("Retry-After", server.retry_after)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body[: server.cuts.pop(0)] if server.cuts else body)
@@ -64,6 +73,12 @@ def host(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.body = zip_of({"a/1.mp4": video, "b/2.mp4": video, "padding": padding})
         server.status, server.cuts, server.starts, server.ranges = None, [], [], True
+        server.waited, server.down_for, server.retry_after = 0, math.inf, None
+
+        def sleep(seconds):
+            server.waited += seconds
+
+        monkeypatch.setattr("kfds.sources.download.time", SimpleNamespace(sleep=sleep))
         (tmp_path / "recipe.toml").write_text(
             f'layout = "folder"\nterms = "Research only."\n'
             f"[[downloads]]\nsize = {len(server.body)}\n"
@@ -85,9 +100,49 @@ def test_a_download_cut_off_midway_continues(host, cli, ranges):
 
 
 def test_a_later_command_continues_a_failed_download(host, cli):
-    host.cuts = [200_000] + [0] * 5
+    host.cuts = [200_000] + [0] * 7
     assert cli("build", "recipe.toml", "--out", "o").status == 1
     assert cli("build", "recipe.toml", "--out", "o").status == 0 and host.starts[-1] > 100_000
+
+
+@pytest.mark.parametrize(
+    ("status", "retry_after"), [("silent", None), (503, None), (429, "1"), (502, "soon")]
+)
+def test_a_download_outlasts_an_outage_of_a_minute(host, cli, status, retry_after):
+    host.status, host.retry_after, host.down_for = status, retry_after, 60
+    ran = cli("build", "recipe.toml", "--out", "o")
+    assert ran.status == 0 and "trying again in 16 s" in ran.err and len(host.starts) < 10
+
+
+def test_a_download_waits_as_long_as_the_host_asks_within_reason(host, cli):
+    host.status, host.retry_after, host.down_for = 429, "7200", 1
+    ran = cli("build", "recipe.toml", "--out", "o")
+    assert ran.status == 1 and "asks to wait 120 minutes" in ran.err and not host.waited
+    host.retry_after = "200"
+    assert cli("build", "recipe.toml", "--out", "o").status == 0 and host.waited == 200
+
+
+def test_every_new_byte_renews_the_retries(host, cli):
+    host.cuts = ([70_000] + [0] * 5) * 3
+    assert cli("build", "recipe.toml", "--out", "o").status == 0 and not host.cuts
+
+
+def test_a_missing_intermediate_certificate_is_named(host, cli, tmp_path, monkeypatch):
+    root, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    issued = root.create_child_ca().issue_cert("127.0.0.1")
+    (tmp_path / "own.pem").write_bytes(
+        issued.private_key_pem.bytes() + issued.cert_chain_pems[0].bytes()
+    )
+    context.load_cert_chain("own.pem")
+    host.socket = context.wrap_socket(host.socket, server_side=True)
+    root.cert_pem.write_to_path("root.pem")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", "root.pem")
+    recipe = tmp_path / "recipe.toml"
+    recipe.write_text(recipe.read_text().replace("http:", "https:"))
+    ran = cli("build", recipe, "--out", "o")
+    assert ran.status == 1 and not host.waited and "again" not in ran.err
+    assert "(unable to get local issuer certificate)" in ran.err and "intermediate" in ran.err
+    assert f"browser and put these files in {tmp_path}/data/recipe:\n  videos.zip" in ran.err
 
 
 @pytest.mark.parametrize("cause", ["SHA-256", "404", "web page"])
@@ -162,9 +217,12 @@ def test_a_cut_archive_is_named(tmp_path, suffix, pack):
         kfds.build("folder", root=tmp_path / f"a.{suffix}", out=tmp_path / "o")
 
 
-def test_a_missing_libarchive_is_named(tmp_path, monkeypatch):
+@pytest.mark.parametrize("source", ["folder --root a.rar", "recipe.toml"])
+def test_a_missing_libarchive_is_named_before_any_download(host, tmp_path, monkeypatch, source):
     monkeypatch.setenv("LIBARCHIVE", str(tmp_path / "absent.so"))
     (tmp_path / "a.rar").write_bytes(rar_of({"v.mp4": b"x"}))
-    command = [sys.executable, "-m", "kfds", "build", "folder", "--root", "a.rar", "--out", "o"]
+    recipe = tmp_path / "recipe.toml"
+    recipe.write_text(recipe.read_text().replace(".zip", ".rar"))
+    command = [sys.executable, "-m", "kfds", "build", *source.split(), "--out", "o"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert ran.returncode == 2 and "system library libarchive" in ran.stderr
+    assert ran.returncode == 2 and "system library libarchive" in ran.stderr and not host.starts

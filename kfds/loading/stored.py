@@ -7,7 +7,7 @@ from typing import IO
 
 from kfds import locations
 from kfds.arrays import Pixels
-from kfds.errors import InputError
+from kfds.errors import InputError, storage_errors
 from kfds.loading.ranges import ONE_REQUEST_BYTES, merged, read_at, read_open
 from kfds.store.formats.base import Format, Parts
 from kfds.store.manifest import Manifest
@@ -50,6 +50,7 @@ def open_stored(place: locations.Place) -> Manifest:
     return manifest
 
 
+@storage_errors()
 def fetch(
     manifest: Manifest,
     row: Row,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Annotated, Any, ClassVar, NamedTuple, ParamSpec, TypeVar, get_args
 
-from kfds.errors import InputError
+from kfds.errors import InputError, storage_errors
 from kfds.options.kinds import Flag, Option
 from kfds.text import option_name
 
@@ -104,7 +104,8 @@ def takes(
             given = {name: value for name, value in passed.items() if value is not None}
             chosen = group(**given)
             object.__setattr__(chosen, "_given", given)
-            return function(chosen)
+            with storage_errors():
+                return function(chosen)
 
         returned = inspect.signature(function).return_annotation
         vars(call)["__signature__"] = signature.replace(return_annotation=returned)

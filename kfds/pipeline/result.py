@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kfds.errors import BuildError
+from kfds.errors import BuildError, Unreachable, storage_errors
 from kfds.text import columns
 
 if TYPE_CHECKING:  # workers start before these are loaded
@@ -39,7 +39,10 @@ def summed_up(
 @contextmanager
 def resumable() -> Iterator[None]:
     try:
-        yield
+        with storage_errors():
+            yield
+    except Unreachable as error:
+        raise BuildError(f"{error} Run the same command to continue.") from error
     except OSError as error:
         raise BuildError(
             f"The build stopped: {error}. Mend that and run the same command to continue."

@@ -5,9 +5,10 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from itertools import islice
 from pathlib import Path, PureWindowsPath
-from typing import IO
+from typing import IO, Any
 
 from kfds import locations
 from kfds.errors import InputError
@@ -60,16 +61,26 @@ def _zip_members(archive: IO[bytes], location: str) -> Members:
                 yield member.filename, member.file_size, blocks(opened, member)
 
 
-def _rar_members(archive: IO[bytes], location: str) -> Members:
+def check_unpacker(location: str, name: str) -> None:
+    """Whether this system can unpack a file of that name."""
+    if name.lower().endswith(".rar"):
+        _libarchive(location)
+
+
+def _libarchive(location: str) -> Any:
     try:
-        import libarchive
+        return import_module("libarchive")
     except (OSError, AttributeError, TypeError) as error:  # how ctypes reports a missing library
         raise InputError(
             f"Unpacking {location} needs the system library libarchive (apt install libarchive13, "
             "brew install libarchive, or conda install libarchive); or unpack it and pass --root."
         ) from error
 
-    def blocks(entry: libarchive.ArchiveEntry) -> Iterator[bytes]:
+
+def _rar_members(archive: IO[bytes], location: str) -> Members:
+    libarchive = _libarchive(location)
+
+    def blocks(entry: Any) -> Iterator[bytes]:
         with _reading(location, (libarchive.ArchiveError,)):
             yield from entry.get_blocks(1 << 20)
 

@@ -1,10 +1,16 @@
 """Fetching a dataset's archives."""
 
+import logging
+import re
 import shutil
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import requests
 from tqdm import tqdm
+from urllib3.exceptions import InvalidHeader, MaxRetryError
+from urllib3.util import Retry
 
 from kfds import locations
 from kfds.errors import BuildError
@@ -12,13 +18,22 @@ from kfds.folders import drafted
 from kfds.sources.recipe import Download
 from kfds.text import size_text
 
-ATTEMPTS = 5  # in a row without a new byte
+# Waits 90 s in all for a new byte, or as long as the host asks.
+RETRY = Retry(7, backoff_factor=1, backoff_max=30, status_forcelist=(408, 429, 500, 502, 503, 504))
+MAX_WAIT_SECONDS = 600
+BAD_CERTIFICATE = re.compile(r"certificate verify failed: (.+?)\.? \(")
 TIMEOUT_SECONDS = 60
 INTERRUPTIONS = (
     requests.ConnectionError,
     requests.Timeout,
     requests.exceptions.ChunkedEncodingError,
 )
+
+logger = logging.getLogger(__name__)
+
+
+class BadCertificate(OSError):
+    """Trying again would not help."""
 
 
 def fetch(download: Download, folder: Path, progress: bool) -> None:
@@ -38,19 +53,41 @@ def _fill(download: Download, part: Path, progress: bool) -> None:
             f"{download.name} and its contents need {size_text(2 * download.size)} in {folder}: "
             "free some space, or set KFDS_DATA to a folder on another disk."
         )
-    furthest, stalls = part.stat().st_size, 0
+    furthest, retry = part.stat().st_size, RETRY
     while True:
         try:
             _continue(download, part, progress)
             break
-        except INTERRUPTIONS:
-            stalls = 0 if part.stat().st_size > furthest else stalls + 1
-            furthest = max(furthest, part.stat().st_size)
-            if stalls == ATTEMPTS:
-                raise
+        except (*INTERRUPTIONS, requests.HTTPError) as error:
+            if part.stat().st_size > furthest:
+                furthest, retry = part.stat().st_size, RETRY
+            retry = _wait_after(error, retry, download)
     if problem := _problem(download, part):
         part.unlink()
         raise OSError(problem)
+
+
+def _wait_after(error: requests.RequestException, retry: Retry, download: Download) -> Retry:
+    """Gives what is left of `retry`; raises if another try is of no use."""
+    if reason := BAD_CERTIFICATE.search(str(error)):
+        raise BadCertificate(reason[1]) from error
+    asked, trouble = 0.0, "the connection failed"
+    if (reply := error.response) is not None:
+        if not retry.is_retry("GET", reply.status_code):
+            raise error
+        trouble = f"the host answered {reply.status_code} {reply.reason}"
+        with suppress(InvalidHeader):
+            asked = retry.get_retry_after(reply.raw) or 0
+    if asked > MAX_WAIT_SECONDS:
+        raise OSError(f"{trouble}, and asks to wait {asked / 60:.0f} minutes") from error
+    try:
+        retry = retry.increment("GET", download.url)
+    except MaxRetryError:
+        raise OSError(f"{trouble} again and again") from error
+    seconds = max(asked, retry.get_backoff_time())
+    logger.warning("%s: %s; trying again in %.0f s.", download.name, trouble, seconds)
+    time.sleep(seconds)
+    return retry
 
 
 def _continue(download: Download, part: Path, progress: bool) -> None:

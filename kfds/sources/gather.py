@@ -105,7 +105,7 @@ def _notice(recipe: Recipe, home: Path) -> str:
 
 
 def _download(recipe: Recipe, home: Path, progress: bool) -> None:
-    from kfds.sources.download import fetch
+    from kfds.sources.download import BadCertificate, fetch
 
     missing = [
         download
@@ -113,6 +113,8 @@ def _download(recipe: Recipe, home: Path, progress: bool) -> None:
         if not (home / download.name).exists()
         and not (home / download.name).with_suffix("").is_dir()
     ]
+    for download in missing:
+        archives.check_unpacker(download.url, download.name)
     if missing:
         logger.warning("%s", _notice(recipe, home))
     for number, download in enumerate(missing):
@@ -120,9 +122,17 @@ def _download(recipe: Recipe, home: Path, progress: bool) -> None:
             fetch(download, home, progress)
         except OSError as error:
             wanted = "".join(f"\n  {d.name} (from {d.url})" for d in missing[number:])
+            advice = (
+                f"{error}.\nRun the command again to continue, pass --root with your own copy, or"
+            )
+            if isinstance(error, BadCertificate):
+                advice = (
+                    f"the host's certificate cannot be verified ({error}). Some hosts leave out "
+                    "their intermediate certificate, which a browser finds by itself.\n"
+                    "Pass --root with your own copy, or use a browser and"
+                )
             raise BuildError(
-                f"Could not download {download.url}: {error}.\nRun the command again to continue, "
-                f"pass --root with your own copy, or put these files in {home}:{wanted}"
+                f"Could not download {download.url}: {advice} put these files in {home}:{wanted}"
             ) from error
 
 

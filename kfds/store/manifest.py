@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from kfds import locations
 from kfds.arrays import Array, release_pages
-from kfds.errors import InputError, check_choice
+from kfds.errors import InputError, KfdsError, check_choice, storage_errors
 from kfds.store.columns import arrow_type, column
 from kfds.store.header import MANIFEST, SPLITS, WORK_FOLDER, Header
 from kfds.store.row import Row
@@ -90,6 +90,7 @@ def read_header(location: str) -> Header | None:
 class Manifest:
     """A checked manifest, opened by its dataset's folder or by its own `.arrow` path."""
 
+    @storage_errors()
     def __init__(self, place: locations.Place) -> None:
         from kfds.store.checks import check_rows  # builds write manifests without its imports
 
@@ -123,7 +124,8 @@ class Manifest:
         try:
             # On Windows, a mapping would keep every build from replacing the manifest.
             if locations.is_remote(self.location) or locations.WINDOWS:
-                return pa.BufferReader(locations.read_bytes(self.location))
+                with storage_errors():
+                    return pa.BufferReader(locations.read_bytes(self.location))
             with open(self.location, "rb") as file:
                 self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             return pa.BufferReader(self._mapping)
@@ -134,7 +136,7 @@ class Manifest:
             else:
                 advice = f"is not a kfds dataset, or is unfinished: {self.location} is missing"
             raise InputError(f"{self.folder} {advice}.") from error
-        except InputError:
+        except KfdsError:
             raise
         except Exception as error:  # each file system has errors of its own
             raise InputError(f"{self.location} cannot be read, or is damaged: {error}.") from error
@@ -142,6 +144,7 @@ class Manifest:
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopened, (self.location, self.header.sha256)
 
+    @storage_errors()
     def check_unchanged(self) -> None:
         """Call after reading a shard: a build removes the manifest before it replaces any."""
         if (stamp := locations.stamp(self.location)) != self._stamp:

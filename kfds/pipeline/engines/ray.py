@@ -8,7 +8,7 @@ from typing import Any
 
 import ray
 
-from kfds.errors import BuildError, KfdsError
+from kfds.errors import BuildError, KfdsError, storage_errors
 from kfds.pipeline.engines.pool import PackedSetup, Pool
 from kfds.pipeline.engines.write_shards import OnProgress, write_shards
 from kfds.pipeline.output.folder import Output
@@ -70,6 +70,7 @@ def _session(workers: int | None) -> Iterator[None]:
         ray.shutdown()
 
 
+@storage_errors()
 def _write_shard(
     setup: PackedSetup, shard: ShardPlan, output: Output, format: Format, timeout_seconds: float
 ) -> tuple[tuple[str, ...], int, int]:

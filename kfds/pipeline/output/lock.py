@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from filelock import FileLock, Timeout
 
 from kfds import locations
-from kfds.errors import InputError
+from kfds.errors import InputError, Unreachable, storage_errors
 from kfds.pipeline.output.folder import LOCK, Output
 from kfds.store.header import WORK_FOLDER
 
@@ -72,7 +72,8 @@ def _lease(output: Output, busy: InputError) -> Iterator[None]:
 
     def keep_renewing() -> None:
         while not stop.wait(LEASE_SECONDS / 4):
-            with suppress(OSError):  # the build's own writes will report it
+            # The build's own writes will report it.
+            with suppress(OSError, Unreachable), storage_errors():
                 renew()
 
     renew()
