@@ -24,8 +24,8 @@ def write_video(path, frames, codec=None, fps=25, pix_fmt="yuv420p", times_ms=No
     first = next(frames)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, fps, options=defaults | (options or {}))
-        stream.height, stream.width = first.shape[:2]
-        stream.pix_fmt, stream.codec_context.thread_count = pix_fmt, 1
+        stream.codec_context.height, stream.codec_context.width = first.shape[:2]
+        stream.codec_context.pix_fmt, stream.codec_context.thread_count = pix_fmt, 1
         if times_ms is not None:
             stream.codec_context.time_base = Fraction(1, 1000)
         for number, image in enumerate(chain([first], frames)):

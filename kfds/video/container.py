@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 from typing import IO, Any
 
 import av
@@ -46,9 +47,11 @@ def main_stream(container: Container) -> av.VideoStream:
     streams = [stream for stream in streams if stream.codec_context]
     if not streams:
         raise VideoError("FFmpeg has no decoder for its video codec")
-    return max(
-        streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height)
-    )
+    return max(streams, key=lambda s: (bool(s.disposition & Disposition.default), prod(size_of(s))))
+
+
+def size_of(stream: av.VideoStream) -> tuple[int, int]:
+    return stream.codec_context.width, stream.codec_context.height
 
 
 def holds_video(file: IO[bytes]) -> bool:
@@ -76,7 +79,8 @@ def cropping(container: Container, stream: av.VideoStream) -> tuple[int, ...]:
     own = next((text for text in streams if re.match(rf"{stream.index}\D", text)), "")
     found = CROPPING.search(own)
     left, right, top, bottom = map(int, found.groups()) if found else (0, 0, 0, 0)
-    fits = left + right < stream.width and top + bottom < stream.height
+    width, height = size_of(stream)
+    fits = left + right < width and top + bottom < height
     return (left, right, top, bottom) if fits and left + right + top + bottom else ()
 
 

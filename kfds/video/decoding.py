@@ -51,8 +51,9 @@ class Decoder:
     def __init__(self, inspector: Inspector) -> None:
         self.inspector, self.stream = inspector, inspector.stream
         self.codec = codec_for(self.stream)
-        self.pixels = max(self.stream.width * self.stream.height, BURST_PIXELS // 64)
-        self.time_base = (self.stream.time_base or 1).as_integer_ratio()
+        self.pixels = max(self.codec.width * self.codec.height, BURST_PIXELS // 64)
+        tick = self.stream.time_base or 1
+        self.time_base = tick.numerator, tick.denominator
         self.passed_over = False  # the packets before the first key frame
         self.window = 0  # how many frames are held back, to put their times in order
         self.problem: str | None = None

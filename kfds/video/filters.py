@@ -4,6 +4,7 @@ import threading
 from functools import lru_cache
 
 import av
+import av.filter
 
 Filters = tuple[tuple[str, str], ...]  # names and arguments
 

@@ -39,8 +39,8 @@ class Mp4Writer:
             raise VideoError(f"a side is over {MAX_SIDE:,} pixels; lower --size, or store JPEG")
         self.container = av.open(file, "w", format="mp4", options={"fflags": "+bitexact"})
         self.stream = self.container.add_stream("libx264", FPS, options=dict(x264))
-        self.stream.width, self.stream.height, self.stream.pix_fmt = width, height, "yuv420p"
         self.codec = codec = self.stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = width, height, "yuv420p"
         codec.thread_count, codec.colorspace, codec.color_range = 1, matrix, ColorRange.MPEG
         self.time_base, self.count = Fraction(1, FPS), 0
 

@@ -10,6 +10,7 @@ import av
 
 from kfds import footage, locations
 from kfds.options.building import ASSUMED_FPS
+from kfds.video.container import size_of
 from kfds.video.corrections import Corrector, may_hold_measurements, refuse_faint
 from kfds.video.reader import Frame, Moment, Video
 from kfds.video.runs import Inexact
@@ -71,7 +72,7 @@ class ImageFolder(Video):
         limit = {"max_pixels": str(self.max_pixels)}
         with av.open(io.BytesIO(image), "r", options=limit) as container:
             stream = container.streams.video[0]
-            self.check_size(stream.width, stream.height)
+            self.check_size(*size_of(stream))
             codec = av.CodecContext.create(stream.codec_context.name, "r")
         assert isinstance(codec, av.VideoCodecContext)
         # A TIFF with a tag that FFmpeg does not know would be refused too.

@@ -11,7 +11,7 @@ import av
 from kfds.errors import VideoError
 from kfds.options.building import MAX_PIXELS
 from kfds.video.clock import MAX_HOLD_SECONDS, Clock, Stamps
-from kfds.video.container import cropping, main_stream, open_container
+from kfds.video.container import cropping, main_stream, open_container, size_of
 from kfds.video.corrections import Corrector, may_hold_measurements, refuse_faint
 from kfds.video.damage import Inspector, demuxer_complaints
 from kfds.video.decoding import Decoded, Decoder
@@ -48,7 +48,7 @@ class Video:
             self.container = open_container(path)
         try:
             self.stream = main_stream(self.container)
-            self.check_size(self.stream.width, self.stream.height)
+            self.check_size(*size_of(self.stream))
         except VideoError:
             self.container.close()
             raise
@@ -132,7 +132,7 @@ class Video:
     def _lead(self, first: Decoded) -> float:
         """The time from the start of the file, which may be its sound's, to the first frame."""
         stream, begins = self.stream, self.container.start_time
-        if begins is None or stream.time_base is None or not self.inspector.timed:
+        if begins is None or not stream.time_base or not self.inspector.timed:
             return 0.0
         picture = first.stamp
         # In AVI a stamp includes the decoder's delay, so it counts only after missing frames.

@@ -7,7 +7,7 @@ import av
 import numpy as np
 
 from kfds.arrays import Array
-from kfds.video.container import cropping
+from kfds.video.container import cropping, size_of
 from kfds.video.corrections import Corrector
 from kfds.video.index import SEEK_PACKETS, PacketIndex
 from kfds.video.reader import Frame, Video
@@ -24,7 +24,7 @@ class RunDecoder:
             opened.stream,
             opened.decoder.codec,
         )
-        self.index, self.size = index, (self.stream.width, self.stream.height)
+        self.index, self.size = index, size_of(self.stream)
         self.correct = Corrector(cropping(self.container, self.stream), False)
         self.codec.thread_count, self.codec.thread_type = threads, "FRAME"
         self.position = len(index.stamps)  # of the packet that the demuxer would give next
