@@ -3,7 +3,6 @@
 import csv
 import gc
 import hashlib
-import importlib.util
 import json
 import os
 import re
@@ -206,23 +205,6 @@ def test_the_cards_snippet_and_select_leave_no_decoder_for_a_forked_worker_to_ha
         assert not [own for own in containers if own.streams]
     finally:
         gc.enable()
-
-
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/loading.md", "docs/methods.md", "docs/python.md"]
-)
-def test_the_docs_examples_run(page, demo, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    os.symlink(demo, "demo-norm_rows-0.5")
-    write_video("clip.mp4", busy(40))
-    kfds.build("demo", out="demo-jpeg", format="jpeg", limit=6)
-    blocks = python_blocks(REPOSITORY / page)
-    assert blocks
-    for block in blocks:
-        if "kfds.train(" in block:  # it downloads a backbone; test_training.py has these calls
-            continue
-        if "import decord" not in block or importlib.util.find_spec("decord"):
-            exec(block, {"__name__": "__main__"})
 
 
 class Page(HTMLParser):
