@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 
-STORAGE_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
+STORAGE_LIBRARIES = ("botocore", "aiobotocore", "aiohttp", "fsspec")
+ABOUT_ONE_FILE = (403, 404, 410, 412, 416)  # denied, absent or changed
 
 
 class KfdsError(Exception):
@@ -46,16 +47,28 @@ class MethodError(KfdsError):
 
 @contextmanager
 def storage_errors() -> Iterator[None]:
-    """The libraries behind s3:// and http:// have errors of their own, which are no OSErrors.
+    """Raise an outage behind s3:// or http:// as `Unreachable`, whatever it was passed on as.
 
-    They stay none, or an outage would be taken for an absent or a damaged file.
+    That is no OSError, or it would be taken for an absent or a damaged file.
     """
     try:
         yield
-    except Exception as error:
-        if type(error).__module__.partition(".")[0] in STORAGE_LIBRARIES:
-            raise Unreachable(f"The storage cannot be reached: {error}.") from error
+    except (Unreachable, BuildError, MethodError):
         raise
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and type(cause).__module__.partition(".")[0] not in STORAGE_LIBRARIES:
+            cause = cause.__cause__
+        if cause is None or _http_status(cause) in ABOUT_ONE_FILE:
+            raise
+        reason = str(cause) or type(cause).__name__
+        raise Unreachable(f"The storage cannot be reached: {reason}.") from error
+
+
+def _http_status(error: BaseException) -> int | None:
+    reply = getattr(error, "response", None) or {}  # botocore's; aiohttp has `status`
+    status: int | None = reply.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    return getattr(error, "status", status)
 
 
 def check_choice(name: str, value: object, allowed: Collection[object]) -> None:

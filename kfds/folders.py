@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kfds import locations
-from kfds.errors import InputError
+from kfds.errors import InputError, storage_errors
 
 LITTER = {".DS_Store", "Thumbs.db", "lost+found"}
 
@@ -16,7 +16,8 @@ LITTER = {".DS_Store", "Thumbs.db", "lost+found"}
 def names_in(folder: locations.Place) -> list[str]:
     fs, path = locations.filesystem(locations.resolve(folder))
     try:
-        entries = fs.ls(path, detail=False)
+        with storage_errors():
+            entries = fs.ls(path, detail=False)
     except FileNotFoundError:
         return []
     return [entry.rpartition("/")[2] for entry in entries if not entry.endswith("/")]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from decimal import Decimal
 
 from kfds import locations
-from kfds.errors import VideoError, storage_errors
+from kfds.errors import VideoError
 from kfds.folders import names_in
 from kfds.locations import Stamp
 from kfds.text import some
@@ -59,7 +59,6 @@ def files_of(source: str) -> list[str]:
     return images_in(source) if is_frame_folder(source) else [source]
 
 
-@storage_errors()
 def stamp(source: str) -> Stamp:
     """A folder's own times do not show that an image in it has changed."""
     with suppress(OSError, VideoError):

@@ -8,11 +8,11 @@ import hashlib
 import os
 import posixpath
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
-from kfds.errors import InputError
+from kfds.errors import InputError, storage_errors
 
 Place = str | os.PathLike[str]
 
@@ -73,14 +73,19 @@ def is_folder(location: str) -> bool:
         return os.path.isdir(location)
     fs, path = filesystem(location)
     # A web server has no folders, and its file system takes any page for one.
-    return not location.startswith("http") and bool(fs.isdir(path))
+    with storage_errors():
+        return not location.startswith("http") and bool(fs.isdir(path))
 
 
-def open_file(location: str, mode: str = "rb") -> IO[bytes]:
-    if not is_remote(location):
-        return open(location, mode)
+def open_file(location: str) -> AbstractContextManager[IO[bytes]]:
+    return _open_remote(location) if is_remote(location) else open(location, "rb")
+
+
+@contextmanager
+def _open_remote(location: str) -> Iterator[IO[bytes]]:
     fs, path = filesystem(location)
-    return cast(IO[bytes], fs.open(path, mode))
+    with storage_errors(), fs.open(path, "rb") as file:
+        yield file
 
 
 def read_bytes(location: str) -> bytes:
@@ -114,7 +119,8 @@ def size_of(location: str) -> int | None:
     """A file's size in bytes, or None if it is not there."""
     fs, path = filesystem(location)
     try:
-        return int(fs.size(path))
+        with storage_errors():
+            return int(fs.size(path))
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -130,8 +136,9 @@ def stamp(location: str) -> Stamp:
     try:
         if is_remote(location):
             fs, path = filesystem(location)
-            info = fs.info(path)
-            return Stamp(info["size"], info.get("ETag") or fs.ukey(path))
+            with storage_errors():
+                info = fs.info(path)
+                return Stamp(info["size"], info.get("ETag") or fs.ukey(path))
         status = os.stat(location)
     except OSError:
         return Stamp(0, "unreadable")
@@ -145,7 +152,9 @@ def walk(location: str, unreadable: list[str]) -> Iterator[str]:
     """
     if is_remote(location):
         fs, top = filesystem(location)
-        for path in fs.find(top):
+        with storage_errors():
+            found = fs.find(top)
+        for path in found:
             inner = path.removeprefix(top).lstrip("/")
             if not any(map(is_litter, inner.split("/"))):
                 yield inner

@@ -3,6 +3,7 @@
 import math
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -83,12 +84,15 @@ def test_a_foreign_or_leased_prefix_is_refused(s3, videos):
 class Outage:
     """This process's requests to S3 fail, once `left` more have been made."""
 
-    def __init__(self, monkeypatch):
+    def __init__(self, monkeypatch, status=None):
         from aiobotocore.client import AioBaseClient
-        from botocore.exceptions import EndpointConnectionError
+        from botocore.exceptions import ClientError, EndpointConnectionError
 
         async def call(*arguments, real=AioBaseClient._make_api_call):
             self.left -= 1
+            if self.left < 0 and status:
+                reply = {"Error": {"Code": str(status)}}
+                raise ClientError(reply | {"ResponseMetadata": {"HTTPStatusCode": status}}, "Get")
             if self.left < 0:
                 raise EndpointConnectionError(endpoint_url="http://127.0.0.1/bucket")
             return await real(*arguments)
@@ -106,10 +110,11 @@ class Outage:
         lambda url: kfds.merge([url], out=f"{url}-merged", overwrite=True),
     ],
 )
-def test_an_outage_at_any_request_is_one_clear_error(use, s3, videos, tmp_path, monkeypatch):
+@pytest.mark.parametrize("status", [None, 503])
+def test_an_outage_at_any_request_is_one_clear_error(use, status, s3, videos, monkeypatch):
     if not s3.exists("bucket/small"):
         kfds.build("folder", root=videos, out="s3://bucket/small", limit=1)
-    outage = Outage(monkeypatch)
+    outage = Outage(monkeypatch, status)
     for requests in (*range(10), 15, 25, 40):
         outage.left = requests
         try:
@@ -119,6 +124,38 @@ def test_an_outage_at_any_request_is_one_clear_error(use, s3, videos, tmp_path, 
         else:
             assert outage.left >= 0 < requests
             break
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_a_failed_listing_removes_no_clip(status, s3, videos, cli, monkeypatch):
+    s3.put(f"{videos}/test/", "bucket/listed", recursive=True)
+    Path("t.csv").write_text("path\na/clip9.mp4\nb/clip10.mp4\nc/clip11.mp4")
+    build = "build", "t.csv", "--root", "s3://bucket/listed", "--partial", "--out", "o", "--update"
+    assert cli(*build).status == 0
+    outage, before = Outage(monkeypatch, status), contents("o")
+    for requests in range(6):
+        outage.left = requests
+        assert cli(*build).status in (1, 2) and contents("o") == before
+
+
+def test_a_stalled_store_stops_the_build_and_fails_no_clip(s3, videos, cli, monkeypatch):
+    s3.put(f"{videos}/test/", "bucket/stalled", recursive=True)
+    monkeypatch.setattr("kfds.pipeline.build.Pool", Pool)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        ran = cli("build", "folder", "--root", "s3://bucket/stalled", "--out", "o", "--timeout", 1)
+    assert ran.status == 1 and "sent nothing of s3://bucket/stalled/" in ran.err
+
+
+def test_an_outage_is_no_unreadable_video(s3, monkeypatch):
+    Outage(monkeypatch, 503).left = 0
+    with pytest.raises(kfds.KfdsError, match="cannot be reached"):
+        kfds.select("s3://bucket/one.mp4")
+
+
+def test_a_web_server_that_is_down_is_not_a_missing_dataset():
+    with pytest.raises(kfds.KfdsError, match="cannot be reached"):
+        kfds.Dataset(f"http://127.0.0.1:{free_port()}/data")
 
 
 def test_an_outage_in_a_worker_stops_the_build_and_fails_no_clip(s3, videos, cli, monkeypatch):

@@ -56,7 +56,12 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status or (206 if start else 200))
         if status and server.retry_after:
             self.send_header("Retry-After", server.retry_after)
-        self.send_header("Content-Length", str(len(body)))
+        if server.most and start:
+            body = body[: server.most]
+            last = start + len(body) - 1
+            self.send_header("Content-Range", f"bytes {start}-{last}/{len(server.body)}")
+        if not server.most or start:
+            self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body[: server.cuts.pop(0)] if server.cuts else body)
 
@@ -73,7 +78,7 @@ def host(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.body = zip_of({"a/1.mp4": video, "b/2.mp4": video, "padding": padding})
         server.status, server.cuts, server.starts, server.ranges = None, [], [], True
-        server.waited, server.down_for, server.retry_after = 0, math.inf, None
+        server.waited, server.down_for, server.retry_after, server.most = 0, math.inf, None, None
 
         def sleep(seconds):
             server.waited += seconds
@@ -120,6 +125,12 @@ def test_a_download_waits_as_long_as_the_host_asks_within_reason(host, cli):
     assert ran.status == 1 and "asks to wait 120 minutes" in ran.err and not host.waited
     host.retry_after = "200"
     assert cli("build", "recipe.toml", "--out", "o").status == 0 and host.waited == 200
+
+
+def test_replies_that_end_early_without_an_error_are_continued(host, cli):
+    host.cuts, host.most = [100_000], 200_000  # first without a length, and then in parts
+    assert cli("build", "recipe.toml", "--out", "o").status == 0
+    assert host.starts == [0, 100_000, 300_000]
 
 
 def test_every_new_byte_renews_the_retries(host, cli):

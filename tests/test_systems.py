@@ -78,6 +78,9 @@ def test_windows_paths_give_the_same_dataset(videos, dataset, tmp_path):
     (tmp_path / "D:/val.csv").write_text(
         "path,label\nmy videos\\train\\a\\clip0.mp4,a\nd:\\My Videos\\train\\b\\clip1.mp4,b\n"
     )
+    (tmp_path / "C:/work/val.csv").write_text(
+        "path,label\nD:\\my videos\\train\\a\\clip0.mp4,a\nD:/my videos/train/b/clip1.mp4,b\n"
+    )
     (tmp_path / "C:/work/mine.toml").write_text("layout = 'table'\ntable = 'D:\\val.csv'")
     script = r"""
         import kfds
@@ -90,7 +93,7 @@ def test_windows_paths_give_the_same_dataset(videos, dataset, tmp_path):
         assert kfds.Dataset(manifest, frames=2)[0]["frames"].shape[0] == 2
         assert kfds.verify(manifest).intact
         assert len(kfds.select("D:\\my videos\\test\\a\\clip9.mp4", frames=2).frames) == 2
-        for number, table in enumerate(["D:\\val.csv", "mine.toml"]):
+        for number, table in enumerate(["D:\\val.csv", "mine.toml", "val.csv"]):
             kfds.build(table, out=f"data\\{number}", workers=1)
     """
     run(script, tmp_path, NTPATH="1", KFDS_DATA="C:\\cache")
@@ -102,6 +105,8 @@ def test_windows_paths_give_the_same_dataset(videos, dataset, tmp_path):
             "my videos/train/a/clip0.mp4",
             "my videos/train/b/clip1.mp4",
         ]
+    other_drive = sorted(own["source"] for own in kfds.Dataset(built / "2"))
+    assert other_drive == ["a/clip0.mp4", "b/clip1.mp4"]
     assert not [path for path in tmp_path.rglob("*") if "\\" in path.name]
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from kfds import locations
 from kfds.arrays import Array
-from kfds.errors import InputError, check_whole, storage_errors
+from kfds.errors import InputError, check_whole
 from kfds.loading.dataset import Dataset
 from kfds.loading.samples import Sample
 from kfds.loading.stored import Stored, fetch
@@ -245,8 +245,7 @@ class Stream:
         rows = (manifest[int(number)] for number in numbers)
         for shard, own in groupby(rows, key=lambda row: row.shard or ""):
             manifest.check_unchanged()  # or the shard might be missing
-            location = locations.join(manifest.folder, shard)
-            with storage_errors(), locations.open_file(location) as file:
+            with locations.open_file(locations.join(manifest.folder, shard)) as file:
                 manifest.check_unchanged()
                 for row in own:
                     rng = random.Random(f"{self.seed} {epoch} {row.key}")

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kfds import extras, footage, locations
-from kfds.errors import VideoError
+from kfds.errors import VideoError, storage_errors
 from kfds.options.building import DecodingOptions
 from kfds.pipeline.engines.pool import available_cores
 from kfds.pipeline.worker.scan import HOLD_BYTES, Scan, check_numbering, frames_at
@@ -112,7 +112,8 @@ class Source:
         if locations.is_remote(path) and not footage.is_frame_folder(path):
             import fsspec
 
-            path = fsspec.open_local(f"simplecache::{path}")
+            with storage_errors():
+                path = fsspec.open_local(f"simplecache::{path}")
         return VideoFile(
             path, self.decoding.decoder, cores=available_cores(), fps=self.decoding.source_fps
         )

@@ -113,6 +113,11 @@ def _continue(download: Download, part: Path, progress: bool) -> None:
         with bar, part.open("ab" if have else "wb") as file:
             for chunk in reply.iter_content(1 << 16):
                 bar.update(file.write(chunk))
+        # A reply may end early without an error: it has no length, or is a part of what was asked.
+        whole = reply.headers.get("Content-Range", "").rpartition("/")[2]
+        promised = 0 if "Content-Length" in reply.headers else download.size or 0
+        if part.stat().st_size < (int(whole) if whole.isdecimal() else promised):
+            raise requests.ConnectionError("the reply ended early")
 
 
 def _problem(download: Download, part: Path) -> str | None:

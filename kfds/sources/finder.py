@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 
 from kfds import footage, locations
+from kfds.errors import storage_errors
 from kfds.folders import names_in
 from kfds.sources.clip import folded, loose
 from kfds.sources.files import File, Files, footage_name, stem, without_suffixes
@@ -24,6 +25,8 @@ class Finder:
         """Files in `preferred` folders stand in for others of their name."""
         self.root, self.prefix, self.preferred = root, root.rstrip("/") + "/", preferred
         self.fs, self.top = locations.filesystem(root)
+        # A store that denies a listing, as for expired credentials, may well hold the files.
+        self.absent = FileNotFoundError if locations.is_remote(root) else OSError
         self.base = ""  # where relative paths start, under the root
         self.listing, self.folder = cache(self._listing), cache(self._resolve)
         self.files = cache(self._files)
@@ -44,6 +47,8 @@ class Finder:
             path = path.removeprefix(self.prefix)
         elif os.path.isabs(path) and not locations.is_remote(self.root):
             path = locations.relative(path, self.root)
+            if os.path.isabs(path):  # it is on another drive
+                return File(f"../{printable(path)}", path if os.path.exists(path) else "")
         elif self.base:
             path = f"{self.base}/{path}"
         path = posixpath.normpath(path)
@@ -76,7 +81,7 @@ class Finder:
 
     def _files(self) -> Files:
         files = Files(self.root)
-        with suppress(OSError):  # its clips are then absent
+        with suppress(self.absent):  # its clips are then absent
             files.add_folder(self.root)
         return files
 
@@ -99,7 +104,7 @@ class Finder:
 
     def _listing(self, folder: str) -> dict[str, list[str]]:
         listing = defaultdict(list)
-        with suppress(OSError):
+        with suppress(self.absent), storage_errors():
             for entry in self.fs.ls(posixpath.join(self.top, folder), detail=False):
                 name = entry.rstrip("/").rpartition("/")[2]
                 listing[folded(name)].append(name)

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from kfds import locations
 from kfds.arrays import Array, release_pages
-from kfds.errors import InputError, KfdsError, check_choice, storage_errors
+from kfds.errors import InputError, KfdsError, check_choice
 from kfds.store.columns import arrow_type, column
 from kfds.store.header import MANIFEST, SPLITS, WORK_FOLDER, Header
 from kfds.store.row import Row
@@ -90,7 +90,6 @@ def read_header(location: str) -> Header | None:
 class Manifest:
     """A checked manifest, opened by its dataset's folder or by its own `.arrow` path."""
 
-    @storage_errors()
     def __init__(self, place: locations.Place) -> None:
         from kfds.store.checks import check_rows  # builds write manifests without its imports
 
@@ -124,8 +123,7 @@ class Manifest:
         try:
             # On Windows, a mapping would keep every build from replacing the manifest.
             if locations.is_remote(self.location) or locations.WINDOWS:
-                with storage_errors():
-                    return pa.BufferReader(locations.read_bytes(self.location))
+                return pa.BufferReader(locations.read_bytes(self.location))
             with open(self.location, "rb") as file:
                 self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             return pa.BufferReader(self._mapping)
@@ -144,7 +142,6 @@ class Manifest:
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopened, (self.location, self.header.sha256)
 
-    @storage_errors()
     def check_unchanged(self) -> None:
         """Call after reading a shard: a build removes the manifest before it replaces any."""
         if (stamp := locations.stamp(self.location)) != self._stamp:

@@ -5,6 +5,7 @@ The classes that it then has twice are for cameras and microphones, which kfds n
 
 import os
 import re
+import sys
 import tempfile
 from importlib import import_module
 
@@ -13,6 +14,8 @@ WARNING = re.compile(rb"^objc\[\d+\]: Class AVF\w+ is implemented in both .*\n?"
 
 def load_libraries_quietly() -> None:
     """The system writes past Python's `sys.stderr`. Whatever else is written there goes through."""
+    if sys.stderr is None:  # closed
+        return
     with tempfile.TemporaryFile() as written, open(os.dup(2), "wb") as stderr:
         os.dup2(written.fileno(), 2)
         try:

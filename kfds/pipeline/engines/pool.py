@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kfds import footage
-from kfds.errors import BuildError, InputError, MethodError
+from kfds.errors import BuildError, InputError, MethodError, Unreachable
+from kfds.locations import is_remote
 from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
 
 JOBS_AHEAD_PER_WORKER = 8
@@ -105,16 +106,23 @@ class Worker:
         with suppress(OSError):  # the listener reports a closed pipe
             self.process.stdin.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
             self.process.stdin.flush()
+        fetching = isinstance(value, SourceJob) and is_remote(value.location) and value.location
         while True:
             setting_up = kind == "setting up"
             try:
                 kind, value = self.replies.get(timeout=None if setting_up else timeout_seconds)
             except queue.Empty:
+                if fetching:
+                    raise Unreachable(
+                        f"The storage sent nothing of {fetching} for {timeout_seconds:g} s."
+                    ) from None
                 raise WorkerLost(
                     f"timed out: no progress for {timeout_seconds:g} s (see --timeout)"
                 ) from None
             if kind == "done":
                 return value
+            if kind == "fetched":
+                fetching = False
             if kind == "ended":
                 code = self.process.wait()
                 how = f"signal {-code}" if code < 0 else f"status {code}"

@@ -15,6 +15,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import IO, Any
 
+from kfds.locations import is_remote
+
 PR_SET_PDEATHSIG = 1
 
 
@@ -49,6 +51,10 @@ def _serve(requests: IO[bytes], replies: IO[bytes], process_source: Callable[...
         if time.monotonic() - last_reply > interval:
             reply("heartbeat")
 
+    def fetched() -> None:
+        if is_remote(value.location):
+            reply("fetched")
+
     def set_up_method() -> None:
         if identity not in ready:
             reply("setting up")  # which may take any time
@@ -71,6 +77,6 @@ def _serve(requests: IO[bytes], replies: IO[bytes], process_source: Callable[...
                     setup = replace(setup, selector=replace(setup.selector, method=method))
                 reply("done")
             else:
-                reply("done", process_source(setup, value, heartbeat, set_up_method))
+                reply("done", process_source(setup, value, heartbeat, set_up_method, fetched))
         except Exception as error:
             reply("error", error)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from kfds import footage, locations
-from kfds.errors import KfdsError, VideoError, storage_errors
+from kfds.errors import KfdsError, VideoError
 from kfds.pipeline import spool
 from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
 from kfds.pipeline.worker.descriptor_cache import DescriptorCache
@@ -33,15 +33,13 @@ def process_source(
     job: SourceJob,
     heartbeat: Callable[[], None],
     set_up_method: Callable[[], None] = lambda: None,
+    fetched: Callable[[], None] = lambda: None,
 ) -> Outcome:
     """What is wrong with the source fails its clips. Write errors and outages are not its own."""
     started, stamp = time.perf_counter(), footage.stamp(job.location)
     try:
-        with (
-            storage_errors(),
-            _local_copy(job, heartbeat) as (path, sha256),
-            spool.open_spool(job.spool) as file,
-        ):
+        with _local_copy(job, heartbeat) as (path, sha256), spool.open_spool(job.spool) as file:
+            fetched()
 
             def work(video: Video) -> Outcome:
                 file.seek(0)
@@ -199,9 +197,8 @@ def _local_copy(job: SourceJob, heartbeat: Callable[[], None]) -> Iterator[tuple
 
 def _source_blocks(location: str) -> Iterator[bytes]:
     try:
-        with storage_errors():
-            for file in footage.files_of(location):
-                yield from locations.blocks(file)
+        for file in footage.files_of(location):
+            yield from locations.blocks(file)
     except KfdsError:
         raise
     except Exception as error:  # each file system has errors of its own

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from kfds import locations
+from kfds.errors import InputError
 from kfds.sources.clip import Clip, Listing, loose, normal
 from kfds.sources.files import without_suffixes
 from kfds.sources.groups import unify_spellings
@@ -135,6 +136,8 @@ def _rebase(clips: list[Clip]) -> None:
     for clip in clips:
         folder, name = os.path.split(clip.location)
         clip.location = locations.join(locations.resolve(os.path.realpath(folder)), name)
+    if len(drives := {os.path.splitdrive(clip.location)[0].upper() for clip in clips}) > 1:
+        raise InputError(f"The videos must be on one drive, and are on {some(sorted(drives))}")
     common = os.path.commonpath([os.path.dirname(clip.location) for clip in clips] or ["."])
     for clip in clips:
         source = printable(locations.relative(clip.location, common))
