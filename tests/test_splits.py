@@ -11,6 +11,7 @@ from scipy.cluster.hierarchy import linkage, to_tree
 from videos import texture, write_video
 
 import kfds
+from kfds.locations import sha256
 from kfds.sources import looks
 from kfds.sources.clip import Clip
 from kfds.sources.kfold import make_folds
@@ -116,12 +117,29 @@ def test_a_split_by_kfds_keeps_a_recording_on_one_side_and_shows_it(takes, tmp_p
         return max(map(len, found.values())), built.summary
 
     most, summary = sides("folds", kfold=4)
-    assert most == 1 and "24 videos look like cuts" in summary and "8 groups" in summary
+    assert most == 1 and "24 videos look like cuts of 8 recordings" in summary
     assert "up to date" in sides("folds", kfold=4)[1]
     assert sides("held", holdout=0.25)[0] == 1 < sides("blind", kfold=4, ignore_looks=True)[0]
     page = kfds.report(tmp_path / "folds", clips=0).read_text()
     shown = [re.findall(r"\d+\.avi", own) for own in page.split('<div class="set">')[1:]]
     assert [(len(own), len({*map(scene_of, own)})) for own in shown] == [(3, 1)] * 8
+
+
+@pytest.mark.parametrize("anonymize", [False, True])
+def test_validation_keeps_a_recording_on_one_side_where_the_build_made_no_split(
+    takes, tmp_path, anonymize
+):
+    from kfds.options.training import ModelOptions
+    from kfds.training.config import make_config
+    from kfds.training.examples import divide
+
+    built = kfds.build("folder", root=takes, out=tmp_path, frames=3, anonymize=anonymize)
+    scenes = {sha256(str(path)): scene_of(path.name) for path in takes.rglob("*.avi")}
+    for seed in range(3):
+        config = make_config(ModelOptions(), seed=seed)
+        division = divide(Manifest(built.path), config)
+        train, val = ({scenes[own.source_sha256] for own in side} for side in division[:2])
+        assert val and not train & val and len({own.group for own in division.val}) == len(val)
 
 
 def test_the_report_shows_look_alikes_across_a_given_split(takes, tmp_path):

@@ -247,6 +247,18 @@ def test_failed_clips_and_lost_shards_are_mended_and_a_wrong_root_is_refused(tmp
         kfds.build("folder", **options | {"root": tmp_path / "other"})
 
 
+def test_slips_with_update_lose_nothing_and_say_what_to_do(videos, cli):
+    root = shutil.copytree(videos / "train", Path("in"))
+    build = "build", "folder", "--out", "o", "--update", "--root"
+    assert "no dataset to update" in cli(*build, root, "--frames", 2).out
+    before = contents("o")
+    assert "  kfds build folder --method norm_rows --frames 2" in cli(*build, root).err
+    ran = cli(*build, root / "a", "--frames", 2)
+    assert ran.status == 2 and "remove 6 of the 9 clips" in ran.err and contents("o") == before
+    ran = cli(*build, root / "a", "--frames", 2, "--partial")
+    assert ran.status == 0 and "no clip has a class" in ran.out and len(kfds.Dataset("o")) == 3
+
+
 @pytest.mark.parametrize("format", ["jpeg", "mp4"])
 def test_a_version_1_dataset_is_updated(tmp_path, format):
     out = shutil.copytree(Path(__file__).parent / "version1" / format, tmp_path / "o")

@@ -3,18 +3,18 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from kfds.arrays import Array, centres
+from kfds.arrays import centres
 from kfds.loading.notebook import data_url
 from kfds.loading.stored import fetch
-from kfds.sources.looks import NEARLY_SAME, SIDE, likeness, look_of
+from kfds.sources.looks import NEARLY_SAME, likeness
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
+from kfds.training.looks import stored_looks
 
 SETS_SHOWN, CLIPS_SHOWN, PICTURE_HEIGHT = 12, 8, 72
-MAX_COMPARED, FRAMES_COMPARED = 2000, 3
+MAX_COMPARED = 2000
 
 
 class Pictured(NamedTuple):
@@ -65,7 +65,7 @@ def crossing_pairs(manifest: Manifest) -> Crossing | None:
     if not len(train) or not len(scored):
         return None
     same_class = (labels[scored, None] == labels[train]) | (labels[scored, None] < 0)
-    alike = likeness(_looks(manifest, scored), _looks(manifest, train), same_class)
+    alike = likeness(stored_looks(manifest, scored), stored_looks(manifest, train), same_class)
     best, partners = alike.max(axis=1), train[alike.argmax(axis=1)]
     found = [n for n in np.argsort(-best, kind="stable") if best[n] >= NEARLY_SAME]
     pairs = [
@@ -75,21 +75,9 @@ def crossing_pairs(manifest: Manifest) -> Crossing | None:
     return Crossing(pairs, len(found), len(scored), len(scored) + len(train))
 
 
-def _frames(manifest: Manifest, row: Row, count: int) -> Array:
-    return fetch(manifest, row, centres(len(row.frame_indices), count)).decode()
-
-
-def _looks(manifest: Manifest, numbers: Array) -> Array:
-    def look(number: int) -> Array:
-        frames = _frames(manifest, manifest[number], FRAMES_COMPARED)
-        small = [cv2.resize(frame, (SIDE, SIDE), interpolation=cv2.INTER_AREA) for frame in frames]
-        return look_of(np.array(small))
-
-    return np.array([look(number) for number in numbers.tolist()])
-
-
 def _pictured(manifest: Manifest, number: int) -> Pictured:
     row = manifest[int(number)]
-    return Pictured(
-        row, data_url(_frames(manifest, row, 1)[0], PICTURE_HEIGHT) if row.shard else ""
-    )
+    if not row.shard:
+        return Pictured(row, "")
+    (middle,) = fetch(manifest, row, centres(len(row.frame_indices), 1)).decode()
+    return Pictured(row, data_url(middle, PICTURE_HEIGHT))

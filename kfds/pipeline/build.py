@@ -27,7 +27,10 @@ def build(options: BuildOptions) -> BuildResult:
     """
     extras.require(options.engine)
     if (not options.recipe) == (options.from_manifest is None):
-        raise InputError("Give either a recipe (see kfds list) or --from-manifest.")
+        raise InputError(
+            "Give either what to build, as in kfds build folder --root DIR or kfds build "
+            "clips.csv (see kfds list for more), or --from-manifest."
+        )
     if options.update and (options.overwrite or options.from_manifest):
         raise InputError("--update goes with neither --overwrite nor --from-manifest.")
     with resumable(), Pool(options.workers or available_cores(), options.timeout) as pool:

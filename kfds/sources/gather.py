@@ -52,9 +52,7 @@ def gather(recipe: Recipe, access: Access, enough: Callable[[Files], bool]) -> F
             files.unpacked.add(archive)
         return files
     if recipe.layout != "demo" and not recipe.downloads:
-        raise InputError(
-            f"{recipe.name} needs --root, the folder that holds the videos. {recipe.needs}".strip()
-        )
+        raise InputError(f"Give --root, the folder that holds the videos. {recipe.needs}".strip())
     home = locations.data_folder() / short_name(recipe.name)
     if recipe.layout == "demo":
         _make_once(home := access.writable(home), demo.generate)

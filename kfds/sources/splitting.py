@@ -118,7 +118,7 @@ def note_joined(listing: Listing, examples: list[Clip]) -> None:
     listing.joined = sorted(group for group in videos if len(videos[group]) > 1)
     if sets := [sorted(videos[group]) for group in listing.joined]:
         listing.notes.append(
-            f"{sum(map(len, sets)):,} videos look like cuts of one recording, and were joined into "
-            f"{plural(len(sets), 'group')} (see kfds report); the largest: "
+            f"{sum(map(len, sets)):,} videos look like cuts of {plural(len(sets), 'recording')}, "
+            "so each of those is a group (see kfds report); the largest: "
             f"{some(max(sets, key=len), 3)}"
         )

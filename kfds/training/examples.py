@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from kfds.errors import InputError
 from kfds.sources.clip import group_identity, stable_uniform
+from kfds.sources.looks import find_alike
 from kfds.store.manifest import Manifest
 from kfds.training.config import Config
+from kfds.training.looks import stored_looks
 
 
 class Example(NamedTuple):
@@ -39,7 +41,7 @@ def related(examples: Iterable[Example], others: Iterable[Example]) -> list[Exam
     """Those of `examples` that share a group, or frames of the same file, with any of `others`."""
     groups, spans = set(), defaultdict(list)
     for other in others:
-        groups.add(group_identity(other.group))
+        groups |= {group_identity(other.group), group_identity(other.source_sha256)}
         spans[other.source_sha256].append((other.start_frame, other.stop_frame))
     return [
         example
@@ -63,7 +65,9 @@ class Division(NamedTuple):
     )
 
 
-def divide(manifest: Manifest, config: Config, keys: Collection[str] | None = None) -> Division:
+def divide(
+    manifest: Manifest, config: Config, keys: Collection[str] | None = None, by_looks: bool = True
+) -> Division:
     everything = read_examples(manifest, range(len(manifest)), config.label)
     splits = {}
     for split in ("train", "val", "test"):
@@ -87,12 +91,26 @@ def divide(manifest: Manifest, config: Config, keys: Collection[str] | None = No
     if official_val:
         val = [example for example in val if example not in familiar]
     else:
+        settings = manifest.header.settings  # a build that made a split has compared looks already
+        if by_looks and config.val_share and not (settings.makes_split or settings.ignore_looks):
+            train = _joined_by_looks(manifest, train)
         familiar, held = set(val), _held_out_groups(train, config)
         val = [example for example in train if example.group in held]
         seen = set(related(val, (example for example in train if example.group not in held)))
         val = [example for example in val if example not in seen]
         train = [example for example in train if example.group not in held or example in seen]
     return Division(train, val, test, official_val, len(leaking), len(familiar))
+
+
+def _joined_by_looks(manifest: Manifest, examples: list[Example]) -> list[Example]:
+    """Where a group is only a file, its siblings would otherwise validate what it has taught."""
+    files = list({e.group: e for e in reversed(examples) if e.group == e.source_sha256}.values())
+    if len(files) < 2:
+        return examples
+    looks = stored_looks(manifest, (example.number for example in files))
+    sets = find_alike(looks, [example.truth for example in files]).sets
+    joined = {files[number].group: files[min(own)].group for own in sets for number in own}
+    return [own._replace(group=joined.get(own.group, own.group)) for own in examples]
 
 
 def _held_out_groups(examples: list[Example], config: Config) -> set[str]:

@@ -8,6 +8,8 @@ from msgspec import Struct
 from kfds.text import plural
 from kfds.training.uncertainty import accuracy_interval, commonest_share
 
+FEW_GROUPS = 6  # with fewer, even a perfect score has a wide interval
+
 
 class ClassScores(Struct):
     precision: float
@@ -45,7 +47,7 @@ class Scores(Struct):
 
     @property
     def summary(self) -> str:
-        groups = plural(len({own.group for own in self.predictions}), "group")
+        groups = plural(count := len({own.group for own in self.predictions}), "group")
         low, high = self.interval or (0, 1)
         parts = [
             f"accuracy {self.accuracy:.3f} "
@@ -55,6 +57,8 @@ class Scores(Struct):
             f"macro F1 {self.macro_f1:.3f} on {plural(self.clips, 'clip')} in {groups}",
         ]
         marks = ["not clearly better than guessing"] * (low <= (self.commonest or 0))
+        if marks and count < FEW_GROUPS:
+            marks = ["too few groups to tell it from guessing"]
         marks += [f"LEAKS: {self.leaking:,} share a group or frames with training clips"] * bool(
             self.leaking
         )

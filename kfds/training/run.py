@@ -16,7 +16,7 @@ from kfds.errors import InputError, Occupied
 from kfds.folders import check_ours, drafted
 from kfds.locations import Place, local_path, sha256
 from kfds.options.building import Settings
-from kfds.store.header import Fit
+from kfds.store.header import MANIFEST, Fit
 from kfds.training.config import Config
 from kfds.training.examples import Example
 from kfds.training.extractor import Extractor
@@ -51,6 +51,8 @@ class RunFolder:
         self.folder = local_path("A run's folder", folder)
 
     def settings(self) -> RunSettings:
+        if (self.folder / MANIFEST).exists():
+            raise InputError(f"{self.folder} is a dataset: give the folder that kfds train wrote.")
         with self._reading():
             data = (self.folder / SETTINGS).read_bytes()
             if json.loads(data)["run_version"] > RUN_VERSION:

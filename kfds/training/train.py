@@ -52,11 +52,11 @@ def _facts(config: Config, metrics: Metrics, computed: int) -> Iterator[tuple[st
     counts = metrics.clips
     held = "the dataset's" if metrics.official_val else "held out from training by group"
     val = f"{counts.val:,} val ({held}), " if counts.val else ""
-    again = "; then trained again for as many, with the val clips" if metrics.refit else ""
+    again = f"; then trained again to epoch {metrics.best_epoch} with the val clips" * metrics.refit
     yield "model", f"{config.model} on {config.backbone.name}" + ", fine-tuned" * config.finetune
     yield "clips", f"{counts.train:,} train, {val}{counts.test:,} test"
     if not config.finetune:
-        yield "features", f"{plural(computed, 'frame')} computed, any others cached"
+        yield "features", f"{plural(computed, 'frame')} computed and cached"
     yield "best epoch", f"{metrics.best_epoch} of {len(metrics.history)}{again}"
     for split, scores in (("val", metrics.val), ("test", metrics.test)):
         if scores:
@@ -89,7 +89,7 @@ def train_run(
     progress: bool = True,
 ) -> Metrics:
     """Bring `run` to its end, on the clips with these keys or on all; return its metrics."""
-    division = divide(manifest, config, keys)
+    division = divide(manifest, config, keys, by_looks=overwrite or not run.is_of_format_1())
     # No more steps than the longest clip has keyframes: the rest would be repeats.
     longest = max(example.keyframes for example in division.train)
     config = msgspec.structs.replace(config, steps=min(config.steps, longest))

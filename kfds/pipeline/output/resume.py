@@ -27,7 +27,6 @@ from kfds.sources.clip import Clip
 from kfds.store.card import unfinished_card
 from kfds.store.header import CARD, MANIFEST, OLD_CARD, WORK_FOLDER, Failure, Header
 from kfds.store.manifest import Manifest, read_header
-from kfds.text import some
 
 INTENT = f"{WORK_FOLDER}/build.json"
 
@@ -121,7 +120,7 @@ def _refusal(output: Output, holds: str) -> Occupied:
 
 def changed_settings(found: Header, wanted: Header) -> list[str]:
     was, now = map(_settings, (found, wanted))
-    changes = [f"{name} {was[name]}, not {now[name]}" for name in was if was[name] != now[name]]
+    changes = [f"{name} ({was[name]} to {now[name]})" for name in was if was[name] != now[name]]
     credited = [(own.origin.terms, own.origin.citation) for own in (found, wanted)]
     return changes + ["other terms, or another citation"] * (credited[0] != credited[1])
 
@@ -143,7 +142,11 @@ def check_settings(
             when = f"by another kfds or Python, so that a change of {now['method']} would not show"
         raise _refusal(output, f"{what} {when}")
     if changes:
-        raise _refusal(output, f"{what} with other settings ({some(changes, 3)})")
+        raise Occupied(
+            f"{output.location} holds {what} with other settings ({'; '.join(changes)}). Apart "
+            f"from its paths, it was built by\n  {found.command()}\nTo continue or update it, "
+            "repeat those options. For a new dataset, give another --out, or pass --overwrite."
+        )
 
 
 def _check_same(output: Output, found: Header, wanted: Header, what: str) -> None:

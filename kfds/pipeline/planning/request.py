@@ -91,6 +91,12 @@ def prepare(options: BuildOptions, scratch: Path | None, looker: Looker | None) 
             plan="",
         )
         update = _update(options, output, listing, header, selector, looker)
+        if options.update and not update:
+            listing.owners_notes.append("--out held no dataset to update, so this is a new one")
+        if recipe.layout == "folder" and not listing.class_names:
+            listing.owners_notes.append(
+                "no clip has a class: for labels, --root must hold a folder for each class"
+            )
         plan, changes = None, update.changes if update else {}
         if not (update and (changes or options.dry_run or update.manifest.header.revision)):
             plan = _fresh_plan(listing, header, looker)
@@ -148,7 +154,7 @@ def _update(
             + indent(columns(described(update.changes)), "  ")
         )
     if update.changes:
-        update.check_related()
+        update.check_related(options.partial)
     return update
 
 

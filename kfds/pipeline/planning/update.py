@@ -86,11 +86,20 @@ class Update:
         changes["other settings"] = changed_settings(old, self.header)
         return {kind: changes[kind] for kind in KINDS if changes[kind]}
 
-    def check_related(self) -> None:
+    def check_related(self, partial: bool) -> None:
         if not self.matching.found:
             raise InputError(
                 f"None of these clips is in {self.manifest.folder}, so an update would leave "
                 "nothing of it: check --root, or pass --overwrite."
+            )
+        present, total = {clip.source for clip in self.listing.clips}, len(self.manifest)
+        gone = sum(row.source not in present for row in self.matching.unclaimed.values())
+        same_classes = self.header.settings.classes == self.manifest.header.settings.classes
+        if 2 * gone > total and same_classes and not partial:
+            raise InputError(
+                f"An update would remove {gone:,} of the {total:,} clips in "
+                f"{self.manifest.folder}. --root and any table must hold the old videos as well as "
+                "the new. To remove them all the same, pass --partial."
             )
 
     def check_card(self, edited: str) -> None:
