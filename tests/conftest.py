@@ -68,6 +68,10 @@ def pytest_collection_modifyitems(items):
         "test_build",
         "test_faults",
         "test_cluster",
+        "test_docs",
+        "test_confident",
+        "test_methods",
+        "test_systems",
     )
     items.sort(key=lambda item: slow.index(name) if (name := item.path.stem) in slow else len(slow))
 
