@@ -349,6 +349,11 @@ def tuning(tiny):
     return tiny | {"finetune": True, "image_size": 32, "epochs": 3}
 
 
+def test_fine_tuning_on_one_tiny_frame_is_refused(grouped, tuning, tmp_path):
+    with pytest.raises(kfds.InputError, match="raise --batch-size"):
+        train(grouped[0], tmp_path, **tuning | {"steps": 1, "batch_size": 1, "image_size": 32})
+
+
 def test_fine_tuning_resumes_exactly_and_its_run_stands_alone(
     grouped, videos, tuning, tmp_path, monkeypatch
 ):

@@ -98,7 +98,8 @@ def _archives(recipe: Recipe, files: Files) -> list[str]:
 
 
 def _notice(recipe: Recipe, home: Path) -> str:
-    size = recipe.download_size or size_text(sum(d.size or 0 for d in recipe.downloads))
+    known = sum(download.size or 0 for download in recipe.downloads)
+    size = recipe.download_size or (size_text(known) if known else "files")
     return f"A build downloads {size} into {home}. Terms: {recipe.terms or 'not stated.'}"
 
 

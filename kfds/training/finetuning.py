@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from kfds.arrays import Array, centres
+from kfds.errors import InputError
 from kfds.loading.dataset import Dataset
 from kfds.loading.stored import Stored, fetch
 from kfds.store.manifest import Manifest
@@ -50,7 +51,13 @@ class Network(nn.Module):
         """uint8 [B, T, S, S, 3] -> float32 [B, T, ...]."""
         dtype = low_precision(clips.device)
         with torch.autocast(clips.device.type, dtype) if dtype else nullcontext():
-            features: Tensor = self.extractor(clips.flatten(0, 1))
+            try:
+                features: Tensor = self.extractor(clips.flatten(0, 1))
+            except ValueError as error:  # batch normalization, of one frame that has become a point
+                raise InputError(
+                    f"The backbone cannot learn from so little at once ({error}): raise "
+                    "--batch-size or --image-size."
+                ) from error
         return torch.unflatten(features.float(), 0, clips.shape[:2])
 
     def forward(self, clips: Tensor) -> Tensor:
