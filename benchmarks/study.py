@@ -15,7 +15,7 @@ from peers import videos_in
 from siblings import by_list, by_name
 
 import kfds
-from kfds.analysis.statistics import paired_difference
+from kfds.analysis.results import difference_of
 from kfds.store.manifest import Manifest
 
 TITLES = {
@@ -69,9 +69,7 @@ def outcomes(folder, cell):
 
 
 def difference(folder, cell, baseline):
-    mine, theirs = outcomes(folder, cell), outcomes(folder, baseline)
-    gains = [right - theirs[case][0] for case, (right, _) in mine.items()]
-    found = paired_difference(gains, [group for _, group in mine.values()])
+    found = difference_of(outcomes(folder, cell), outcomes(folder, baseline))
     return "{:+.1f} ({:+.1f} to {:+.1f})".format(*100 * np.array(found[:3]))
 
 

@@ -16,9 +16,9 @@ def run(*arguments, python=PYTHON):
 
 
 def install(extras=""):
-    if sys.version_info < (3, 11) and not PYTHON.exists():
-        sys.exit(f"kfds needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
     if not PYTHON.exists():
+        if sys.version_info < (3, 11):  # noqa: UP036  # any Python may start this script
+            sys.exit(f"kfds needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
         run("-m", "venv", ".venv", python=sys.executable)
     wanted = (CHECKOUT / "pyproject.toml").read_bytes()
     installed = CHECKOUT / ".venv" / f"installed-{extras or 'base'}"

@@ -10,11 +10,11 @@ import cv2
 import openpyxl
 import pytest
 from markdown_it import MarkdownIt
+from test_sharing import REPOSITORY
 from videos import busy, write_video
 
 from kfds.cli import make_parser
 
-REPOSITORY = Path(__file__).parents[1]
 PAGES = sorted(
     [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"), REPOSITORY / "manifests/README.md"]
 )

@@ -18,6 +18,8 @@ from kfds.text import columns, csv_bytes, plural, size_text
 from kfds.training.results import ClipCounts, Scores
 from kfds.training.uncertainty import accuracy_interval, commonest_share
 
+Outcomes = dict[tuple[int, str], tuple[bool, str]]  # (run, key) -> (whether right, its group)
+
 
 @dataclass(frozen=True)
 class Result:
@@ -29,8 +31,7 @@ class Result:
     stored_bytes: float
     inference_seconds: float
 
-    def outcomes(self) -> dict[tuple[int, str], tuple[bool, str]]:
-        """(run, key) -> (whether it was right, its group)."""
+    def outcomes(self) -> Outcomes:
         return {
             (number, p.key): (p.truth == p.predicted, p.group)
             for number, test in enumerate(self.tests)
@@ -72,7 +73,7 @@ class Result:
 def write_results(folder: Path, results: list[Result]) -> Comparison:
     by_cell = {result.cell: result for result in results}
     differences = {
-        result.cell: _difference(result, by_cell[baseline])
+        result.cell: difference_of(result.outcomes(), by_cell[baseline].outcomes())
         for result in results
         if (baseline := result.cell.baseline)
     }
@@ -125,8 +126,7 @@ def _sizes(result: Result) -> str:
     return text
 
 
-def _difference(result: Result, baseline: Result) -> Difference:
-    mine, theirs = result.outcomes(), baseline.outcomes()
+def difference_of(mine: Outcomes, theirs: Outcomes) -> Difference:
     found = paired_difference(
         [right - theirs[case][0] for case, (right, _) in mine.items()],
         [group for _, group in mine.values()],

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kfds.arrays import centres
 from kfds.loading.notebook import data_url
-from kfds.loading.stored import fetch
 from kfds.sources.looks import NEARLY_SAME, likeness
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
-from kfds.training.looks import stored_looks
+from kfds.training.looks import spread_frames, stored_looks
 
 SETS_SHOWN, CLIPS_SHOWN, PICTURE_HEIGHT = 12, 8, 72
 MAX_COMPARED = 2000
@@ -79,5 +77,4 @@ def _pictured(manifest: Manifest, number: int) -> Pictured:
     row = manifest[int(number)]
     if not row.shard:
         return Pictured(row, "")
-    (middle,) = fetch(manifest, row, centres(len(row.frame_indices), 1)).decode()
-    return Pictured(row, data_url(middle, PICTURE_HEIGHT))
+    return Pictured(row, data_url(spread_frames(manifest, row, 1)[0], PICTURE_HEIGHT))

@@ -41,6 +41,7 @@ def related(examples: Iterable[Example], others: Iterable[Example]) -> list[Exam
     """Those of `examples` that share a group, or frames of the same file, with any of `others`."""
     groups, spans = set(), defaultdict(list)
     for other in others:
+        # A file's hash names its group too, unless looks have joined that with another.
         groups |= {group_identity(other.group), group_identity(other.source_sha256)}
         spans[other.source_sha256].append((other.start_frame, other.stop_frame))
     return [

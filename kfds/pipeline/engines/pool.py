@@ -98,15 +98,18 @@ class Worker:
             except Exception as error:
                 raise BuildError(f"A worker could not start: {error}.") from error
             self.setup = setup
-        outcome: Outcome = self._ask("job", job, timeout_seconds)
+        url = job.location if is_remote(job.location) else ""
+        outcome: Outcome = self._ask("job", job, timeout_seconds, url)
         return outcome
 
-    def _ask(self, kind: str, value: object, timeout_seconds: float | None) -> Any:
+    def _ask(
+        self, kind: str, value: object, timeout_seconds: float | None, fetching: str = ""
+    ) -> Any:
+        """Until the worker has fetched the URL `fetching`, its silence is the storage's."""
         assert self.process.stdin
         with suppress(OSError):  # the listener reports a closed pipe
             self.process.stdin.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
             self.process.stdin.flush()
-        fetching = isinstance(value, SourceJob) and is_remote(value.location) and value.location
         while True:
             setting_up = kind == "setting up"
             try:
@@ -122,7 +125,7 @@ class Worker:
             if kind == "done":
                 return value
             if kind == "fetched":
-                fetching = False
+                fetching = ""
             if kind == "ended":
                 code = self.process.wait()
                 how = f"signal {-code}" if code < 0 else f"status {code}"
