@@ -144,3 +144,20 @@ def test_every_lost_piece_is_listed_and_a_rerun_keeps_the_list(tmp_path):
             "folder", root=path.parent, out=tmp_path / "o", clip_seconds=1, workers=1
         )
         assert summary in result.summary and len(result.failures) == len(failures) > 3
+
+
+@needs_ffmpeg
+def test_a_nut_file_may_have_been_written_without_an_index(tmp_path):
+    video = tmp_path / "v.nut"
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=64x48:d=2", "-c:v", "ffv1", "-write_index", 0, video)
+    assert kfds.select(video, method="all").num_frames == 50
+    video.write_bytes(video.read_bytes()[:-9])
+    with pytest.raises(VideoError, match="truncated"):
+        kfds.select(video, method="all")
+
+
+@pytest.mark.parametrize("name", ["videos.txt", "notes.nfo", "art.asc"])
+def test_text_is_no_video(tmp_path, name):
+    (tmp_path / name).write_text("a line about some/clip.mp4\n" * 200)
+    with pytest.raises(VideoError, match="not a video"):
+        kfds.select(tmp_path / name)

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 from conftest import contents, decoded_here
+from PIL import Image, ImageOps
 from test_recipes import listed, touch
 from videos import number_on, numbered, psnr, texture
 
@@ -127,3 +128,35 @@ def test_the_real_frame_folders(real, tmp_path):
     assert {row.source: (row.num_frames, row.fps) for row in rows} == {
         own.name: (len(list(own.glob("*.jpg"))), 12) for own in (real / "frames").iterdir()
     }
+
+
+def test_each_image_is_turned_by_its_own_exif(tmp_path):
+    picture, expected = Image.fromarray(texture(64, 64)), []
+    for number, orientation in enumerate([6, 1, 2, 3, 4, 5, 7, 8]):
+        exif = Image.Exif()
+        exif[274] = orientation
+        picture.save(tmp_path / f"{number}.jpg", exif=exif, quality=95)
+        expected.append(ImageOps.exif_transpose(Image.open(tmp_path / f"{number}.jpg")))
+    assert psnr(kfds.select(tmp_path, method="all").frames, np.array(expected)) > 30
+
+
+def test_a_dark_first_image_fails_no_folder(tmp_path):
+    for number in range(5):
+        image = np.full((32, 32), 500, np.uint16)
+        image[:, :4] = 60000 if number == 3 else 700
+        cv2.imwrite(str(tmp_path / f"{number}.png"), image)
+    assert kfds.select(tmp_path, method="all").num_frames == 5
+    (tmp_path / "3.png").unlink()
+    with pytest.raises(kfds.InputError, match="would be blank"):
+        kfds.select(tmp_path, method="all")
+
+
+@pytest.mark.parametrize("mode", ["L", "I;16B"])  # which are saved in the two byte orders
+def test_no_page_of_a_tiff_is_lost_in_silence(tmp_path, mode):
+    page, path = Image.new(mode, (32, 32), 9), tmp_path / "part1.tif"
+    page.save(path, save_all=True, append_images=[Image.new(mode, (8, 8))])  # with a preview
+    assert kfds.select(path).num_frames == 1
+    page.save(path, save_all=True, append_images=[page])
+    for source in (path, tmp_path):
+        with pytest.raises(kfds.InputError, match="TIFF of several pages"):
+            kfds.select(source)

@@ -1,6 +1,7 @@
 """Decoding by the index gives what decoding in order gives, and decodes less."""
 
 import random
+import re
 import threading
 from functools import partial
 from types import SimpleNamespace
@@ -250,3 +251,16 @@ def test_a_source_gets_every_core_where_the_others_would_wait(tmp_path):
     sources = [[SimpleNamespace(location=str(tmp_path / str(n)))] for n in range(6)]
     assert list(write_shards._cores(sources, 2)) == [1, 1, 2, 1, 1, 2]
     assert set(write_shards._cores(sources, 1)) == {1}
+
+
+@pytest.mark.parametrize("cores", [2, 3])
+def test_every_decoder_knows_of_an_old_x264(tmp_path, monkeypatch, cores):
+    options = {"qp": "0", "crf": "-1", "g": "10"}
+    video = write_video(tmp_path / "v.mp4", busy(130, 96, 128), options=options)
+    video.write_bytes(re.sub(rb"core 16\d", b"core 148", video.read_bytes()))
+    monkeypatch.setattr("kfds.video.index.SEEK_PACKETS", 4)
+    refusing_to_fall_back(monkeypatch)
+    for frames in (3, 13):  # by one decoder's threads, and by several decoders
+        job = {"method": "uniform", "budget": {"frames": frames}}
+        by_index, in_order = both_ways(video, [], job, monkeypatch, cores=cores)
+        assert by_index == in_order

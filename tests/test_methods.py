@@ -344,6 +344,19 @@ def test_dataset_ratio_gives_busy_clips_more_frames(tmp_path):
     assert other.manifest.header.fitted_threshold == data.manifest.header.fitted_threshold
 
 
+@pytest.mark.parametrize("bound", [{"min_frames": 12}, {"max_frames": 22}])
+def test_dataset_ratio_counts_what_the_bounds_add_or_take(tmp_path, bound):
+    for number in range(3):
+        write_video(tmp_path / "in" / f"busy{number}.avi", busy(100, seed=number))
+        write_video(tmp_path / "in" / f"calm{number}.avi", busy(2, seed=number).repeat(50, axis=0))
+        write_video(tmp_path / "in" / f"slow{number}.avi", busy(50, seed=number).repeat(2, axis=0))
+    options = {"dataset_ratio": 0.15, "format": "none", **bound}
+    built = kfds.info(
+        kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", **options).path
+    )
+    assert built.keyframes / built.frames == pytest.approx(0.15, abs=0.005)
+
+
 @pytest.mark.parametrize("pieces", [{"clip_seconds": 2}, {}])
 def test_dataset_ratio_is_fitted_on_the_whole_of_long_recordings(tmp_path, monkeypatch, pieces):
     for number in range(2):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from videos import ffmpeg, needs_ffmpeg, numbered, write_video
 
 import kfds
+from kfds.store.manifest import Manifest
 
 
 def restamped(path, count, ticks, last_duration=1, b_frames=0):
@@ -117,3 +118,60 @@ def test_a_recording_that_starts_before_a_key_frame(tmp_path, codec):
     found = kfds.select(tmp_path / "cut.mkv", method="all")
     assert np.array_equal(found.frames, kfds.select(video, method="all").frames[50:])
     assert found.timestamps[0] == pytest.approx(0.6)
+
+
+NTSC = Fraction(30000, 1001)
+
+
+@pytest.mark.parametrize("name", ["v.mp4", "v.mkv"])
+@pytest.mark.parametrize("digits", [2, 3, 4, 6])
+@pytest.mark.parametrize("bound", ["end", "duration"])
+def test_a_frames_time_rounded_as_written_means_that_frame(tmp_path, name, digits, bound):
+    write_video(tmp_path / name, numbered(371), fps=NTSC)
+    cuts = [0, *sorted(np.random.default_rng(digits).choice(range(1, 370), 30, False)), 370]
+    rows = [(first, last - first * (bound == "duration")) for first, last in pairwise(cuts)]
+    lines = [f"{name},{float(a / NTSC):.{digits}f},{float(b / NTSC):.{digits}f}" for a, b in rows]
+    (tmp_path / "t.csv").write_text("\n".join([f"path,start,{bound}", *lines]))
+    options = {"method": "all", "format": "none", "columns": {bound: bound}}
+    built = Manifest(kfds.build(tmp_path / "t.csv", out=tmp_path / "o", **options).path)
+    assert [row.frame_indices for row in built] == [[*range(*pair)] for pair in pairwise(cuts)]
+
+
+def test_a_time_that_is_no_frames_means_the_next_frame(tmp_path):
+    video = write_video(tmp_path / "v.mp4", numbered(20))
+    assert frames_in(video, (0.041, 0.121), (0.21, 0.3)) == [[2, 3], [6, 7]]
+
+
+def test_each_table_of_one_video_counts_in_its_own_unit(tmp_path):
+    write_video(tmp_path / "v.mp4", numbered(100))
+    spans = (1, 1.2), (2, 4, True), (3, 3.1)
+    assert frames_in(tmp_path / "v.mp4", *spans) == [[*range(25, 30)], [2, 3], [75, 76, 77]]
+    assert frames_in(tmp_path / "v.mp4", *spans[1:]) == [[2, 3], [75, 76, 77]]
+    tables = [tmp_path / "train.csv", tmp_path / "test.csv"]
+    tables[0].write_text("path,start,end,start_frame,end_frame\nv.mp4,1,2,,")
+    tables[1].write_text("path,start,end,start_frame,end_frame\nv.mp4,,,30,40")
+    with pytest.raises(kfds.InputError, match="once in frames and once in seconds"):
+        columns = {role: role for role in ("start", "end", "start_frame", "end_frame")}
+        kfds.build(tables, columns=columns, out=tmp_path / "o")
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("v.hevc", "libx265 -x265-params log-level=none:vui-timing-info=0"), ("v.mjpeg", "mjpeg")],
+)
+def test_a_raw_stream_without_a_rate_is_timed_as_images_are(tmp_path, name, codec):
+    video = tmp_path / name
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=64x48:r=30:d=3", "-c:v", *codec.split(), video)
+    assert frames_in(video, (1, 2), source_fps=30) == [list(range(30, 60))]
+    (failure,) = decoded_here(video, (1, 2))[1]
+    assert "--source-fps" in failure.reason
+    summary = kfds.build("folder", root=tmp_path, out=tmp_path / "o").summary
+    assert "timed at 25 frames a second for want of --source-fps: 1" in summary
+
+
+@needs_ffmpeg
+def test_a_raw_stream_keeps_the_rate_that_it_states(tmp_path):
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=64x48:r=30:d=3", video := tmp_path / "v.h264")
+    for options in ({}, {"source_fps": 12}):
+        assert frames_in(video, (1, 2), **options) == [list(range(30, 60))]

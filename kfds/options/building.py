@@ -35,7 +35,9 @@ RECIPE = Several(
     commas=False,
     metavar="recipe",
 )
-SOURCE_FPS = Number("The frame rate of folders of images.", metavar="F")
+SOURCE_FPS = Number(
+    "The frame rate of folders of images, and of raw streams that state none.", metavar="F"
+)
 
 
 @dataclass(frozen=True, kw_only=True)

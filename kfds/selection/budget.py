@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import TypeVar
 
 COUNTED = ("ratio", "frames")
+Count = TypeVar("Count", int, float)
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Budget:
         # In floats, 0.35 × 90 falls just short of 31.5.
         return self.bound(int(Fraction(str(self.value)) * num_frames + Fraction(1, 2)), num_frames)
 
-    def bound(self, count: int, num_frames: int) -> int:
+    def bound(self, count: Count, num_frames: int) -> Count:
         return min(max(count, self.min_frames or 1), self.max_frames or num_frames, num_frames)
 
     def options(self) -> dict[str, float]:

@@ -71,6 +71,8 @@ class Excerpt(NamedTuple):
     continues: bool = False  # it starts in the middle of its clip
     weight: float = 1  # how many frames of its source each of its frames stands for
     stride: float = 1  # how many frames there are for each that --scan-fps lets the method see
+    key: str = ""  # of its clip
+    clip_frames: int = 0  # how many frames that has in all
 
 
 @dataclass(frozen=True)

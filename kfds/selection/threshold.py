@@ -6,6 +6,7 @@ The rule is Algorithm 1 of the Norm of Rows paper.
 import dataclasses
 import math
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -70,18 +71,25 @@ class ThresholdMethod(ThumbnailMethod):
         """One threshold that keeps the budget's share of the frames that the excerpts stand for."""
         ratio = budget.value
         walkers = [self._walker(excerpt.frames) for excerpt in excerpts]
+        lengths = {excerpt.key: excerpt.clip_frames for excerpt in excerpts}
+        copies: dict[str, float] = defaultdict(float)  # how many clips like it each stands for
+        for excerpt in excerpts:
+            frames = excerpt.weight * excerpt.stride * len(excerpt.frames)
+            copies[excerpt.key] += frames / excerpt.clip_frames
 
         def walk_all(threshold: float) -> Walk:
             walks = [walker.walk(threshold) for walker in walkers]
-            # In the middle of a clip, a first frame comes half a gap early on average.
+            kept: dict[str, float] = defaultdict(float)
+            for excerpt, walk in zip(excerpts, walks, strict=True):
+                # In the middle of a clip, a first frame comes half a gap early on average.
+                kept[excerpt.key] += excerpt.weight * (walk.size - excerpt.continues / 2)
             size = sum(
-                excerpt.weight * (walk.size - excerpt.continues / 2)
-                for excerpt, walk in zip(excerpts, walks, strict=True)
+                copies[key] * budget.bound(kept[key] / copies[key], lengths[key]) for key in kept
             )
             return Walk([], max(w.floor for w in walks), min(w.ceiling for w in walks), size)
 
         guess = float(np.mean([walker.guess(1 / ratio) for walker in walkers]))
-        count = round(ratio * sum(e.weight * e.stride * len(e.frames) for e in excerpts))
+        count = round(ratio * sum(copies[key] * lengths[key] for key in copies))
         return {"threshold": self._threshold(search(walk_all, count, guess, 2 * MAX_PASSES))}
 
     def scores(self, clip: ClipFrames, indices: list[int]) -> Array:

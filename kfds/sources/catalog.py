@@ -5,9 +5,9 @@ from typing import cast
 
 import msgspec
 
-from kfds import footage, locations
+from kfds import locations
 from kfds.errors import HasSplits, InputError
-from kfds.options.building import ASSUMED_FPS, Settings
+from kfds.options.building import Settings
 from kfds.sources import groups, private, subsets
 from kfds.sources.clip import Clip, Listing
 from kfds.sources.files import Files, MissingAnnotations, stem
@@ -68,11 +68,6 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
     if not recipe.official:
         groups.unify_spellings(listing.clips)
         groups.join_conversions(listing.clips)
-    if settings.source_fps is None and (folders := _count_frame_folders(listing.clips)):
-        listing.notes.append(
-            f"{plural(folders, 'folder')} of images, timed at {ASSUMED_FPS:g} frames a second for "
-            "want of --source-fps"
-        )
     if settings.makes_split and listing.has_splits:
         option = "--kfold" if settings.kfold else "--holdout"
         raise HasSplits(f"{option} is for data without splits, and {recipe.name} has them.")
@@ -158,11 +153,6 @@ def _drop_absent(listing: Listing, absent: int, recipe: Recipe, where: str, part
             f"from {where} ({some(names) or 'the recipe gives only their number'}): add them, or "
             f"pass --partial to build the {len(listing.clips):,} that are there."
         )
-
-
-def _count_frame_folders(clips: list[Clip]) -> int:
-    unnamed = {clip.location for clip in clips if not footage.is_video(clip.source)}
-    return sum(map(footage.is_frame_folder, unnamed))
 
 
 def _check_keys(clips: list[Clip]) -> None:

@@ -18,6 +18,7 @@ class Span(Struct, frozen=True, gc=False):
     start: float = 0
     end: float | None = None
     in_frames: bool = False
+    end_is_sum: bool = False  # of a start and a duration, each of which may have been rounded
 
     def __str__(self) -> str:
         if not self.start and self.end is None:
@@ -42,6 +43,7 @@ class Clip(Struct, kw_only=True, gc=False):
     metadata: str = "{}"
     known_damaged: bool = False
     max_seconds: float | None = None  # a longer source is not the trimmed one that is meant
+    source_fps: float | None = None  # where a recipe knows the rate of its folder of images
     part: int = 0  # from 1, if the method learnt from labels of its group: see pipeline.parts
     replay: bytes | None = None  # the packed manifest row that fixes its keyframes
     stored_in: str = ""  # the dataset that holds that row's sample, which is then only copied

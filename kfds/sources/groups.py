@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 from kfds import footage, locations
 from kfds.errors import VideoError
@@ -69,6 +70,9 @@ def _sets(clips: list[Clip], key: Callable[[Clip], Hashable]) -> Iterator[list[C
 
 def _overlaps(same_footage: list[Clip]) -> Iterator[tuple[str, str]]:
     """Pairs of groups that link all those clips whose ranges overlap."""
+    if len({clip.span.in_frames for clip in same_footage}) > 1:  # then any two may overlap
+        yield from pairwise(clip.group for clip in same_footage)
+        return
     reach, owner = -1.0, ""
     for clip in sorted(same_footage, key=lambda clip: clip.span.start):
         if clip.span.start < reach:

@@ -7,8 +7,10 @@ import msgspec
 from msgspec import Struct
 
 from kfds.errors import InputError
+from kfds.options.building import ASSUMED_FPS
 
 Int64 = Annotated[int, "int64"]  # other whole numbers are stored in 32 bits
+ASSUMED_RATE = f"timed at {ASSUMED_FPS:g} frames a second for want of --source-fps"
 
 
 class Row(Struct, kw_only=True):
@@ -41,6 +43,7 @@ class Row(Struct, kw_only=True):
     cut_short: bool = False  # its source ends before its range does
     checksums: bytes | None = None  # a CRC-32 for each JPEG or packet
     packets: bytes | None = None  # where an MP4's frames lie, and what they need
+    rate_assumed: bool = False  # its source states no frame rate, and none was given
 
     def packed(self) -> bytes:
         """Far smaller in memory, for a plan that holds many."""

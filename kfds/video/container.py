@@ -9,9 +9,11 @@ from typing import IO, Any
 
 import av
 import av.logging
+from av.format import Flags
 from av.stream import Disposition
 
 from kfds.errors import VideoError
+from kfds.options.building import ASSUMED_FPS
 
 Container = av.container.InputContainer
 
@@ -19,23 +21,30 @@ Container = av.container.InputContainer
 LOCAL_ONLY = {"protocol_whitelist": "file"}
 # HMDB51's tags are not UTF-8. PyAV 19 accepts such tags unasked, and has dropped the argument.
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
-NOT_FOOTAGE = re.compile(r"image2|.*_pipe|tty|bin|xbin|idf|adf|ico|hls|concat")
+# FFmpeg would draw a text file as on a terminal, and play the files that a list names.
+TEXT_FORMATS = ("tty", "bin", "xbin", "idf", "adf", "hls", "concat")
+IMAGE_FORMATS = re.compile(r"image2|.*_pipe|ico")
 CROPPING = re.compile(r"^ {6}Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", re.IGNORECASE | re.M)
 
 
-def open_container(path: str) -> Container:
+def open_container(path: str, fps: float = ASSUMED_FPS) -> Container:
+    """`fps` times a raw stream that states no rate."""
     if not os.path.isfile(path):
         raise VideoError("not a file" if os.path.exists(path) else "the file is missing")
     if not os.path.getsize(path):
         raise VideoError("the file is empty")
     try:
-        return _open(f"file:{path}")
+        return _open(f"file:{path}", fps)
     except av.FFmpegError as error:
         raise VideoError(f"not a video, or truncated ({error.strerror})") from error
 
 
-def _open(file: str | IO[bytes]) -> Container:
-    container: Container = av.open(file, "r", container_options=LOCAL_ONLY, **ANY_TAGS)
+def _open(file: str | IO[bytes], fps: float = ASSUMED_FPS) -> Container:
+    options = LOCAL_ONLY | {"framerate": str(fps)}
+    container: Container = av.open(file, "r", container_options=options, **ANY_TAGS)
+    if format_of(container) in TEXT_FORMATS:
+        container.close()
+        raise VideoError("not a video, but text")
     return container
 
 
@@ -59,9 +68,24 @@ def holds_video(file: IO[bytes]) -> bool:
     try:
         with _open(file) as found:
             main_stream(found)
-            return not NOT_FOOTAGE.fullmatch(found.format.name)
+            return not IMAGE_FORMATS.fullmatch(found.format.name)
     except (av.FFmpegError, VideoError, OSError):
         return False
+
+
+def shows_a_frame(file: IO[bytes]) -> bool:
+    try:
+        with _open(file) as found:
+            return next(found.decode(main_stream(found)), None) is not None
+    except (av.FFmpegError, VideoError, OSError):
+        return False
+
+
+def states_times(container: Container, stream: av.VideoStream) -> bool:
+    """A raw stream has no clock, and its codec's header may give no rate either."""
+    is_raw = Flags.no_timestamps in Flags(container.format.flags)
+    is_raw = is_raw or bool(IMAGE_FORMATS.fullmatch(container.format.name))
+    return not is_raw or bool(stream.codec_context.framerate)
 
 
 def format_of(container: Container) -> str:

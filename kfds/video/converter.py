@@ -1,6 +1,5 @@
 """Decoded frames to upright pictures: thumbnails, RGB, YUV and JPEG."""
 
-import struct
 from collections import defaultdict
 
 import cv2
@@ -11,6 +10,7 @@ from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoRef
 from kfds.arrays import Pixels
 from kfds.errors import VideoError
 from kfds.video import hdr
+from kfds.video.corrections import Orientation
 from kfds.video.planes import HALVED, PLAIN_420, SHRUNK_SIDE, is_small, plane_of, shrink
 from kfds.video.reader import Frame, Video
 
@@ -52,9 +52,7 @@ class FrameConverter:
     def __init__(
         self, first: Frame, video: Video | None = None, cap: int | None = None, even: bool = False
     ) -> None:
-        a, b, c, d = _display_matrix(first)
-        self.transposed = abs(b) > abs(a)
-        self.flip_x, self.flip_y = (c < 0, b < 0) if self.transposed else (a < 0, d < 0)
+        self.transposed, self.flip_x, self.flip_y = Orientation.of(first)
         self.turned = self.transposed or self.flip_x or self.flip_y
         aspect = video.pixel_aspect if video else 1
         self.shown = self._swap(max(1, round(first.width * aspect)), first.height)
@@ -160,15 +158,3 @@ class FrameConverter:
         if self.last_shrunk is None or self.last_shrunk[0] is not frame:
             self.last_shrunk = frame, shrink(frame)
         return self.last_shrunk[1]
-
-
-def _display_matrix(frame: Frame) -> tuple[int, int, int, int]:
-    """(a, b, c, d) such that (x, y) is shown at (a·x + c·y, b·x + d·y).
-
-    `frame.rotation` cannot tell a mirror from half a turn.
-    """
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return 1, 0, 0, 1
-    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
-    return a, b, c, d

@@ -1,7 +1,10 @@
 """What a player does to a decoded picture, and FFmpeg's scaler does not."""
 
+import struct
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -17,6 +20,9 @@ BT2020_CONSTANT, BT2020, UNSPECIFIED = 10, 9, 2
 AS_ONE_PICTURE = (("setfield", "prog"),)
 OVER_BLACK = (("format", "gbrap"), ("premultiply", "inplace=1"))
 
+TURNING = (("transpose", "cclock_flip"), ("hflip", ""), ("vflip", ""))
+FORGET_ORIENTATION = ("sidedata", "mode=delete:type=DISPLAYMATRIX")
+TIFF_WIDTH = 256  # the tag's number
 FAINT_FRAMES = 300
 FAINT_SPREAD = 16 << 8  # sixteen of the 256 levels that are stored
 
@@ -46,6 +52,49 @@ class Corrector:
         if not (transparent or self.cropping or frame.interlaced_frame):
             return frame
         return filtered(frame, AS_ONE_PICTURE + self.cropping + (OVER_BLACK if transparent else ()))
+
+
+class Orientation(NamedTuple):
+    """What makes a frame upright, in this order."""
+
+    transposed: bool = False
+    flip_x: bool = False
+    flip_y: bool = False
+
+    @classmethod
+    def of(cls, frame: av.VideoFrame) -> "Orientation":
+        """`frame.rotation` cannot tell a mirror from half a turn."""
+        matrix = frame.side_data.get("DISPLAYMATRIX")
+        if matrix is None:
+            return cls()
+        # The point (x, y) is shown at (a·x + c·y, b·x + d·y).
+        a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+        return cls(True, c < 0, b < 0) if abs(b) > abs(a) else cls(False, a < 0, d < 0)
+
+
+def upright(image: av.VideoFrame) -> av.VideoFrame:
+    """For stills, of which each has an orientation of its own."""
+    steps = zip(Orientation.of(image), TURNING, strict=True)
+    turning = tuple(step for is_needed, step in steps if is_needed)
+    return filtered(image, (*turning, FORGET_ORIENTATION)) if turning else image
+
+
+def refuse_tiff_stack(tiff: bytes) -> None:
+    """FFmpeg would give its first page alone. A second page of another width is only a preview."""
+    order = "<" if tiff.startswith(b"II") else ">"
+
+    def page_after(link: int) -> tuple[bytes | None, int]:
+        """The width of the page that a link points to, and the place of that page's own link."""
+        (start,) = struct.unpack_from(f"{order}I", tiff, link)
+        (count,) = struct.unpack_from(f"{order}H", tiff, start)
+        end = start + 2 + 12 * count
+        tags = struct.iter_unpack(f"{order}H10s", tiff[start + 2 : end] if start else b"")
+        return dict(tags).get(TIFF_WIDTH), end
+
+    with suppress(struct.error):  # the decoder reports damage
+        width, link = page_after(4)
+        if width and width == page_after(link)[0]:
+            raise VideoError("it holds a TIFF of several pages; save each as a numbered image")
 
 
 def may_hold_measurements(format: av.VideoFormat | None) -> bool:

@@ -3,13 +3,21 @@
 Demuxers stop quietly at a cut, and these formats promise no length that would show it.
 """
 
+import io
 import os
 from collections.abc import Callable
+from contextlib import suppress
+from types import SimpleNamespace
 from typing import IO
+
+import av
+
+from kfds.video.container import ANY_TAGS
 
 TAIL_BYTES = 1 << 17  # more than an Ogg page or an MPEG packet
 ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 NUT_INDEX = bytes.fromhex("4e58dd672f23e64e")
+NUT_PADDING = b"N" * 64  # no packet may begin with this byte
 DV_SEQUENCE_BYTES = 12_000
 
 
@@ -93,8 +101,21 @@ def _asf(file: IO[bytes], size: int) -> bool:
 
 
 def _nut(file: IO[bytes], size: int) -> bool:
+    """It ends in an index. If it was written without one, padding does not lengthen a packet."""
     index_bytes = int.from_bytes(_read(file, size - 12, 8))
-    return _read(file, size - index_bytes, len(NUT_INDEX)) == NUT_INDEX
+    if _read(file, size - index_bytes, len(NUT_INDEX)) == NUT_INDEX:
+        return True
+    return _packet_bytes(file, b"") == _packet_bytes(file, NUT_PADDING)
+
+
+def _packet_bytes(file: IO[bytes], padding: bytes) -> int:
+    rest, total = io.BytesIO(padding), 0
+    file.seek(0)
+    padded = SimpleNamespace(read=lambda count: file.read(count) or rest.read(count))
+    with suppress(av.FFmpegError), av.open(padded, "r", "nut", **ANY_TAGS) as container:
+        for packet in container.demux():
+            total += packet.size
+    return total
 
 
 def _flv(file: IO[bytes], size: int) -> bool:

@@ -9,9 +9,17 @@ from functools import cached_property
 import av
 
 from kfds import footage, locations
+from kfds.arrays import centres
 from kfds.options.building import ASSUMED_FPS
 from kfds.video.container import size_of
-from kfds.video.corrections import Corrector, may_hold_measurements, refuse_faint
+from kfds.video.corrections import (
+    FAINT_FRAMES,
+    Corrector,
+    may_hold_measurements,
+    refuse_faint,
+    refuse_tiff_stack,
+    upright,
+)
 from kfds.video.reader import Frame, Moment, Video
 from kfds.video.runs import Inexact
 
@@ -51,6 +59,15 @@ class ImageFolder(Video):
         return Moment(place, None, start, end, start)
 
     def _decoded(self, place: int) -> Frame | None:
+        frame = self._as_saved(place)
+        if frame is None:
+            return None
+        if not place and may_hold_measurements(frame.format):
+            spread = centres(len(self.images), min(len(self.images), FAINT_FRAMES))
+            refuse_faint(filter(None, map(self._as_saved, spread)))
+        return upright(self.correct(frame))
+
+    def _as_saved(self, place: int) -> Frame | None:
         data = locations.read_bytes(self.images[place])
         try:
             # By the file's first bytes, since extensions often lie.
@@ -64,9 +81,9 @@ class ImageFolder(Video):
         if not frames or frames[0].is_corrupt:
             return None
         self.check_size(frames[0].width, frames[0].height)
-        if not place and may_hold_measurements(frames[0].format):
-            refuse_faint(frames)
-        return self.correct(frames[0])
+        if codec.name == "tiff":
+            refuse_tiff_stack(data)
+        return frames[0]
 
     def _codec(self, image: bytes) -> av.VideoCodecContext:
         limit = {"max_pixels": str(self.max_pixels)}

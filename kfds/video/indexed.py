@@ -89,7 +89,10 @@ class IndexedVideo(Video):
         with ExitStack() as stack:
             for _ in range(self.cores):
                 opened = stack.enter_context(Video(self.path, self.max_pixels))
-                idle.put(RunDecoder(opened, self.index))
+                runs = RunDecoder(opened, self.index)
+                # Only the first packet names the encoder, whose old faults a decoder makes up for.
+                next(runs.frames(np.array([0])))
+                idle.put(runs)
             threads = ThreadPoolExecutor(self.cores)
             stack.callback(threads.shutdown, cancel_futures=True)
             futures = (threads.submit(decoded, numbers) for numbers in stretches)

@@ -23,7 +23,7 @@ class VideoFile:
     max_pixels: int = MAX_PIXELS
     cores: int = 1  # they change no pixel
     heartbeat: Callable[[], None] = lambda: None
-    fps: float | None = None  # of a folder of images
+    fps: float | None = None  # of a source that states no rate
 
     def read(self, work: Callable[[Video], Result]) -> Result:
         """`work` is called a second time, with the video in order, if its index fails it."""
@@ -50,5 +50,5 @@ class VideoFile:
         if self.decoder == "decord":
             from kfds.video.decord_reader import DecordVideo
 
-            return DecordVideo(self.path, self.max_pixels)
-        return Video(self.path, self.max_pixels)
+            return DecordVideo(self.path, self.max_pixels, self.fps)
+        return Video(self.path, self.max_pixels, self.fps)

@@ -8,11 +8,12 @@ from typing import Self
 
 import av
 
+from kfds import locations
 from kfds.errors import VideoError
-from kfds.options.building import MAX_PIXELS
+from kfds.options.building import ASSUMED_FPS, MAX_PIXELS
 from kfds.video.clock import MAX_HOLD_SECONDS, Clock, Stamps
-from kfds.video.container import cropping, main_stream, open_container, size_of
-from kfds.video.corrections import Corrector, may_hold_measurements, refuse_faint
+from kfds.video.container import cropping, main_stream, open_container, size_of, states_times
+from kfds.video.corrections import Corrector, may_hold_measurements, refuse_faint, refuse_tiff_stack
 from kfds.video.damage import Inspector, demuxer_complaints
 from kfds.video.decoding import Decoded, Decoder
 
@@ -40,22 +41,26 @@ class Moment:
 class Video:
     """An open video file. Damage does not raise: it is noted in the moments that it reaches."""
 
-    has_times = True  # or they are only assumed
+    tick = 0.0  # the seconds to which its container rounds times
 
-    def __init__(self, path: str, max_pixels: int = MAX_PIXELS) -> None:
-        self.path, self.max_pixels = path, max_pixels
+    def __init__(self, path: str, max_pixels: int = MAX_PIXELS, fps: float | None = None) -> None:
+        """`fps` is for a source that states no rate."""
+        self.path, self.max_pixels, self.given_fps = path, max_pixels, fps
         with demuxer_complaints() as complaints:
-            self.container = open_container(path)
+            self.container = open_container(path, fps or ASSUMED_FPS)
         try:
             self.stream = main_stream(self.container)
             self.check_size(*size_of(self.stream))
+            if self.stream.codec_context.name == "tiff":
+                refuse_tiff_stack(locations.read_bytes(path))
         except VideoError:
             self.container.close()
             raise
         self.inspector = Inspector(self.container, self.stream, path, bool(complaints))
         self.decoder = Decoder(self.inspector)
         self.nominal_fps = float(self.stream.guessed_rate or self.stream.average_rate or 25)
-        self.period = 1 / self.nominal_fps
+        self.period, self.tick = 1 / self.nominal_fps, float(self.stream.time_base or 0)
+        self.has_times = fps is not None or states_times(self.container, self.stream)
         self.held_seconds = min(max(HELD_PERIODS * self.period, HELD_SECONDS[0]), HELD_SECONDS[1])
         self.pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
 
@@ -78,7 +83,7 @@ class Video:
 
     def again(self) -> AbstractContextManager["Video"]:
         """The same video for another pass."""
-        return type(self)(self.path, self.max_pixels)
+        return type(self)(self.path, self.max_pixels, self.given_fps)
 
     @property
     def timeline(self) -> list[Moment] | None:
@@ -158,7 +163,8 @@ class Video:
     def _all_stamps(self) -> Stamps:
         own: list[float] = []
         others: list[float] = []
-        with open_container(self.path) as container, suppress(av.FFmpegError, IndexError):
+        container = open_container(self.path, self.given_fps or ASSUMED_FPS)
+        with container, suppress(av.FFmpegError, IndexError):
             for packet in container.demux():
                 if packet.pts is not None:
                     is_own = packet.stream_index == self.stream.index

@@ -27,9 +27,15 @@ from kfds.store.header import (
     count_splits,
 )
 from kfds.store.manifest import Manifest, write_manifest
-from kfds.store.row import Row
+from kfds.store.row import ASSUMED_RATE, Row
 from kfds.text import csv_bytes, some
 from kfds.version import __version__
+
+EVENTS = {  # by the column that marks them
+    "cut_short": "end early, where their source ends",
+    "damaged": "come from damaged sources",
+    "rate_assumed": f"are {ASSUMED_RATE}",
+}
 
 
 def finish(output: Output, plan: Plan) -> Header:
@@ -116,7 +122,7 @@ def _total(output: Output, plan: Plan) -> tuple[Header, dict[str, Stamp]]:
     built: set[str] = set()
     by_splits: Counter[tuple[str, ...]] = Counter()
     by_class: dict[str, Counter[str]] = defaultdict(Counter)
-    cut_short = damaged = 0
+    events: Counter[str] = Counter()
     first_seen: dict[str, tuple[str, tuple[str, ...]]] = {}  # by hash: source and splits
     copies = set()
     for shard in plan.shards:
@@ -136,7 +142,7 @@ def _total(output: Output, plan: Plan) -> tuple[Header, dict[str, Stamp]]:
             built.add(row.source)
             if row.metadata != "{}":
                 fields |= dict.fromkeys(row.parsed_metadata())
-            cut_short, damaged = cut_short + row.cut_short, damaged + row.damaged
+            events.update(event for column, event in EVENTS.items() if getattr(row, column))
             source, splits = first_seen.setdefault(row.source_sha256, (row.source, shard.splits))
             if source != row.source and splits != shard.splits:
                 copies.add(f"{source} = {row.source}")
@@ -150,8 +156,7 @@ def _total(output: Output, plan: Plan) -> tuple[Header, dict[str, Stamp]]:
             msgspec.structs.replace(own, reason=re.sub(r"images \(.*\)", "images", own.reason))
             for own in header.failures
         ]
-    events = {"end early, where their source ends": cut_short, "come from damaged sources": damaged}
-    notes = [f"clips that {event}: {count:,}" for event, count in events.items() if count]
+    notes = [f"clips that {event}: {events[event]:,}" for event in EVENTS.values() if events[event]]
     if copies:
         notes.append(f"identical files in different splits: {some(sorted(copies))}")
     header.notes = list(dict.fromkeys([*header.notes, *notes]))  # a replay comes with them

@@ -1,12 +1,15 @@
 """Which moments of a source belong to which clip, or to which --clip-seconds piece of one."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import chain
+from typing import NamedTuple
 
-from kfds.sources.clip import Clip, part_key
-from kfds.video.reader import Moment
+from kfds.sources.clip import Clip, Span, part_key
+from kfds.video.reader import Moment, Video
 
 SLACK_SECONDS = 1e-6
 
@@ -51,37 +54,71 @@ class Piece:
         return self.looked_at[-1] == len(self.times) - 1
 
 
+class Limits(NamedTuple):
+    """A frame is in a range if its own time, or number, is from `start` up to `end`."""
+
+    start: float
+    end: float
+
+
+def _limits(span: Span, video: Video) -> Limits:
+    end = math.inf if span.end is None else span.end
+    if span.in_frames:
+        return Limits(span.start, end)
+    start = span.start - _rounding(span.start, video)
+    return Limits(start, end - _rounding(end, video, 2 if span.end_is_sum else 1))
+
+
+def _rounding(seconds: float, video: Video, roundings: int = 1) -> float:
+    """How much earlier a frame may be, and still have this time when it is rounded as written.
+
+    Spreadsheets drop trailing zeros. So a time with too few digits to name one frame, such as
+    1.2, is taken to have just enough of them.
+    """
+    exponent = Decimal(f"{seconds:.9f}").normalize().as_tuple().exponent
+    written = 10.0 ** min(exponent, 0) if isinstance(exponent, int) else 0
+    coarsest = 10.0 ** (math.ceil(math.log10(video.period) - 1e-9) - 1)
+    step = roundings * written if written <= coarsest else coarsest
+    if video.tick < video.period / 2:  # Matroska rounds the frames' own times to milliseconds
+        step = max(step, video.tick)
+    return min(step, video.period) / 2 + SLACK_SECONDS
+
+
 class Cutter:
-    """Takes a source's moments in order. Its clips all count in frames, or all in seconds."""
+    """Takes a source's moments in order."""
 
     def __init__(
         self,
         clips: Sequence[Clip],
         clip_seconds: float | None,
         scan_fps: float | None,
-        period: float,
+        video: Video,
     ) -> None:
-        self.waiting = deque(sorted(clips, key=lambda clip: clip.span.start))
-        self.in_frames = clips[0].span.in_frames
-        self.clip_seconds, self.scan_fps, self.period = clip_seconds, scan_fps, period
+        self.clip_seconds, self.scan_fps, self.period = clip_seconds, scan_fps, video.period
+        self.limits = {clip.span: _limits(clip.span, video) for clip in clips}
+        # One queue for each unit, since frames and seconds cannot be put in one order.
+        self.waiting: dict[bool, deque[Clip]] = defaultdict(deque)
+        for clip in sorted(clips, key=lambda clip: self.limits[clip.span].start):
+            self.waiting[clip.span.in_frames].append(clip)
         self.open: list[Piece] = []
         self.last: Moment | None = None
         self.miscounted: str | None = None
 
     @property
     def done(self) -> bool:
-        return not self.open and not self.waiting
+        return not self.open and not any(self.waiting.values())
 
     def place(self, moment: Moment) -> tuple[list[Piece], list[Piece]]:
         """The pieces that this moment is in, and the pieces that are now complete."""
         self.last = moment
-        if self.in_frames:  # after lost frames, numbers no longer mean what the list's do
-            self.miscounted = self.miscounted or (moment.damage if moment.lost else None)
-            moment.damage = moment.damage or self.miscounted
-        complete = self._begin_clips(moment) if self.waiting else []
+        if moment.lost:
+            self.miscounted = self.miscounted or moment.damage
+        complete = self._begin_clips(moment) if any(self.waiting.values()) else []
         within, self.open = self.open, []
         for piece in within:  # which grows, where a moment spans several pieces
             piece.add(moment)
+            if piece.clip.span.in_frames:  # after lost frames, numbers are no longer the list's
+                piece.damage = piece.damage or self.miscounted
             clip_is_over = self._is_over(piece.clip, moment.index + 1, moment.end)
             if not clip_is_over and piece.end > moment.end + SLACK_SECONDS:
                 self.open.append(piece)
@@ -110,18 +147,21 @@ class Cutter:
             for piece in pieces:
                 whole = self._is_over(piece.clip, frames, last.end + self.period / 2)
                 piece.cut_short = piece.clip.span.end is not None and not whole
-        return pieces + [Piece(clip, clip.key, problem=ended) for clip in self.waiting]
+        never_begun = chain(*self.waiting.values())
+        return pieces + [Piece(clip, clip.key, problem=ended) for clip in never_begun]
 
     def _begin_clips(self, moment: Moment) -> list[Piece]:
         """Open the clips that start by now, and return those that are over already."""
-        reach = moment.index if self.in_frames else moment.reach + SLACK_SECONDS
-        empty = []
-        while self.waiting and (self.waiting[0].span.start <= reach or moment.end == math.inf):
-            clip = self.waiting.popleft()
-            if self._is_over(clip, moment.index, moment.start):
-                empty.append(Piece(clip, clip.key, problem="no frame lies in its range"))
-            else:
-                origin = moment.start if self.in_frames else max(moment.start, clip.span.start)
+        empty, is_last = [], moment.end == math.inf
+        for in_frames, waiting in self.waiting.items():
+            reach = moment.index if in_frames else moment.reach
+            while waiting and (self.limits[waiting[0].span].start <= reach or is_last):
+                clip = waiting.popleft()
+                if self._is_over(clip, moment.index, moment.start):
+                    empty.append(Piece(clip, clip.key, problem="no frame lies in its range"))
+                    continue
+                names_it = in_frames or self.limits[clip.span].start <= moment.start
+                origin = moment.start if names_it else clip.span.start
                 self.open.append(self._piece(clip, origin, 0))
         return empty
 
@@ -129,11 +169,10 @@ class Cutter:
         """Whether a frame with this number and time would lie past the clip's end."""
         if seconds == math.inf:
             return True
-        end = clip.span.end
-        return end is not None and (index if self.in_frames else seconds + SLACK_SECONDS) >= end
+        return (index if clip.span.in_frames else seconds) >= self.limits[clip.span].end
 
     def _piece(self, clip: Clip, origin: float, number: int) -> Piece:
-        end = math.inf if self.in_frames else clip.span.end or math.inf
+        end = math.inf if clip.span.in_frames else clip.span.end or math.inf
         if self.clip_seconds is None:
             return Piece(clip, clip.key, origin, end, scan_fps=self.scan_fps)
         start = origin + number * self.clip_seconds

@@ -32,7 +32,14 @@ class Excerpts:
             if self.rank < self.cutoff:
                 run = slice(start, start + length)
                 part = ClipFrames(np.array(frames.descriptors[run]), frames.timestamps[run])
-                excerpt = Excerpt(part, clip.label, clip.group, continues=start > 0)
+                excerpt = Excerpt(
+                    part,
+                    clip.label,
+                    clip.group,
+                    continues=start > 0,
+                    key=piece.key,
+                    clip_frames=len(piece.times),
+                )
                 heapq.heappush(self.kept, (-self.rank, excerpt))
                 self.held += len(part)
             while self.held > room and len(self.kept) > 1:

@@ -48,7 +48,8 @@ def process_source(
                     setup, job, heartbeat, set_up_method, video, sha256, file, outcome
                 ).run()
 
-            decoder, fps = setup.settings.decoder, setup.settings.source_fps
+            decoder = setup.settings.decoder
+            fps = job.clips[0].source_fps or setup.settings.source_fps
             outcome = VideoFile(path, decoder, setup.max_pixels, job.cores, heartbeat, fps).read(
                 work
             )

@@ -80,11 +80,13 @@ class Scan:
         ranges = any(clip.span != WHOLE and not clip.span.in_frames for clip in clips)
         timed = self.clip_seconds or self.decoding.scan_fps or self.selector.budget.kind == "fps"
         if (ranges or timed) and not self.video.has_times:
-            raise VideoError("seconds mean nothing in a folder of images without --source-fps")
+            raise VideoError(
+                "it states no frame rate, so seconds mean nothing without --source-fps"
+            )
 
     def _cutter(self, clips: Sequence[Clip]) -> Cutter:
         scan_fps = self.decoding.scan_fps or self.selector.method.scan_fps
-        return Cutter(clips, self.clip_seconds, scan_fps, self.video.period)
+        return Cutter(clips, self.clip_seconds, scan_fps, self.video)
 
     def _looked_at(self, clips: Sequence[Clip]) -> set[int] | None:
         """The frames that the method will see, if that is known before decoding."""
@@ -153,7 +155,13 @@ class Scan:
         )
         size = (converter.width, converter.height) if decoded and converter else (0, 0)
         return SelectedClip(
-            piece, found.frames, found.held, selection, self.video.nominal_fps, size
+            piece,
+            found.frames,
+            found.held,
+            selection,
+            self.video.nominal_fps,
+            self.video.has_times,
+            size,
         )
 
     def _why_lost(self, piece: Piece) -> str:

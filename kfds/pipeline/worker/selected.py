@@ -7,7 +7,7 @@ import numpy as np
 from kfds.arrays import Array
 from kfds.pipeline.worker.cutting import Piece
 from kfds.selection.method import ClipFrames, Selection
-from kfds.store.row import Row
+from kfds.store.row import ASSUMED_RATE, Row
 from kfds.video.reader import Frame
 
 
@@ -30,6 +30,7 @@ class DescribedClip:
 class SelectedClip(DescribedClip):
     selection: Selection
     nominal_fps: float
+    has_times: bool  # or that rate is only assumed
     size: tuple[int, int]  # width and height as stored; (0, 0) until its keyframes are decoded
 
     def take_keyframes(self) -> list[Frame]:
@@ -43,6 +44,10 @@ class SelectedClip(DescribedClip):
         return [self.piece.start_frame + index for index in self.selection.indices]
 
     @property
+    def rate_assumed(self) -> bool:
+        return not self.has_times and len(self.piece.times) > 1
+
+    @property
     def note(self) -> str:
         piece = self.piece
         frames = piece.start_frame + len(piece.times)
@@ -50,6 +55,7 @@ class SelectedClip(DescribedClip):
             self.selection.note,
             piece.damage and f"kept although {piece.damage}",
             piece.cut_short and f"cut short: the source ends after {frames} frames",
+            self.rate_assumed and ASSUMED_RATE,
         )
         return "; ".join(note for note in notes if note)
 
@@ -79,6 +85,7 @@ class SelectedClip(DescribedClip):
             metadata=clip.metadata,
             damaged=piece.damage is not None,
             cut_short=piece.cut_short,
+            rate_assumed=self.rate_assumed,
         )
 
 

@@ -51,17 +51,23 @@ def shared_frames(clips: list[Clip], fold: int, place: Callable[[Clip], str]) ->
     used = [clip for clip in clips if clip.splits[fold] != "unused"]
     used.sort(key=lambda clip: (clip.source, clip.span.start))
     for _, same_source in groupby(used, key=lambda clip: clip.source):
-        latest: dict[str, Clip] = {}  # by split: the clip that ends last
+        latest: dict[tuple[str, bool], Clip] = {}  # by split and unit: the clip that ends last
         for clip in same_source:
-            own = clip.splits[fold]
-            for split, other in latest.items():
-                if split != own and _end(other) > clip.span.start:
+            side = split, in_frames = clip.splits[fold], clip.span.in_frames
+            for (other_split, other_in_frames), other in latest.items():
+                if other_split == split:
+                    continue
+                where = f"in {other_split} ({place(other)}) and in {split} ({place(clip)})"
+                if other_in_frames != in_frames:
                     yield Fault(
-                        "the same frames in two splits",
-                        f"{clip.name} has the same frames in {split} ({place(other)}) and in "
-                        f"{own} ({place(clip)})",
+                        "ranges in two units",
+                        f"{clip.name} is {where}, once in frames and once in seconds; give both in "
+                        "one unit, so that an overlap would show",
                     )
-            latest[own] = max(latest.get(own, clip), clip, key=_end)
+                elif _end(other) > clip.span.start:
+                    text = f"{clip.name} has the same frames {where}"
+                    yield Fault("the same frames in two splits", text)
+            latest[side] = max(latest.get(side, clip), clip, key=_end)
 
 
 def _end(clip: Clip) -> float:

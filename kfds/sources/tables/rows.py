@@ -160,7 +160,7 @@ class RowReader:
             wrong.append(
                 Fault("an empty range", f"end {end or last} is not after start {start or 0}")
             )
-        return Span(first, last, self.in_frames)
+        return Span(first, last, self.in_frames, end_is_sum=bool(duration and not end))
 
     def _moment(self, text: str) -> float:
         if not self.in_frames:
