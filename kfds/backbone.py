@@ -1,15 +1,16 @@
 """A timm model that turns frames into features, for the trainer and for `confident`."""
 
+import hashlib
 import math
 from typing import Any
 
 import numpy as np
 import torch
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType, structs
 from torch import Tensor, nn
 
 from kfds.arrays import Array
-from kfds.errors import InputError
+from kfds.errors import InputError, KfdsError
 
 LUMA_WEIGHTS = (0.299, 0.587, 0.114)
 
@@ -23,14 +24,34 @@ class Backbone(Struct, frozen=True, kw_only=True):
     grey: bool = False
     local: bool = False  # a map of features, not one vector
     own_preprocessing: bool = False  # timm's for it; the first runs took the whole central square
+    loaded_sha256: str | UnsetType = UNSET  # of the weights, where its name does not fix them
+
+
+def pinned(backbone: Backbone) -> Backbone:
+    """The weights behind local-dir:... or hf-hub:... may change, unlike those of a timm name."""
+    if ":" not in backbone.name or backbone.weights_sha256:
+        return backbone
+    return structs.replace(backbone, loaded_sha256=_digest(_timm_model(backbone, None, True)))
+
+
+def _digest(model: Any) -> str:
+    from safetensors.torch import save
+
+    tensors = {name: value.clone().contiguous() for name, value in model.state_dict().items()}
+    return hashlib.sha256(save(tensors)).hexdigest()
 
 
 def pick_device(name: str | None) -> torch.device:
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    name = name or next((kind for kind, is_there in present.items() if is_there), "cpu")
+    best = next((kind for kind, is_there in present.items() if is_there), "cpu")
     try:
-        return torch.empty(0, device=name).device
+        return torch.empty(0, device=name or best).device
     except (RuntimeError, AssertionError) as error:
+        if name is None:
+            raise KfdsError(
+                f"The device {best} does not start ({str(error).splitlines()[0]}): free it, or "
+                "pass --device cpu."
+            ) from error
         raise InputError(
             f"--device must be cpu, or a cuda or mps device that is present, not {name!r}."
         ) from error
@@ -47,6 +68,11 @@ class FrameNetwork(nn.Module):
 
         super().__init__()
         self.backbone, self.model = backbone, _timm_model(backbone, weights, pretrained)
+        if pretrained and backbone.loaded_sha256 and backbone.loaded_sha256 != _digest(self.model):
+            raise InputError(
+                f"The weights of {backbone.name} are not those that the run was trained with: put "
+                "those back, or train again."
+            )
         self.data_config = resolve_model_data_config(self.model)
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(self.data_config[name]), persistent=False)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 
-STORAGE_LIBRARIES = ("botocore", "aiobotocore", "aiohttp", "fsspec")
-ABOUT_ONE_FILE = (403, 404, 410, 412, 416)  # denied, absent or changed
+STORAGE_LIBRARIES = {"botocore", "aiobotocore", "aiohttp", "fsspec", "httpx", "httpx2", "requests"}
+ABOUT_ONE_FILE = (401, 403, 404, 410, 412, 416)  # denied, absent or changed
 
 
 class KfdsError(Exception):
@@ -47,7 +47,7 @@ class MethodError(KfdsError):
 
 @contextmanager
 def storage_errors() -> Iterator[None]:
-    """Raise an outage behind s3:// or http:// as `Unreachable`, whatever it was passed on as.
+    """Raise an outage behind a URL as `Unreachable`, whatever it was passed on as.
 
     That is no OSError, or it would be taken for an absent or a damaged file.
     """
@@ -57,18 +57,25 @@ def storage_errors() -> Iterator[None]:
         raise
     except Exception as error:
         cause: BaseException | None = error
-        while cause and type(cause).__module__.partition(".")[0] not in STORAGE_LIBRARIES:
+        while cause and not _is_outage(cause):
             cause = cause.__cause__
-        if cause is None or _http_status(cause) in ABOUT_ONE_FILE:
+        if cause is None:
             raise
-        reason = str(cause) or type(cause).__name__
+        reason = " ".join(str(cause).split()).rstrip(".") or type(cause).__name__
         raise Unreachable(f"The storage cannot be reached: {reason}.") from error
 
 
+def _is_outage(error: BaseException) -> bool:
+    libraries = {kind.__module__.partition(".")[0] for kind in type(error).__mro__}
+    return bool(libraries & STORAGE_LIBRARIES) and _http_status(error) not in ABOUT_ONE_FILE
+
+
 def _http_status(error: BaseException) -> int | None:
-    reply = getattr(error, "response", None) or {}  # botocore's; aiohttp has `status`
-    status: int | None = reply.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    return getattr(error, "status", status)
+    reply = getattr(error, "response", None)
+    if isinstance(reply, dict):  # botocore's
+        status: int | None = reply.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        return status
+    return getattr(reply, "status_code", None) or getattr(error, "status", None)
 
 
 def check_choice(name: str, value: object, allowed: Collection[object]) -> None:

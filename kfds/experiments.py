@@ -44,7 +44,9 @@ def predictions(options: PredictOptions) -> Iterator[Prediction]:
     """Classify videos with a trained run, giving each result as soon as it is known."""
     extras.require("train")
     from kfds.training.inputs import checked_file, videos_in, why_unreadable, write_predictions
+    from kfds.training.run import RunFolder
 
+    RunFolder(options.run).finished()
     out = None if options.out is None else checked_file(options.out)
     videos = videos_in(cast(list[Place], options.videos))
     problems = {video: why for video in videos if (why := why_unreadable(video))}

@@ -73,8 +73,17 @@ def is_folder(location: str) -> bool:
         return os.path.isdir(location)
     fs, path = filesystem(location)
     # A web server has no folders, and its file system takes any page for one.
-    with storage_errors():
-        return not location.startswith("http") and bool(fs.isdir(path))
+    with suppress(OSError), storage_errors():  # `fs.isdir` would take an outage for a no
+        return not location.startswith("http") and fs.info(path)["type"] == "directory"
+    return False
+
+
+def can_be_listed(location: str) -> bool:
+    """A folder, or a web page, whose links stand for its files."""
+    if not location.startswith("http"):
+        return is_folder(location)
+    fs, path = filesystem(location)
+    return bool(fs.isdir(path))
 
 
 def open_file(location: str) -> AbstractContextManager[IO[bytes]]:

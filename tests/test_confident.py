@@ -4,6 +4,7 @@ import csv
 import json
 import random
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from videos import decode_with_opencv, texture, write_video
 
 import kfds
 from kfds.analysis.grid import make_grid
+from kfds.backbone import pick_device
 from kfds.locations import data_folder
 from kfds.selection import confident
 from kfds.selection.confident import Confident
@@ -333,3 +335,38 @@ def test_one_of_the_given_folds_is_kept_through_an_update(spied):
     spied({n: clips[n] for n in range(13)}, fold=2)
     data = kfds.Dataset(spied(clips, fold=2, update=True).path, "test")
     assert {sample["source"] for sample in data} == {f"{n}.mp4" for n in range(4, 8)}
+
+
+def test_a_full_device_fails_no_clip(params, monkeypatch):
+    import torch
+
+    def full(*given, **named):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(torch.nn.Module, "to", full)
+    with pytest.raises(kfds.MethodError, match="pass --device cpu"):
+        Confident(**params).setup_on(None)
+
+
+def test_the_network_follows_the_device_everywhere(build, built, hidden, params, tmp_path):
+    unseen, video = params | {"size": 40}, hidden[0] / "0.mp4"  # so no features are cached
+    table = write_table(tmp_path / "t.csv", hidden[1])
+    with pytest.raises(kfds.InputError, match="not 'cuda:99'"):
+        build(tmp_path / "o", params=unseen, device="cuda:99")
+    with pytest.raises(kfds.InputError, match="not 'cuda:99'"):
+        kfds.select(video, like=built, device="cuda:99")
+
+    network = {"backbone": params["backbone"], "image_size": 32, "epochs": 1}
+    run, asked = kfds.train(built, out=tmp_path / "run", **network), []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            "kfds.backbone.pick_device", lambda name: asked.append(name) or pick_device(name)
+        )
+        kfds.predict(run.path, video, device="cpu")
+        patch.setattr(
+            "kfds.analysis.compare.build", building := Mock(side_effect=KeyboardInterrupt)
+        )
+        with pytest.raises(KeyboardInterrupt):
+            kfds.compare(table, root=hidden[0], out=tmp_path / "c", device="cpu", **network)
+    assert asked == ["cpu"]
+    assert building.call_args.kwargs["device"] == "cpu"

@@ -1,6 +1,7 @@
 """Damage is noticed, and costs the clips that it touches and no others."""
 
 import random
+from unittest.mock import Mock
 
 import av
 import pytest
@@ -161,3 +162,10 @@ def test_text_is_no_video(tmp_path, name):
     (tmp_path / name).write_text("a line about some/clip.mp4\n" * 200)
     with pytest.raises(VideoError, match="not a video"):
         kfds.select(tmp_path / name)
+
+
+@pytest.mark.parametrize("fault", [ZeroDivisionError, MemoryError])
+def test_a_fault_of_kfds_or_of_the_machine_fails_no_clip(tmp_path, monkeypatch, fault):
+    monkeypatch.setattr("kfds.video.converter.FrameConverter.jpeg", Mock(side_effect=fault))
+    with pytest.raises(kfds.BuildError, match=rf"{fault.__name__}.*v\.mp4"):
+        decoded_here(write_video(tmp_path / "v.mp4", busy(4)))

@@ -190,6 +190,8 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_GET(self):
         path = self.path.partition("?")[0]
+        if busy := re.search(r"/us/(\d+)-(\w+)/.*\2", path):
+            return self.reply(b"busy", int(busy[1]))
         if "/resolve/main/" in path:
             data = (self.server.folder / path.partition("/resolve/main/")[2]).read_bytes()
             start, last = re.findall(r"\d+", self.headers.get("Range", f"0-{len(data)}"))
@@ -204,11 +206,8 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
 
-def test_a_sample_from_the_hub_is_one_small_request(dataset):
-    script = (
-        "import kfds, hashlib\ndata = kfds.Dataset('hf://datasets/us/clips', frames=4)\n"
-        "for sample in data: print(hashlib.sha256(sample['frames']).hexdigest())"
-    )
+def run_against_a_hub(dataset, script):
+    """What the script prints, and the Hub's log."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.folder, server.log = Path(dataset), []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -216,10 +215,42 @@ def test_a_sample_from_the_hub_is_one_small_request(dataset):
         loopback["HF_HUB_DISABLE_TELEMETRY"] = "1"
         found = subprocess.check_output([sys.executable, "-c", script], env=os.environ | loopback)
         server.shutdown()
+    return found.decode(), server.log
+
+
+BUSY_HUB = """
+import logging, time, kfds
+time.sleep = lambda seconds: None  # the Hub's client waits between its tries
+logging.disable()
+calls = {
+    "manifest": kfds.Dataset,
+    "shards": lambda url: kfds.Dataset(url)[0],
+    "tar": lambda url: list(kfds.stream(url)),
+    "train": kfds.verify,
+    "tree": lambda url: kfds.build("folder", root=url + "/shards", dry_run=True),
+}
+for status in (503, 429):
+    for part, call in calls.items():
+        try:
+            call(f"hf://datasets/us/{status}-{part}")
+        except kfds.KfdsError as error:
+            print(str(error).partition(":")[0])
+"""
+
+
+def test_a_busy_hub_is_an_outage_and_no_damage(dataset):
+    printed, _ = run_against_a_hub(dataset, BUSY_HUB)
+    assert printed.splitlines() == ["The storage cannot be reached"] * 10
+
+
+def test_a_sample_from_the_hub_is_one_small_request(dataset):
+    script = (
+        "import kfds, hashlib\ndata = kfds.Dataset('hf://datasets/us/clips', frames=4)\n"
+        "for sample in data: print(hashlib.sha256(sample['frames']).hexdigest())"
+    )
+    found, log = run_against_a_hub(dataset, script)
     local = kfds.Dataset(dataset, frames=4)
-    assert found.decode().split() == [
-        hashlib.sha256(sample["frames"]).hexdigest() for sample in local
-    ]
-    first = next(number for number, (path, _) in enumerate(server.log) if "/shards/" in path)
-    sizes = [size for _, size in server.log[first:]]
+    assert found.split() == [hashlib.sha256(sample["frames"]).hexdigest() for sample in local]
+    first = next(number for number, (path, _) in enumerate(log) if "/shards/" in path)
+    sizes = [size for _, size in log[first:]]
     assert len(sizes) == 12 and (np.array(sizes) <= local.manifest.column("size")).all()

@@ -205,24 +205,67 @@ torch.distributed.destroy_process_group()
 """
 
 
-def test_a_real_two_process_run_on_uneven_shards(videos, tmp_path):
-    out = kfds.build("folder", root=videos, out=tmp_path / "o", shard_size=5).path
-    assert sorted(Counter(kfds.Dataset(out).manifest.column("shard")).values()) == [3, 4, 5]
-    group = os.environ | {
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(free_port()),
-        "WORLD_SIZE": "2",
-    }
+def printed_by_two_ranks(script, dataset):
+    group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2"}
     group["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
-    command = [sys.executable, "-c", DISTRIBUTED, out]
     ranks = [
-        subprocess.Popen(command, env=group | {"RANK": r}, stdout=subprocess.PIPE) for r in "01"
+        subprocess.Popen(
+            [sys.executable, "-c", script, dataset],
+            env=os.environ | group | {"RANK": rank, "LOCAL_RANK": rank, "LOCAL_WORLD_SIZE": "2"},
+            stdout=subprocess.PIPE,
+        )
+        for rank in "01"
     ]
     try:
-        a, b = (json.loads(rank.communicate(timeout=120)[0]) for rank in ranks)
+        return [json.loads(rank.communicate(timeout=120)[0]) for rank in ranks]
     finally:
         for rank in ranks:
             rank.kill()
+
+
+ACCELERATED = """
+import json, sys, torch, kfds
+from accelerate import Accelerator
+from torch.utils.data import DataLoader
+
+early = kfds.stream(sys.argv[1], frames=1)
+accelerator, seen = Accelerator(cpu=True), {}
+keys = early.dataset.manifest.column("key")
+
+def numbers(samples):
+    return torch.tensor([keys.index(sample["key"]) for sample in samples])
+
+def loader(**options):
+    return DataLoader(kfds.stream(sys.argv[1], frames=1, **options), 2, collate_fn=numbers)
+
+for name, batches in {
+    "early": lambda: accelerator.prepare(DataLoader(early, 2, collate_fn=numbers)),
+    "unsaid": lambda: accelerator.prepare(loader()),
+    "prepared": lambda: accelerator.prepare(loader(world_size=1)),
+    "shuffled": lambda: accelerator.prepare(loader(world_size=1, shuffle=True)),
+    "unprepared": lambda: loader(world_size=accelerator.num_processes),
+}.items():
+    try:
+        seen[name] = torch.cat(list(batches())).tolist()
+    except kfds.InputError as error:
+        seen[name] = str(error)
+print(json.dumps(seen))
+"""
+
+
+def test_accelerate_gets_every_clip_or_is_told_what_to_pass(dataset):
+    first, second = printed_by_two_ranks(ACCELERATED, dataset)
+    for name in ("early", "unsaid"):
+        assert "pass world_size=1" in first[name]
+        assert "pass world_size=1" in second[name]
+    for name in ("prepared", "shuffled", "unprepared"):
+        assert sorted(first[name] + second[name]) == list(range(12))
+
+
+def test_a_real_two_process_run_on_uneven_shards(videos, tmp_path):
+    out = kfds.build("folder", root=videos, out=tmp_path / "o", shard_size=5).path
+    assert sorted(Counter(kfds.Dataset(out).manifest.column("shard")).values()) == [3, 4, 5]
+    a, b = printed_by_two_ranks(DISTRIBUTED, out)
     for epoch in (0, 1):
         assert len(a[epoch]) == len(b[epoch]) == 5
         assert set(a[epoch] + b[epoch]) == set(keys(kfds.Dataset(out, "train")))

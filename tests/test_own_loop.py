@@ -22,9 +22,18 @@ def upside_down(frames):
     return frames[:, ::-1]
 
 
+class Augmenting(torch.nn.Module):
+    def forward(self, frames):
+        return v2.RandomHorizontalFlip(1.0)(frames)
+
+
 @pytest.mark.parametrize(
     ("transform", "axes"),
     [
+        (Augmenting(), [2]),
+        (v2.Lambda(v2.RandomHorizontalFlip(1.0)), [2]),
+        (v2.Lambda(lambda x: x.flip(3), torch.Tensor), [2]),
+        (lambda x: v2.RandomHorizontalFlip(1.0)(upside_down(x)), [1, 2]),
         (v2.RandomHorizontalFlip(1.0), [2]),
         (v1.RandomHorizontalFlip(1.0), [2]),
         (v2.Compose([v2.ToImage(), v2.RandomHorizontalFlip(1.0)]), [2]),
@@ -184,3 +193,36 @@ def test_the_examples_run(demo, script, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script), str(demo), *options.split()])
     runpy.run_path(str(script), run_name="__main__")
     assert expected in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("drop_last", [False, True])
+def test_lightning_validates_every_clip_of_a_stream_with_workers(dataset, drop_last):
+    import pytorch_lightning as lightning
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight, self.validated = torch.nn.Parameter(torch.ones(1)), []
+
+        def training_step(self, batch):
+            return self.weight.sum()
+
+        def validation_step(self, batch):
+            self.validated += batch["key"]
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters())
+
+    def loader(**options):
+        clips = kfds.stream(dataset, frames=1)
+        return torch.utils.data.DataLoader(
+            clips, 4, num_workers=2, collate_fn=kfds.collate, **options
+        )
+
+    quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False)
+    trainer = lightning.Trainer(accelerator="cpu", max_epochs=1, num_sanity_val_steps=0, **quiet)
+    trainer.fit(model := Model(), training := loader(drop_last=drop_last), loader())
+    assert sorted(model.validated) == sorted(kfds.Dataset(dataset).manifest.column("key"))
+    assert len(training) == sum(1 for _ in training)
+    assert len(training.dataset) == 12

@@ -625,3 +625,39 @@ def test_compare_keeps_to_its_own_folder_and_replaces_cells_when_told(cli, tiny,
     assert "new or empty" in cli(*command, "--out", ".").err
     assert cli(*command).status == 0 and "--overwrite" in cli(*command, "--epochs", 2).err
     assert cli(*command, "--epochs", 2, "--quality", 50, "--overwrite").status == 0
+
+
+def test_new_weights_in_a_backbones_folder_get_new_features(reversed_pair, tmp_path):
+    import timm
+
+    def save(seed):
+        torch.manual_seed(seed)
+        model = timm.create_model("test_resnet", zero_init_last=False)
+        timm.models._hub.save_for_hf(model, tmp_path / "net", safe_serialization=True)
+
+    options = {"backbone": f"local-dir:{tmp_path / 'net'}", "image_size": 32, "epochs": 1}
+    save(0)
+    first = train(reversed_pair, tmp_path / "first", **options)
+    assert " 0 frames computed" in train(reversed_pair, tmp_path / "again", **options).summary
+    save(1)
+    assert " 0 frames computed" not in train(reversed_pair, tmp_path / "new", **options).summary
+    with pytest.raises(kfds.InputError, match="not those that the run was trained with"):
+        kfds.predict(first.path, write_video(tmp_path / "v.mp4", busy(4)))
+
+
+def test_a_field_without_a_value_is_no_class(videos, tiny, tmp_path):
+    kinds = ["x", "y", "x", "y", None, float("nan"), ""]
+    records = [{"path": f"clip{number}.mp4", "kind": kind} for number, kind in enumerate(kinds)] + [
+        {"path": "clip8.mp4"}
+    ]
+    (tmp_path / "t.json").write_text(json.dumps(records))
+    built = kfds.build(tmp_path / "t.json", root=videos, out=tmp_path / "o", frames=2)
+    run = train(built.path, tmp_path / "run", label="kind", epochs=1, **tiny)
+    assert json.loads((run.path / "settings.json").read_text())["classes"] == ["x", "y"]
+    assert "4 clips without the field kind" in run.summary
+
+
+def test_predict_checks_the_run_whatever_its_inputs(tmp_path):
+    (tmp_path / "bad.mp4").write_text("junk")
+    with pytest.raises(kfds.InputError, match="not a whole kfds run"):
+        kfds.predict(tmp_path / "no-run", tmp_path / "bad.mp4")

@@ -65,11 +65,11 @@ def compare_methods(options: CompareOptions) -> Comparison:
     building = {name: v for group in BUILD_GROUPS for name, v in options.given(group).items()}
     building["format"] = options.format
     cells = make_grid(options.methods, options.ratios, options.frames, options.params or {})
-    configs = [make_config(options, seed=seed) for seed in dict.fromkeys(options.seeds or [0])]
+    config, seeds = make_config(options), dict.fromkeys(options.seeds or [0])
     out = options.out or f"{short_name(load_recipe(options.recipe).name)}-compare"
     folder = locations.local_path("--out", out)
     check_ours("--out", folder, lambda names: MARKER in names)
-    features = open_features(configs[0], options.weights, options.device)
+    features = open_features(config, options.weights, options.device)
     study = Study(options.recipe, folder, building, features, options.overwrite, options.progress)
     first = study.begin(cells[0])
     folds = _folds(first, options.folds)
@@ -84,7 +84,10 @@ def compare_methods(options: CompareOptions) -> Comparison:
         qualities = study.qualities(
             manifests.get(ALL) or study.build(ALL, limit), manifests, common
         )
-    grid = [msgspec.structs.replace(config, fold=fold) for fold, config in product(folds, configs)]
+    grid = [
+        msgspec.structs.replace(config, fold=fold, seed=seed)
+        for fold, seed in product(folds, seeds)
+    ]
     results = [study.result(cell, by_fold[cell], grid, common, qualities[cell]) for cell in cells]
     return write_results(folder, results)
 

@@ -30,8 +30,8 @@ class Dataset:
         stride: Take a run of `frames` keyframes, this far apart, instead of equal parts.
         views: For testing: this many samplings in time, as a first axis of the arrays.
         crops: For testing: this many squares along the longer side, for each view.
-        transform: Applied to a sample's frames. torchvision's get them as a uint8 Video
-            [T, 3, H, W], and any other callable as NumPy.
+        transform: Applied to a sample's frames, as NumPy. They become a uint8 Video [T, 3, H, W]
+            where they reach one of torchvision's.
     """
 
     def __init__(

@@ -4,6 +4,7 @@ Shards are uneven, so dividing whole shards, as stock WebDataset does, would giv
 numbers of samples and hang distributed training.
 """
 
+import math
 import os
 import random
 import sys
@@ -64,8 +65,8 @@ def stream(
         stride: Take a run of `frames` keyframes, this far apart, instead of equal parts.
         views: For testing: this many samplings in time, as a first axis of the arrays.
         crops: For testing: this many squares along the longer side, for each view.
-        transform: Applied to a sample's frames. torchvision's get them as a uint8 Video
-            [T, 3, H, W], and any other callable as NumPy.
+        transform: Applied to a sample's frames, as NumPy. They become a uint8 Video [T, 3, H, W]
+            where they reach one of torchvision's.
         rank: By default torch.distributed's, else the environment's RANK.
         world_size: By default torch.distributed's, else the environment's WORLD_SIZE.
     """
@@ -97,6 +98,25 @@ def _for_torch(epochs: Any) -> Any:
     return (epochs if torch.is_tensor(epochs) else torch.tensor(epochs)).share_memory_()
 
 
+def _calling_loader() -> Any:
+    """The DataLoader whose `__len__` has called the stream's, if one has. Torch does not say."""
+    caller, torch_data = sys._getframe(2), sys.modules.get("torch.utils.data")
+    if torch_data and caller.f_code is torch_data.DataLoader.__len__.__code__:
+        return caller.f_locals["self"]
+    return None
+
+
+def _refuse_accelerate() -> None:
+    """It may divide the stream again, and a stream cannot see whether it does."""
+    state = sys.modules.get("accelerate.state")
+    if state and state.is_initialized():
+        raise InputError(
+            "Under Accelerate, say who divides the stream among the ranks. If its loader goes "
+            "through prepare, or a Trainer, pass world_size=1 to kfds.stream. If not, pass "
+            "world_size=accelerator.num_processes."
+        )
+
+
 class Stream:
     def __init__(
         self, dataset: Dataset, shuffle: bool, seed: int, rank: int | None, world_size: int | None
@@ -122,9 +142,21 @@ class Stream:
         )
 
     def __len__(self) -> int:
-        """This rank's samples in one pass."""
+        """This rank's samples in one pass.
+
+        A DataLoader divides this by its batch size to get its own length, although each of its
+        workers ends on a short batch. So a DataLoader is told of whole batches.
+        """
         rank, world_size = self._place()
-        return len(np.array_split(self._order(0, world_size), world_size)[rank])
+        numbers = np.array_split(self._order(0, world_size), world_size)[rank]
+        loader = _calling_loader()
+        if loader is None or loader.dataset is not self or not loader.batch_size:
+            return len(numbers)
+        shares = np.array_split(numbers, loader.num_workers or 1)
+        rounded = math.floor if loader.drop_last else math.ceil
+        return int(
+            loader.batch_size * sum(rounded(len(share) / loader.batch_size) for share in shares)
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """How far this process has come. A StatefulDataLoader asks each of its workers."""
@@ -222,6 +254,8 @@ class Stream:
         if distributed and distributed.is_available() and distributed.is_initialized():
             self.group = distributed.get_rank(), distributed.get_world_size()
         found = self.group or (int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
+        if self.world_size is None and found[1] > 1:
+            _refuse_accelerate()
         world_size = found[1] if self.world_size is None else self.world_size
         rank = self.rank if self.rank is not None else found[0] if world_size != 1 else 0
         check_whole("world_size", world_size)

@@ -1,5 +1,7 @@
 """Applying a user's transform to a clip's frames, in the form that it needs."""
 
+import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -10,20 +12,36 @@ FROM_ARRAYS = {"ToImage", "ToTensor", "ToPILImage"}  # these read a single NumPy
 
 
 def transformed(transform: Transform, frames: Any) -> Any:
-    """torchvision's transforms pass NumPy arrays by without a word, so they get a Video."""
-    own = type(transform)
-    # Each step is judged by itself, since a chain may begin with functions of arrays.
-    if own.__module__.startswith("torch") and own.__name__ in ("Compose", "Sequential"):
-        steps: Any = getattr(transform, "transforms", transform)
-        for step in steps:
-            frames = transformed(step, frames)
-        return frames
-    owner = type(getattr(transform, "__self__", transform))
-    bases = {kind.__name__ for kind in owner.__mro__ if kind.__module__.startswith("torchvision.")}
-    one_picture = bases & FROM_ARRAYS and getattr(frames, "ndim", 4) < 4
-    if bases and "Lambda" not in bases and not one_picture:
-        frames = _as_videos(frames)
-    return transform(frames)
+    """torchvision's transforms pass NumPy arrays by without a word, so they get a Video.
+
+    They may lie anywhere inside the user's function or module, which only a hook can see.
+    """
+    if "torchvision" not in sys.modules:
+        result = transform(frames)
+        if "torchvision" not in sys.modules:  # or the transform has just imported it
+            return result
+    from torch.nn.modules.module import register_module_forward_pre_hook
+
+    thread = threading.get_ident()
+
+    def hook(module: Any, inputs: tuple[Any, ...]) -> Any:
+        is_ours = threading.get_ident() == thread  # a model may be running in another
+        return _as_videos(inputs) if is_ours and _needs_video(module, inputs) else None
+
+    if getattr(transform, "__name__", "") == "forward":  # which would pass the hook by
+        transform = getattr(transform, "__self__", transform)
+    with register_module_forward_pre_hook(hook):
+        return transform(frames)
+
+
+def _needs_video(module: Any, inputs: tuple[Any, ...]) -> bool:
+    lineage = type(module).__mro__
+    kinds = {kind.__name__ for kind in lineage if kind.__module__.startswith("torchvision.")}
+    if "Lambda" in kinds:
+        return not issubclass(np.ndarray, module.types)
+    if kinds & FROM_ARRAYS:
+        return all(getattr(value, "ndim", 4) >= 4 for value in inputs)
+    return bool(kinds) and "Compose" not in kinds  # whose first steps may be functions of arrays
 
 
 def _as_videos(value: Any) -> Any:

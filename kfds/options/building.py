@@ -163,7 +163,16 @@ class DecodingOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class WorkerOptions(ProgressOptions):
+class DeviceOptions(Options):
+    heading = "running"
+
+    device: Annotated[
+        str | None, Option("For networks: cpu, cuda, cuda:N or mps. Default: the best present.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerOptions(DeviceOptions, ProgressOptions):
     heading = "running"
     workers: Annotated[int | None, Whole("Worker processes. Default: one per core.")] = None
     engine: Annotated[str, Choice("Where the workers run.", ("local", "ray"))] = "local"
@@ -226,7 +235,7 @@ class BuildOptions(
 
 
 @dataclass(frozen=True, kw_only=True)
-class ChoiceOptions(MethodOptions, SeedOptions, BudgetOptions):
+class ChoiceOptions(MethodOptions, SeedOptions, BudgetOptions, DeviceOptions):
     heading = "selection"
     like: Annotated[
         Place | None,

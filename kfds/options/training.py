@@ -12,6 +12,7 @@ from kfds.options.building import (
     SOURCE_FPS,
     ClipOptions,
     DecodingOptions,
+    DeviceOptions,
     SourceOptions,
     StorageOptions,
     TableOptions,
@@ -35,13 +36,6 @@ PRESETS = ("norm-of-rows", "action-template")
 
 RUN = Location("A finished run's folder.", metavar="RUN")
 SEED = Whole("For the head's first weights, batches and validation clips.", 0, 2**31)
-
-
-@dataclass(frozen=True, kw_only=True)
-class DeviceOptions(ProgressOptions):
-    device: Annotated[
-        str | None, Option("cpu, cuda, cuda:N or mps. Default: the best present.")
-    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +68,7 @@ class ModelOptions(Options):
 
 
 @dataclass(frozen=True)
-class TrainOptions(ModelOptions, DeviceOptions, DatasetOptions):
+class TrainOptions(ModelOptions, DeviceOptions, ProgressOptions, DatasetOptions):
     _: KW_ONLY
     out: Annotated[
         Place | None, Location("Default: runs/DATASET-MODEL-foldN-seedN.", metavar="RUN")
@@ -85,7 +79,7 @@ class TrainOptions(ModelOptions, DeviceOptions, DatasetOptions):
 
 
 @dataclass(frozen=True)
-class EvaluateOptions(DeviceOptions):
+class EvaluateOptions(DeviceOptions, ProgressOptions):
     run: Annotated[Place, RUN]
     dataset: Annotated[Place, DATASET]
     _: KW_ONLY
@@ -96,7 +90,7 @@ class EvaluateOptions(DeviceOptions):
 
 
 @dataclass(frozen=True)
-class PredictOptions(DeviceOptions):
+class PredictOptions(DeviceOptions, ProgressOptions):
     run: Annotated[Place, RUN]
     videos: Annotated[
         Sequence[Place] | Place,
@@ -123,7 +117,6 @@ class CompareOptions(
     DecodingOptions,
     ModelOptions,
     WorkerOptions,
-    DeviceOptions,
 ):
     recipe: Annotated[Place | Sequence[Place], RECIPE]
     _: KW_ONLY

@@ -26,6 +26,7 @@ class WorkerSetup:
     selector: Selector | None  # None in a replay
     max_pixels: int
     dry_run: bool = False
+    device: str | None = None
 
 
 @dataclass(frozen=True)

@@ -124,7 +124,7 @@ def _ready_selector(options: ChoiceOptions, like: "Manifest | None") -> Selector
             f"{selector.name} must be fitted on a training split: build a dataset with it, and "
             "pass that as --like."
         )
-    selector.method.setup()
+    selector.method.setup_on(options.device)
     return selector
 
 

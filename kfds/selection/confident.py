@@ -6,9 +6,9 @@ The idea is that of SCSampler (Korbar et al., 2019) and SMART (Gowda et al., 202
 import math
 from base64 import b64decode, b64encode
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -57,26 +57,19 @@ class Confident(BuiltIn):
         extras.require("train")
         return True
 
-    @cached_property
-    def network(self) -> "FrameNetwork":
+    def setup_on(self, device: str | None) -> None:
         from kfds.backbone import Backbone, FrameNetwork, pick_device
 
         backbone = Backbone(name=self.backbone, image_size=self.size)
-        return FrameNetwork(backbone, None, pick_device(None))
-
-    def setup(self) -> None:
-        _ = self.network
+        with _network_errors():  # it is no field, since those are the parameters
+            vars(self)["network"] = FrameNetwork(backbone, None, pick_device(device))
 
     def describe(self, frames: Pixels) -> Array:
         import torch
 
-        try:
-            return self.network.frozen(torch.from_numpy(frames))
-        except RuntimeError as error:  # no fault of this video's
-            raise MethodError(
-                f"The network of confident failed ({str(error).splitlines()[0]}). Each worker has "
-                "its own, so if memory ran out, lower --workers."
-            ) from error
+        network: FrameNetwork = vars(self)["network"]
+        with _network_errors():
+            return network.frozen(torch.from_numpy(frames))
 
     def fit(self, excerpts: Sequence[Excerpt], budget: Budget) -> Fitted:
         """Ridge regression from each frame to its clip's class, in which classes weigh alike.
@@ -118,6 +111,17 @@ class Confident(BuiltIn):
             clip.heartbeat()
         missing = count - len(kept)
         return Selection(sorted(kept + repeats[:missing]), note=f"{missing} near-repeats")
+
+
+@contextmanager
+def _network_errors() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise MethodError(
+            f"The network of confident failed ({str(error).splitlines()[0]}). Each worker has its "
+            "own, so if memory ran out, lower --workers or pass --device cpu."
+        ) from error
 
 
 def _unit(features: Array) -> Array:

@@ -110,10 +110,10 @@ class UserMethod(Method):
             raise MethodError(f"The method {self.name} must give a kfds.View, not {view!r}.")
         return view
 
-    def setup(self) -> None:
+    def setup_on(self, device: str | None) -> None:
         self.inner = copy.copy(self.inner)  # the user's own object keeps its fingerprint
         with self._blamed():
-            self.inner.setup()
+            self.inner.setup_on(device)
 
     def describer(self) -> Describer:
         with self._blamed():
@@ -182,10 +182,11 @@ class UserMethod(Method):
             yield
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
-            own = next((frame for frame in frames if frame.filename != __file__), frames[-1])
+            here = os.path.dirname(__file__)
+            place = next((f for f in frames if os.path.dirname(f.filename) != here), frames[-1])
             raise MethodError(
                 f"The method {self.name} raised {type(error).__name__}: {error} "
-                f"({os.path.basename(own.filename)}, line {own.lineno})."
+                f"({os.path.basename(place.filename)}, line {place.lineno})."
             ) from error
 
 

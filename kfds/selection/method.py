@@ -110,6 +110,10 @@ class Method(ABC):
     def setup(self) -> None:  # noqa: B027
         """Load what is too large or too local to be sent to a worker, such as a network."""
 
+    def setup_on(self, device: str | None) -> None:
+        """Override this in place of `setup`, for a network that is to follow --device."""
+        self.setup()
+
     def describe(self, frames: Pixels) -> Array:
         """uint8 [B, ...] frames of one clip, in order -> [B, ...] descriptors."""
         return frames

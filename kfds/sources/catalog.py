@@ -105,8 +105,7 @@ def _table_root(recipe: Recipe, access: Access) -> str:
         levels = zip(*(table.split("/")[:-1] for table in recipe.table_files), strict=False)
         common = takewhile(lambda own: len(set(own)) == 1, levels)
         return locations.resolve("".join(f"{own[0]}/" for own in common) or "/")
-    fs, path = locations.filesystem(root)
-    if not fs.isdir(path):
+    if not locations.can_be_listed(root):
         raise InputError(f"--root must be an existing folder, and {root} is not.")
     return root
 

@@ -71,10 +71,9 @@ def gather(recipe: Recipe, access: Access, enough: Callable[[Files], bool]) -> F
 
 def _scan(root: str) -> Files:
     files = Files(root)
-    fs, path = locations.filesystem(root)
-    if fs.isdir(path):
+    if locations.can_be_listed(root):
         files.add_folder(root)
-    elif fs.isfile(path) and root.lower().endswith(archives.SUFFIXES):
+    elif root.lower().endswith(archives.SUFFIXES) and locations.size_of(root) is not None:
         files.add(File(os.path.basename(root), root))
     else:
         raise InputError(f"--root must be an existing folder or archive, and {root} is not.")

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from kfds import locations
-from kfds.backbone import Backbone
+from kfds.backbone import Backbone, pinned
 from kfds.errors import InputError
 from kfds.options.training import ModelOptions
 
@@ -126,7 +126,7 @@ def make_config(chosen: ModelOptions, *, fold: int = 1, seed: int = 0) -> Config
         except OSError as error:
             raise InputError(f"--weights must be a readable file: {error}.") from error
     own = {name: values.pop(name) for name in Backbone.__struct_fields__ if name in values}
-    config = Config(backbone=Backbone(**own), **values)
+    config = Config(backbone=pinned(Backbone(**own)), **values)
     # A linear head takes the mean, so frozen features need no more than that.
     averaged = model == "linear" and not config.finetune
     return msgspec.structs.replace(config, steps=1) if averaged else config

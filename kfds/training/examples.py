@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kfds.errors import InputError
 from kfds.sources.clip import group_identity, stable_uniform
 from kfds.sources.looks import find_alike
+from kfds.sources.tables.sheet import text_of
 from kfds.store.manifest import Manifest
 from kfds.training.config import Config
 from kfds.training.looks import stored_looks
@@ -28,11 +29,11 @@ def read_examples(manifest: Manifest, numbers: Iterable[int], label: str | None)
     wanted, examples, hashes = set(map(int, numbers)), [], manifest.source_hashes()
     for number, row in enumerate(manifest):
         if number in wanted:
-            truth = row.class_name if label is None else row.parsed_metadata().get(label, "")
+            truth = row.class_name if label is None else text_of(row.parsed_metadata().get(label))
             # A group that is just a file's path means nothing in another dataset; its hash does.
             group = hashes.get(row.group, row.group)
             span = row.start_frame, row.start_frame + row.num_frames
-            found = number, row.key, str(truth).strip(), group, row.source_sha256, *span
+            found = number, row.key, truth.strip(), group, row.source_sha256, *span
             examples.append(Example(*found, len(row.frame_indices)))
     return [example for example in examples if example.truth]
 
@@ -61,21 +62,22 @@ class Division(NamedTuple):
     test: list[Example]
     official_val: bool
     left_out: int  # training and validation clips that are related to test clips
-    val_left_out: (
-        int  # of the dataset's validation clips, as too many are related to training clips
-    )
+    val_left_out: int  # of the dataset's validation clips, for being related to training clips
+    unlabelled: int  # clips that are left out of a split whose others have a label
 
 
 def divide(
     manifest: Manifest, config: Config, keys: Collection[str] | None = None, by_looks: bool = True
 ) -> Division:
     everything = read_examples(manifest, range(len(manifest)), config.label)
-    splits = {}
+    splits, unlabelled = {}, 0
+    labelled = {example.number for example in everything}
     for split in ("train", "val", "test"):
         numbers = set(manifest.indices(split, config.fold).tolist())
         splits[split] = [
             e for e in everything if e.number in numbers and (keys is None or e.key in keys)
         ]
+        unlabelled += len(numbers - labelled) if splits[split] else 0
     test = splits["test"]
     leaking = set(() if config.given_splits else related(splits["train"] + splits["val"], test))
     train, val = ([e for e in splits[name] if e not in leaking] for name in ("train", "val"))
@@ -100,7 +102,7 @@ def divide(
         seen = set(related(val, (example for example in train if example.group not in held)))
         val = [example for example in val if example not in seen]
         train = [example for example in train if example.group not in held or example in seen]
-    return Division(train, val, test, official_val, len(leaking), len(familiar))
+    return Division(train, val, test, official_val, len(leaking), len(familiar), unlabelled)
 
 
 def _joined_by_looks(manifest: Manifest, examples: list[Example]) -> list[Example]:

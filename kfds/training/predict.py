@@ -23,7 +23,7 @@ class Predictor(Classifier):
         features = open_features(run.settings().config, run.backbone_file(), options.device)
         super().__init__(run, features)
         self.selector = recorded_selector(self.settings.dataset, self.settings, options.method)
-        self.selector.method.setup()
+        self.selector.method.setup_on(options.device)
         # Random picks depend on the clip's key, so a video that the run knows gets its own.
         metrics = run.metrics()
         scored = [scores for scores in (metrics.val, metrics.test) if scores] if metrics else []

@@ -74,6 +74,7 @@ class ClipCounts(Struct):
     test: int
     left_out: int  # for sharing a group or frames with a test clip
     val_left_out: int = 0  # of the dataset's val clips, because val and train share them
+    unlabelled: int = 0  # left out for lacking the field that is learnt
 
 
 class Metrics(Struct):

@@ -69,6 +69,8 @@ def _facts(config: Config, metrics: Metrics, computed: int) -> Iterator[tuple[st
     if counts.val_left_out:
         left_out = plural(counts.val_left_out, "val clip")
         yield "left out", f"{left_out}: val shares groups or frames with train"
+    if counts.unlabelled:
+        yield "left out", f"{plural(counts.unlabelled, 'clip')} without the field {config.label}"
     if not counts.test:
         yield "test", "none: this fold has no test clips (see kfds build --holdout and --kfold)"
 
@@ -164,7 +166,14 @@ def _fit_and_score(
     metrics = Metrics(
         val=val_scores,
         test=scored(test, division.test, trained_on),
-        clips=ClipCounts(len(train), len(val), len(test), division.left_out, division.val_left_out),
+        clips=ClipCounts(
+            len(train),
+            len(val),
+            len(test),
+            division.left_out,
+            division.val_left_out,
+            division.unlabelled,
+        ),
         official_val=division.official_val,
         refit=refit,
         feature_shape=list(shape),

@@ -34,7 +34,7 @@ class Coordinator:
     ) -> None:
         self.plan, self.output, self.pool, self.options = plan, output, pool, options
         self.setup = WorkerSetup(
-            plan.header.settings, selector, options.max_pixels, options.dry_run
+            plan.header.settings, selector, options.max_pixels, options.dry_run, options.device
         )
 
     def estimate(self) -> list[tuple[str, str]]:

@@ -58,7 +58,7 @@ def _serve(requests: IO[bytes], replies: IO[bytes], process_source: Callable[...
     def set_up_method() -> None:
         if identity not in ready:
             reply("setting up")  # which may take any time
-            setup.selector.method.setup()
+            setup.selector.method.setup_on(setup.device)
             ready[identity] = setup.selector.method
             reply("heartbeat")
 
@@ -72,7 +72,7 @@ def _serve(requests: IO[bytes], replies: IO[bytes], process_source: Callable[...
                 setup = pickle.loads(pickled)
                 if setup.selector:
                     # A second setup only adds what was fitted to the same method.
-                    identity = f"{setup.selector.name} {setup.selector.params}"
+                    identity = f"{setup.selector.name} {setup.selector.params} {setup.device}"
                     method = ready.get(identity, setup.selector.method)
                     setup = replace(setup, selector=replace(setup.selector, method=method))
                 reply("done")

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from kfds import footage, locations
-from kfds.errors import KfdsError, VideoError
+from kfds.errors import BuildError, KfdsError, VideoError
 from kfds.pipeline import spool
 from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
 from kfds.pipeline.worker.descriptor_cache import DescriptorCache
@@ -35,7 +36,7 @@ def process_source(
     set_up_method: Callable[[], None] = lambda: None,
     fetched: Callable[[], None] = lambda: None,
 ) -> Outcome:
-    """What is wrong with the source fails its clips. Write errors and outages are not its own."""
+    """Only what is wrong with the source fails its clips. Any other error stops the build."""
     started, stamp = time.perf_counter(), footage.stamp(job.location)
     try:
         with _local_copy(job, heartbeat) as (path, sha256), spool.open_spool(job.spool) as file:
@@ -60,7 +61,12 @@ def process_source(
     except (OSError, KfdsError):
         raise
     except Exception as error:
-        outcome = Outcome.failed(job, stamp, f"{type(error).__name__}: {error}")
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise BuildError(
+            f"A worker raised {type(error).__name__}: {error} ({os.path.basename(place.filename)}, "
+            f"line {place.lineno}) while it built {job.location}. That is a fault of kfds or of "
+            "this machine, so no clip has been failed for it. The same command continues."
+        ) from error
     outcome.seconds = time.perf_counter() - started
     return outcome
 
@@ -200,7 +206,7 @@ def _source_blocks(location: str) -> Iterator[bytes]:
     try:
         for file in footage.files_of(location):
             yield from locations.blocks(file)
-    except KfdsError:
+    except (KfdsError, MemoryError):
         raise
     except Exception as error:  # each file system has errors of its own
         reason = getattr(error, "strerror", None) or type(error).__name__
