@@ -5,6 +5,7 @@ import datetime
 import json
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import openpyxl
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from test_frame_folders import write_frames
 from test_recipes import listed, touch
 from test_tables import harmless, mangled, refusal_allowed
 from videos import number_on, numbered, write_video
@@ -356,3 +358,81 @@ def test_the_real_annotation_files_give_the_published_counts(real, tmp_path):
     listing = listed(lists, None, class_names=real / "hd" / "label_map_k2.txt")
     assert len(listing.clips) == 11
     assert all(clip.class_name.replace(" ", "_") in clip.source for clip in listing.clips)
+
+
+def test_a_subject_on_both_sides_of_a_given_split_is_refused_unless_it_is_meant(tmp_path):
+    touch(tmp_path, "a.mp4", "b.mp4", "c.mp4")
+    tables = [tmp_path / "train.csv", tmp_path / "test.csv"]
+    tables[0].write_text("path,subject\na.mp4,ann\nb.mp4,bo")
+    tables[1].write_text("path,subject\nc.mp4,Ann")
+    with pytest.raises(kfds.InputError, match=r"'Ann' is in train.*pass --columns group="):
+        listed(tables, None)
+    assert len(listed(tables, None, columns={"group": ""}).clips) == 3
+    tables[1].write_text("path,subject\nc.mp4,cy")
+    assert [clip.group for clip in listed(tables, None).clips] == ["ann", "bo", "cy"]
+
+
+EPIC = "narration_id,participant_id,video_id,start_timestamp,stop_timestamp,verb_class"
+
+
+def test_epic_builds_a_repeated_action_once(tmp_path):
+    touch(tmp_path, "P22/videos/P22_12.MP4")
+    rows = [f"{number},P22,P22_12,00:01:07.09,00:01:13.09,19" for number in (24, 25)]
+    (tmp_path / "EPIC_100_train.csv").write_text("\n".join([EPIC, *rows]))
+    listing = listed("epic100", tmp_path)
+    assert facts(listing) == [("P22/videos/P22_12.MP4", "peel", 67.09, 73.09, "train")]
+    assert "1 row left out for repeating another" in listing.notes
+    (tmp_path / "EPIC_100_validation.csv").write_text("\n".join([EPIC, rows[0]]))
+    with pytest.raises(kfds.InputError, match="the same clip"):
+        listed("epic100", tmp_path)
+
+
+def test_epics_frames_are_cut_at_the_rate_of_their_download(tmp_path):
+    for video in ("P01_11", "P01_101"):
+        write_frames(tmp_path / "in/P01/rgb_frames" / video, 40, "frame_{:010}.jpg")
+    rows = [f"0,P01,{video},00:00:00.50,00:00:00.60,0" for video in ("P01_11", "P01_101")]
+    (tmp_path / "in/EPIC_100_train.csv").write_text("\n".join([EPIC, *rows]))
+
+    def starts(**options):
+        options |= {"root": tmp_path / "in", "out": tmp_path / "o", "overwrite": True}
+        built = kfds.Dataset(kfds.build("epic100", method="all", **options).path)
+        return {Path(s["source"]).name: number_on(s["frames"][0]) for s in built}
+
+    assert starts() == {"P01_11": 30, "P01_101": 25}
+    assert starts(source_fps=30) == {"P01_11": 15, "P01_101": 15}
+    with pytest.raises(kfds.InputError, match="has 50 images a second, not 60"):
+        starts(source_fps=60)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "whole", "others"),
+    [("kinetics600", "{}.txt", "{}.csv"), ("kinetics700", "{}.csv", "deepmind/k700_2020/{}.csv")],
+)
+def test_kinetics_builds_as_its_host_lays_it_out(tmp_path, recipe, whole, others):
+    header = "label,youtube_id,time_start,time_end,split"
+    for split in ("train", "val"):
+        touch(tmp_path, f"{split}/abseiling/{split}id_000000_000010.mp4")
+        for name, rows in ((whole, f"\nabseiling,{split}id,0,10,{split}"), (others, "")):
+            touch(tmp_path / "annotations", name.format(split))
+            (tmp_path / "annotations" / name.format(split)).write_text(header + rows)
+    found = [(clip.class_name, *clip.splits) for clip in listed(recipe, tmp_path).clips]
+    assert found == [("abseiling", "train"), ("abseiling", "val")]
+
+
+def test_something_somethings_test_clips_get_their_answers(tmp_path):
+    touch(tmp_path, "1.webm", "3.webm")
+    record = {"id": "1", "label": "holding a cup", "template": "Holding [something], still"}
+    (tmp_path / "train.json").write_text(json.dumps([record]))
+    (tmp_path / "test.json").write_text('[{"id": "3"}]')
+    (tmp_path / "test-answers.csv").write_text("3;Holding something, still\n")
+    found = [(clip.label, *clip.splits) for clip in listed("ssv2", tmp_path).clips]
+    assert found == [(0, "train"), (0, "test")]
+
+
+def test_videos_that_nothing_lists_are_counted(tmp_path):
+    touch(tmp_path, "a/v_Archery_g01_c01.avi", "a/v_Archery_g01_c01.mp4", "a/2.mp4", "b/3.mp4")
+    (tmp_path / "t.csv").write_text("path\na/v_Archery_g01_c01.avi")
+    note = "2 videos not listed, and so left out: a/2.mp4, b/3.mp4"
+    assert listed(tmp_path / "t.csv", tmp_path).owners_notes == [note]
+    assert listed("ucf101", tmp_path).owners_notes == [note]
+    assert listed(tmp_path / "t.csv", None).unlisted == ["a/2.mp4"]

@@ -212,13 +212,25 @@ def test_holdout_never_parts_what_belongs_together(tmp_path, first, second):
 
 
 def test_holdout_never_parts_copies_or_spellings_of_a_group(tmp_path):
-    touch(tmp_path, *(f"{name}{n}.mp4" for name in "ab" for n in range(20)))
+    touch(tmp_path, *(f"b{n}.mp4" for n in range(20)))
+    for n in range(20):
+        write_video(tmp_path / f"a{n}.mp4", busy(1, seed=n))
     rows = [f"a{n}.mp4,Ann {n}\nb{n}.mp4,ann  {n:03}\nc{n}.mp4," for n in range(20)]
     (tmp_path / "t.csv").write_text("\n".join(["path,group", *rows]))
     for n in range(20):
         shutil.copy(tmp_path / f"a{n}.mp4", tmp_path / f"c{n}.mp4")
     found = sides(tmp_path, tmp_path / "t.csv")
     assert all(len({found[f"{name}{n}.mp4"] for name in "abc"}) == 1 for n in range(20))
+
+
+@pytest.mark.parametrize("broken", ["", "<html>Not found</html>"])
+def test_files_that_are_alike_only_in_being_broken_join_no_groups(tmp_path, broken):
+    people = ["ann", "bo", "cy", "di"]
+    touch(tmp_path, *(f"cat/{name}/1.mp4" for name in people))
+    for name in people:
+        (tmp_path / "cat" / name / "failed.mp4").write_text(broken)
+    clips = listed("folder", tmp_path, holdout=0.5).clips
+    assert {clip.group for clip in clips} == set(people)
 
 
 def test_holdout_is_stable_for_paths_outside_a_linked_tables_folder(tmp_path):

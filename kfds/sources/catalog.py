@@ -54,7 +54,13 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
     if recipe.layout == "table":
         where = _table_root(recipe, access)
         listing = narrowed(
-            table.read(recipe, where, access.root is not None or not recipe.table, partial)
+            table.read(
+                recipe,
+                where,
+                access.root is not None or not recipe.table,
+                partial,
+                settings.source_fps,
+            )
         )
     else:
         files = gather(recipe, access, enough)
@@ -63,6 +69,9 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
     absent = count_absent(listing)
     _drop_absent(listing, absent, recipe, where, partial)
     _check_keys(listing.clips)
+    if listing.unlisted:
+        count, names = plural(len(listing.unlisted), "video"), some(sorted(listing.unlisted), 3)
+        listing.owners_notes.append(f"{count} not listed, and so left out: {names}")
     for clip in listing.clips:
         clip.known_damaged = clip.name in recipe.damaged
     if not recipe.official:
@@ -85,7 +94,8 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
         private.keep_metadata(listing.clips, cast(list[str], settings.metadata or []))
     if settings.anonymize:
         private.anonymize(listing, private.owners_secret(create=access.scratch is None))
-        listing.owners_notes, listing.notes = [*origin.columns, *listing.notes], []
+        listing.owners_notes += [*origin.columns, *listing.notes]
+        listing.notes = []
         origin = msgspec.structs.replace(origin, arguments=[], columns=[])
         if recipe.name not in built_in():  # a table's name is a file's name too
             title = recipe.title * recipe.name.lower().endswith(".toml")
@@ -120,6 +130,8 @@ def _read(recipe: Recipe, files: Files) -> Listing:
             + (f": put {some(urls)} there." if urls else ".")
         ) from error
     if recipe.official:
+        stems = {stem(clip.source) for clip in listing.clips}
+        listing.unlisted = [f.source for f in files.all_videos() if stem(f.source) not in stems]
         sources = {clip.source for clip in listing.clips if clip.location}
         if any(part.lower() in SPLIT_NAMES for s in sources for part in s.split("/")[:-1]):
             listing.notes.append("the official folds apply, not this copy's train and test folders")

@@ -57,6 +57,7 @@ class Listing:
     has_splits: bool = True
     notes: list[str] = field(default_factory=list)
     unreachable: list[str] = field(default_factory=list)  # what may hold more videos, and why
+    unlisted: list[str] = field(default_factory=list)  # sources under the root that no clip is of
     columns: list[str] = field(default_factory=list)  # how the tables were read
     joined: list[str] = field(default_factory=list)  # the groups that looks have made
     real_names: dict[str, str] = field(default_factory=dict)  # of sources, under --anonymize

@@ -3,13 +3,13 @@
 import io
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kfds import locations
 from kfds.errors import InputError
 from kfds.footage import is_numbered_image, is_video
-from kfds.sources.clip import folded
+from kfds.sources.clip import Clip, folded
 from kfds.text import printable
 
 # Western text has its accents among plain letters. Other code pages, read as Western, give words
@@ -106,6 +106,12 @@ class Files:
         ending = "/" + folded(path)
         candidates = self.others.get(ending.rpartition("/")[2], [])
         return next((f for f in candidates if folded("/" + f.source).endswith(ending)), None)
+
+
+def unlisted(clips: list[Clip], sources: Iterable[str]) -> list[str]:
+    """Those that no clip is of, nor of a conversion of theirs."""
+    listed = {footage_name(clip.source) for clip in clips if clip.location}
+    return [source for source in sources if footage_name(source) not in listed]
 
 
 def read_bytes(location: str) -> bytes:

@@ -30,6 +30,7 @@ class Finder:
         self.base = ""  # where relative paths start, under the root
         self.listing, self.folder = cache(self._listing), cache(self._resolve)
         self.files = cache(self._files)
+        self.videos_seen: list[str] = []  # in the folders that have been listed
 
     def beside(self, table: str) -> "Finder":
         """The same, for paths that start at this table's folder."""
@@ -79,6 +80,13 @@ class Finder:
             found = [file for file in found if wish(file.source)] or found
         return list({footage_name(file.source): file for file in reversed(found)}.values())[::-1]
 
+    def sources_in_sight(self, is_videos_folder: bool) -> list[str]:
+        """A table's own folder, or a bucket, may hold anything, and is not walked just for this."""
+        is_walked = self.files.cache_info().currsize > 0
+        if is_walked or (is_videos_folder and not locations.is_remote(self.root)):
+            return [file.source for file in self.files().all_videos()]
+        return self.videos_seen
+
     def _files(self) -> Files:
         files = Files(self.root)
         with suppress(self.absent):  # its clips are then absent
@@ -108,6 +116,8 @@ class Finder:
             for entry in self.fs.ls(posixpath.join(self.top, folder), detail=False):
                 name = entry.rstrip("/").rpartition("/")[2]
                 listing[folded(name)].append(name)
+                if footage.is_video(name) and not locations.is_litter(name):
+                    self.videos_seen.append(printable(posixpath.join(folder, name)))
         return listing
 
 

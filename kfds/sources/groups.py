@@ -37,7 +37,7 @@ def join_copies(clips: list[Clip]) -> None:
     sets: Iterable[list[Clip]] = [clips]
     for measure in (lambda path: footage.stamp(path).size, _head_digest, footage.sha256):
         sets = [alike for own in sets for alike in _measuring_alike(own, measure)]
-    _join_overlaps(clips, sets)
+    _join_overlaps(clips, (copies for copies in sets if _is_footage(copies[0].location)))
 
 
 def members_in_order(clips: list[Clip], seed: int) -> dict[str, dict[str, int]]:
@@ -99,6 +99,15 @@ def join(clips: list[Clip], pairs: Iterable[tuple[str, str]]) -> None:
             parents[second] = first
     for clip in clips if parents else ():
         clip.group = root(clip.group)
+
+
+def _is_footage(location: str) -> bool:
+    """Failed recordings and downloads are often the same bytes, and yet copies of nothing."""
+    from kfds.video.container import shows_a_frame  # most builds are spared loading FFmpeg here
+
+    with suppress(OSError, VideoError), locations.open_file(footage.files_of(location)[0]) as file:
+        return shows_a_frame(file)
+    return False
 
 
 def _head_digest(location: str) -> bytes:

@@ -26,6 +26,8 @@ READING = (
     "preferred_folders",
     "max_seconds",
     "groups_may_cross",
+    "rows_may_repeat",
+    "frame_rates",
 )
 
 
@@ -76,6 +78,8 @@ class Facts(Struct, kw_only=True, forbid_unknown_fields=True):
     preferred_folders: list[str] = []
     max_seconds: float | None = None
     groups_may_cross: bool = False
+    rows_may_repeat: bool = False
+    frame_rates: dict[str, Annotated[float, Meta(gt=0)]] = {}
 
 
 class Recipe(Facts, kw_only=True):

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import prod
 from typing import IO, Any
 
@@ -74,11 +74,12 @@ def holds_video(file: IO[bytes]) -> bool:
 
 
 def shows_a_frame(file: IO[bytes]) -> bool:
-    try:
-        with _open(file) as found:
-            return next(found.decode(main_stream(found)), None) is not None
-    except (av.FFmpegError, VideoError, OSError):
-        return False
+    with suppress(av.FFmpegError, VideoError, OSError, IndexError), _open(file) as found:
+        for packet in found.demux(main_stream(found)):
+            with suppress(av.FFmpegError):  # a later frame may still decode
+                if packet.decode():
+                    return True
+    return False
 
 
 def states_times(container: Container, stream: av.VideoStream) -> bool:

@@ -45,6 +45,7 @@ def plan_replay(
                     label=row.label,
                     group=row.group,
                     splits=row.splits,
+                    source_fps=row.fps,
                     replay=row.packed(),
                 )
             )

@@ -2,12 +2,15 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from functools import cache
 
-from kfds import locations
-from kfds.errors import InputError
+from kfds import footage, locations
+from kfds.errors import InputError, VideoError
 from kfds.sources.clip import Clip, Listing, loose, normal
-from kfds.sources.files import without_suffixes
+from kfds.sources.files import unlisted, without_suffixes
 from kfds.sources.groups import unify_spellings
 from kfds.sources.labels import SPLIT_NAMES, number_classes, unlabelled_among_labelled
 from kfds.sources.recipe import Recipe
@@ -21,7 +24,9 @@ COUNTER = re.compile(r"[^\d/]{0,6}\d{1,4}")
 FEW_CLASSES = 50  # more, each with one clip, look like captions
 
 
-def read(recipe: Recipe, root: str, root_given: bool, partial: bool) -> Listing:
+def read(
+    recipe: Recipe, root: str, root_given: bool, partial: bool, source_fps: float | None
+) -> Listing:
     """Without a root from the user, paths start at their table's folder."""
     tables = open_tables(recipe, root, root_given)
     recipe, rows = tables.recipe, Rows(tables.readers)
@@ -45,6 +50,10 @@ def read(recipe: Recipe, root: str, root_given: bool, partial: bool) -> Listing:
         tables.notes,
         columns=tables.described(),
     )
+    listing.unlisted = unlisted(clips, tables.finder.sources_in_sight(root_given))
+    _give_frame_rates(clips, recipe, source_fps)
+    if rows.repeats:
+        listing.notes.append(f"{plural(rows.repeats, 'row')} left out for repeating another")
     if by_stem := sum(len(reader.by_stem) for reader in tables.readers) * (not recipe.official):
         listing.notes.append(f"{plural(by_stem, 'source')} found by name, under another path")
     if len(listing.class_names) > max(FEW_CLASSES, 0.8 * len(clips)) and not recipe.classes:
@@ -66,20 +75,26 @@ class Rows:
     places: dict[str, tuple[int, int]] = field(default_factory=dict)  # by key: sheet and line
     faults: list[Fault] = field(default_factory=list)
     bad_rows: int = 0
+    repeats: int = 0
 
     def read(self, root: str, partial: bool, has_splits: bool) -> None:
+        annotations: dict[str, tuple[str, tuple[str, ...]]] = {}
         for sheet, reader in enumerate(self.readers):
             for line, clip, wrong in reader:
+                annotation = clip.class_name, clip.splits
                 if clip.name and not clip.location and not partial:
                     wrong.append(Fault("no file", f"{clip.name} is not in {root}"))
                 if self.clips and len(clip.splits) != len(self.clips[0].splits):
                     wrong.append(Fault("other folds", "it has another number of folds than others"))
                 if not wrong and clip.key in self.places:
+                    if reader.recipe.rows_may_repeat and annotations[clip.key] == annotation:
+                        self.repeats += 1
+                        continue
                     wrong.append(Fault("a repeated clip", f"the same clip as {self._place(clip)}"))
                 if wrong:
                     self._add(self._named(sheet, line), wrong)
                 else:
-                    self.places[clip.key] = sheet, line
+                    self.places[clip.key], annotations[clip.key] = (sheet, line), annotation
                     self.clips.append(clip)
         labelled = {clip.splits for clip in self.clips if clip.class_name != NO_LABEL}
         for clip in (clip for clip in self.clips if clip.splits not in labelled):
@@ -129,6 +144,28 @@ class Rows:
         sheet = self.readers[number].sheet
         own = f"{os.path.basename(sheet.name)}, " if len(self.readers) > 1 else ""
         return f"{own}{sheet.unit} {line}"
+
+
+def _give_frame_rates(clips: list[Clip], recipe: Recipe, given: float | None) -> None:
+    """Any other --source-fps than the recipe's rates means that the user extracted the images."""
+    if given not in (None, *recipe.frame_rates.values()) or not recipe.frame_rates:
+        return
+
+    @cache
+    def rate_of(location: str) -> float | None:
+        with suppress(VideoError):  # the build will report it
+            first = footage.files_of(location)[0]
+            rates = recipe.frame_rates.items()
+            return next((rate for pattern, rate in rates if fnmatch(first, f"*/{pattern}")), None)
+        return None
+
+    for clip in (clip for clip in clips if clip.location):
+        clip.source_fps = rate_of(clip.location)
+        if given and clip.source_fps not in (None, given):
+            raise InputError(
+                f"As it is distributed, {clip.source} has {clip.source_fps:g} images a second, not "
+                f"{given:g}: leave out --source-fps."
+            )
 
 
 def _rebase(clips: list[Clip]) -> None:

@@ -54,8 +54,7 @@ class ColumnChooser:
         self.values = {name: samples[place] for name, place in self.places.items()}
         self.roles: dict[str, str] = {}
 
-    def choose(self, given: Mapping[str, str], has_splits: bool) -> Columns:
-        """`has_splits`: the build has them whatever this sheet's columns say."""
+    def choose(self, given: Mapping[str, str]) -> Columns:
         own = {name.lower(): name for name in self.places if name.lower() in ROLES[:6]}
         listed = self.sheet.roles
         own = {r: name for r, name in own.items() if not given.keys() & SAME_BOUND.get(r, ())}
@@ -66,9 +65,7 @@ class ColumnChooser:
             self._refuse("which holds the labels", f"path={roles['path']}", "label=NUMBER")
         self._guess("label")
         self._guess("split", _are_splits)
-        # People may be on both sides of a given split by design, as in EPIC-KITCHENS.
-        if not (has_splits or self._is_filled("split")):
-            self._guess("group")
+        self._guess("group")
         for bound, others in SAME_BOUND.items():
             if not roles.keys() & others:
                 self._guess(bound, _are_seconds)

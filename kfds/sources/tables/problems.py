@@ -43,7 +43,8 @@ def crossing_groups(clips: list[Clip], fold: int, place: Callable[[Clip], str]) 
             yield Fault(
                 "a group in two splits",
                 f"group {clip.group!r} is in {first.splits[fold]} ({place(first)}) and in "
-                f"{clip.splits[fold]} ({place(clip)}); keep it on one side",
+                f"{clip.splits[fold]} ({place(clip)}); keep it on one side, or if that is meant, "
+                "pass --columns group=",
             )
 
 

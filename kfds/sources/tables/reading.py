@@ -1,14 +1,15 @@
 """From a recipe to its tables, each with a reader that knows its columns and its split."""
 
+import fnmatch
 import os
+import posixpath
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 import msgspec
 
 from kfds import locations
 from kfds.errors import InputError
-from kfds.sources.files import read_text
+from kfds.sources.files import File, read_text
 from kfds.sources.finder import Finder
 from kfds.sources.labels import SPLIT_NAMES, split_in_name
 from kfds.sources.recipe import Recipe, built_in, load_built_in
@@ -27,6 +28,7 @@ class Tables:
     readers: list[RowReader]
     has_splits: bool
     notes: list[str]
+    finder: Finder
 
     def described(self) -> list[str]:
         """How the columns were read: once, if that is the same for all."""
@@ -64,7 +66,7 @@ def open_tables(recipe: Recipe, root: str, root_given: bool) -> Tables:
     for (sheet, own, _), split in zip(found, splits, strict=True):
         own.preferred = recipe.preferred_folders
         given = _given_for(sheet, sheets, recipe)
-        columns = ColumnChooser(sheet, own.exists).choose(given, has_splits)
+        columns = ColumnChooser(sheet, own.exists).choose(given)
         readers.append(RowReader(sheet, columns, recipe, own, split or "train"))
     by_column = [bool(reader.columns.roles.get("split")) for reader in readers]
     has_splits = has_splits or any(by_column) or recipe.official
@@ -74,23 +76,35 @@ def open_tables(recipe: Recipe, root: str, root_given: bool) -> Tables:
                 f"The other tables give splits, and {sheet.name} does not: put train, val or test "
                 "in its name, or give it a split column."
             )
-    return Tables(recipe, readers, has_splits, notes)
+    return Tables(recipe, readers, has_splits, notes, finder)
 
 
 def _official_tables(recipe: Recipe, finder: Finder, notes: list[str]) -> list[str]:
+    """Of each table's possible paths, the first that is there."""
     others, found = finder.files().others, []
+
+    def matching(pattern: str) -> list[File]:
+        folder, _, name = pattern.lower().rpartition("/")
+        named = (file for found in fnmatch.filter(others, name) for file in others[found])
+        return [
+            f
+            for f in named
+            if not folder or posixpath.dirname(f.location).lower().endswith(f"/{folder}")
+        ]
+
     for patterns in recipe.tables:
-        names = [n for n in others if any(fnmatchcase(n, pattern.lower()) for pattern in patterns)]
-        files = [file for name in names for file in others[name]]
+        files = next(filter(None, map(matching, patterns)), [])
         if len(files) > 1:
             raise InputError(
-                f"{finder.root} has several tables that may be {patterns[0]} "
+                f"{finder.root} has several tables that may be {patterns[0].rpartition('/')[2]} "
                 f"({some([file.source for file in files])}): name the ones to build, as in "
                 f"kfds build {recipe.name} TABLE..."
             )
         found += [file.location for file in files]
         if not files:
-            notes.append(f"{patterns[0]} was not found, so its clips are not here")
+            notes.append(
+                f"{patterns[0].rpartition('/')[2]} was not found, so its clips are not here"
+            )
     if not found:
         raise InputError(f"{finder.root} holds no table of {recipe.name}. {recipe.needs}")
     return found
@@ -115,7 +129,9 @@ def _recognised(recipe: Recipe, sheets: list[Sheet]) -> Recipe | None:
 def _given_for(sheet: Sheet, sheets: list[Sheet], recipe: Recipe) -> dict[str, str]:
     """A test split's table may lack the label's column. A column that all lack is a slip."""
     given = {}
-    for role, template in recipe.all_columns.items():
+    # A list without a header, such as a test split's answers, cannot have a recipe's column names.
+    is_list = sheet.roles is not None and recipe.published
+    for role, template in (recipe.users_columns if is_list else recipe.all_columns).items():
         lacking = [own for own in sheets if _lacking(template, own)]
         excused = role in ("label", "split") and (
             len(lacking) < len(sheets) or (recipe.published and role not in recipe.users_columns)
