@@ -226,7 +226,7 @@ def test_holdout_never_parts_copies_or_spellings_of_a_group(tmp_path):
 @pytest.mark.parametrize("broken", ["", "<html>Not found</html>"])
 def test_files_that_are_alike_only_in_being_broken_join_no_groups(tmp_path, broken):
     people = ["ann", "bo", "cy", "di"]
-    touch(tmp_path, *(f"cat/{name}/1.mp4" for name in people))
+    touch(tmp_path, *(f"{label}/{name}/1.mp4" for name in people for label in ("cat", "dog")))
     for name in people:
         (tmp_path / "cat" / name / "failed.mp4").write_text(broken)
     clips = listed("folder", tmp_path, holdout=0.5).clips

@@ -1,15 +1,20 @@
 """kfds merge, --metadata and --anonymize."""
 
+import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from conftest import contents
 from test_frame_folders import write_frames
-from test_recipes import touch
+from test_recipes import listed, touch
 from test_update import add, samples, seen_by_stock_readers
+from videos import ffmpeg, needs_ffmpeg
 
 import kfds
+from kfds.pipeline.output.folder import Output
 from kfds.store.manifest import Manifest
 
 
@@ -60,6 +65,7 @@ def test_a_merge_matches_classes_and_copies_every_sample(first, tmp_path, cli):
         ("x.avi,9,run,test,ann", {"anonymize": True}, "anonymize"),
         ("x.avi,1,run,train,", {}, "1 clip twice: x.avi"),
         ("x.avi,9,run,test,ANN", {}, "both sides of a split: ANN"),
+        ("2.mkv,9,sit,train,", {}, "both sides of a split: 2.mkv"),
         ("x.avi,9,,train,", {}, "without labels"),
     ],
 )
@@ -67,6 +73,22 @@ def test_what_cannot_be_one_is_refused(first, tmp_path, row, options, reason):
     with pytest.raises(kfds.InputError, match=reason):
         kfds.merge([first, built(tmp_path, [row], **options)], out=tmp_path / "both")
     assert not (tmp_path / "both").exists()
+
+
+@needs_ffmpeg
+def test_a_remux_under_any_name_stays_on_its_side(first, tmp_path):
+    ffmpeg("-i", first.parent / "in/2.avi", "-c", "copy", tmp_path / "other.mkv")
+    remuxed = kfds.build("folder", root=tmp_path, out=tmp_path / "o").path
+    with pytest.raises(kfds.InputError, match=r"both sides of a split: other\.mkv"):
+        kfds.merge([first, remuxed], out=tmp_path / "both")
+
+
+def test_a_merge_keeps_the_rate_of_a_part_with_images(first, tmp_path):
+    write_frames(tmp_path / "in/run/stills", 4)
+    stills = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", source_fps=12).path
+    assert (
+        kfds.info(kfds.merge([first, stills], out=tmp_path / "both").path).settings.source_fps == 12
+    )
 
 
 def test_other_folds_damage_and_a_parts_own_folder_are_refused(first, tmp_path):
@@ -124,8 +146,57 @@ def test_the_fields_are_listed_and_can_be_narrowed(private, tmp_path):
         kfds.build(private, metadata="file", anonymize=True, **options)
     with (tmp_path / "o" / "README.md").open("a") as card:
         card.write("\nSee zq_z-ward/zq_z-1.avi.")
-    with pytest.raises(kfds.InputError, match="edited, and names zq_z-ward"):
-        kfds.build(private, anonymize=True, **options)
+    for way in ("update", "overwrite"):
+        with pytest.raises(kfds.InputError, match="edited, and names zq_z-1"):
+            kfds.build(private, anonymize=True, out=tmp_path / "o", **{way: True})
+
+
+@pytest.mark.parametrize(
+    ("value", "is_refused"),
+    [
+        ("https://host/get/ann%20smith.mp4?dl=1", True),
+        ("the same as Ann_Smith, but darker", True),
+        ({"neighbours": ["7.mp4"]}, True),
+        ("filmed by Dora", True),
+        ("7 smiths run", False),
+    ],
+)
+def test_one_name_anywhere_in_a_field_is_too_many(tmp_path, value, is_refused):
+    touch(tmp_path, "ann smith.mp4", "7.mp4", "run.mp4")
+    records = [
+        {"path": "ann smith.mp4", "label": "run", "group": "dora", "note": "fine"},
+        {"path": "7.mp4", "label": "run", "note": "fine"},
+        {"path": "run.mp4", "label": "run", "note": [value]},
+    ]
+    (tmp_path / "t.json").write_text(json.dumps(records))
+    with pytest.raises(kfds.InputError, match="field note") if is_refused else nullcontext():
+        assert len(listed(tmp_path / "t.json", None, metadata=["note"], anonymize=True).clips) == 3
+
+
+def test_a_dataset_is_not_called_anonymized_while_old_files_remain(private, tmp_path):
+    out = kfds.build(private, out=tmp_path / "o").path
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Output, "remove_shards_except", Mock(side_effect=KeyboardInterrupt))
+        kfds.build(private, out=out, update=True, anonymize=True)
+    assert names_in(out)
+    assert "anonymized" not in kfds.info(out).summary
+    assert "may hold names" in kfds.verify(out).summary
+    kfds.build(private, out=out, update=True)
+    assert not names_in(out)
+    assert "anonymized" in kfds.info(out).summary
+    assert kfds.verify(out).intact
+
+
+def test_an_anonymized_dataset_asks_again_for_a_template(private, tmp_path):
+    private.write_text("n,kind,who\n0,a,x\n1,b,y")
+    columns = {"path": "zq_z-ward/zq_z-{n}", "label": "kind"}
+    out = kfds.build(private, out=tmp_path / "o", columns=columns, anonymize=True).path
+    assert not names_in(out)
+    with pytest.raises(kfds.InputError, match=r"give --columns path=\.\.\. again"):
+        kfds.build(private, out=out, update=True)
+    assert (
+        kfds.build(private, out=out, update=True, columns={"path": columns["path"]}).changes == {}
+    )
 
 
 @pytest.mark.parametrize("later", [False, True])
@@ -143,11 +214,12 @@ def test_no_name_is_in_any_byte_and_the_owner_can_still_work(private, tmp_path, 
     kfds.report(out, root=root)
     assert not names_in(out) and not names_in(kfds.export(out, tmp_path / "plain").path)
     assert samples(kfds.build(from_manifest=out, root=root, out=tmp_path / "r").path) == rows
+    assert "moved" not in result.changes and "other group" not in result.changes
     with pytest.raises(kfds.InputError, match="anonymize True, not False"):
-        kfds.build(private, **options)
+        kfds.build(private, anonymize=False, **options)
     add(root, "zq_z-new.avi", 40)
     private.write_text(private.read_text() + "\nzq_z-new,b,ZQ_Z-p0,1,")
-    assert kfds.build(private, anonymize=True, **options).changes == {"added": ["zq_z-new.avi"]}
+    assert kfds.build(private, **options).changes == {"added": ["zq_z-new.avi"]}
     grown = samples(out)
     assert len({(row.group, row.splits) for row, _ in grown.values()}) == 4 and not names_in(out)
     # With another secret no name comes out the same, and the hashes still keep each clip's split.

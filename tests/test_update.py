@@ -1,8 +1,12 @@
 """--update: a dataset follows its sources, and keeps what it can."""
 
+import hashlib
+import json
+import os
 import random
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -70,36 +74,97 @@ def seen_by_stock_readers(folder, member):
     return sorted(plain), sorted(listed)
 
 
+KILLED_AT_A_WRITE = """
+import json, os, sys, kfds
+from kfds.pipeline.output.folder import Output
+
+left, options = json.loads(sys.argv[1])
+
+def deadly(write):
+    def counted(*given):
+        global left
+        left -= 1
+        return write(*given) if left else os._exit(9)
+    return counted
+
+for name in ("create", "move", "remove"):
+    setattr(Output, name, deadly(getattr(Output, name)))
+kfds.build("folder", update=True, progress=False, workers=1, **options)
+"""
+
+
+class ChangingVideos:
+    """A folder whose videos come, go, move, break, and come back as they were."""
+
+    def __init__(self, root, rng):
+        self.root, self.rng, self.seeds = filled(root, 24), rng, iter(range(100, 999))
+        self.away = {}  # by path: the bytes of a file that is broken or absent
+
+    def change(self):
+        """Only once between updates: a file that is both moved and broken is known by nothing."""
+        old = self.unchanged.pop(self.rng.randrange(len(self.unchanged)))
+        new = self.root / self.rng.choice("abcd") / f"{next(self.seeds)}.avi"
+        new.parent.mkdir(exist_ok=True)
+        kind = self.rng.choice(["add", "delete", "move", "vanish", "pointer", "cut"])
+        if kind in ("vanish", "pointer", "cut"):
+            self.away[old] = old.read_bytes()
+        if kind == "add":
+            add(self.root, new, int(new.stem))
+        elif kind == "move":
+            old.rename(new)
+        elif kind in ("delete", "vanish"):
+            old.unlink()
+        else:
+            old.write_bytes(self.away[old][:-300] if kind == "cut" else b"version https://git-lfs")
+
+    def bring_back(self, share):
+        self.unchanged = sorted(set(self.root.rglob("*.avi")) - self.away.keys())
+        for path in [path for path in self.away if self.rng.random() < share]:
+            path.write_bytes(self.away.pop(path))
+
+    def hashes(self):
+        """Of the videos that are here, as they were when they were sound."""
+        sound = (self.away.get(path) or path.read_bytes() for path in self.root.rglob("*.avi"))
+        return {hashlib.sha256(data).hexdigest() for data in sound}
+
+
 @pytest.mark.parametrize(
     "options",
     [
-        {"holdout": 0.3, "ignore_looks": True},
-        {"kfold": 3, "method": "random", "format": "jpeg"},
+        {"holdout": 0.3, "ignore_looks": True, "frames": 3, "size": 16},
+        {"kfold": 3, "method": "random", "format": "jpeg", "seed": 5},
         {"holdout": 0.3, "clip_seconds": 0.2, "anonymize": True, "ignore_looks": True},
     ],
     ids=str,
 )
 def test_random_changes_give_a_fresh_builds_frames_and_move_nothing(tmp_path, options):
-    rng, root, out = random.Random(str(options)), filled(tmp_path / "in"), tmp_path / "o"
-    options = {"root": root, "shard_size": 3, **options}
-    kfds.build("folder", out=out, **options)
-    for step in range(3):
+    rng, out = random.Random(f"{options} {os.environ.get('KFDS_TEST_SEED')}"), tmp_path / "o"
+    videos = ChangingVideos(tmp_path / "in", rng)
+    paths, options = {"root": str(videos.root), "out": str(out)}, {"shard_size": 3, **options}
+    kfds.build("folder", **paths, **options)
+    settings, sides = Manifest(out).header.settings, {}
+    for step in range(5):
         before, names = samples(out), Manifest(out).header.class_names
-        for number in range(100 * step + 100, 100 * step + 105):
-            old, label = rng.choice(sorted(root.rglob("*.avi"))), rng.choice("abcd")
-            (root / label).mkdir(exist_ok=True)
-            rng.choice(
-                [
-                    lambda: add(root, f"{label}/{number}.avi", number),  # noqa: B023
-                    old.unlink,
-                    lambda: old.rename(old.with_stem(str(number))),  # noqa: B023
-                    lambda: old.rename(root / label / old.name),  # noqa: B023
-                ]
-            )()
-        kfds.build("folder", out=out, update=True, **options)
+        sides |= {place: row.splits for place, (row, _) in before.items()}
+        videos.bring_back(1 if step == 4 else 0.4)
+        for _ in range(0 if step == 4 else 5):
+            videos.change()
+        remembered = paths | {name: value for name, value in options.items() if rng.random() < 0.4}
+        if step % 2:
+            order = json.dumps([rng.randint(1, 9), remembered])
+            assert subprocess.call([sys.executable, "-c", KILLED_AT_A_WRITE, order]) == 9
+            assert len(list(kfds.Dataset(out))) > 0
+        kfds.build("folder", update=True, **remembered)
         after, header = samples(out), Manifest(out).header
-        assert header.class_names[: len(names)] == names and kfds.verify(out).intact
-        assert all(after[own][0].splits == before[own][0].splits for own in before.keys() & after)
+        assert header.settings == settings
+        assert header.class_names[: len(names)] == names
+        assert kfds.verify(out).intact
+        assert {place for place in before if place[0] in videos.hashes()} <= after.keys()
+        assert {sha256 for sha256, _ in after} <= videos.hashes()
+        assert all(after[place][0].splits == sides[place] for place in sides.keys() & after)
+
+    assert not header.failures
+    options["root"] = videos.root
     unsplit = {name: value for name, value in options.items() if name not in ("holdout", "kfold")}
     fresh = samples(kfds.build("folder", out=tmp_path / "fresh", **unsplit).path)
     assert fresh.keys() == after.keys()
@@ -212,15 +277,114 @@ def test_a_test_clip_stays_one_when_converted_or_damaged_and_draws_its_mended_si
         out = kfds.build("folder", root=root, out=tmp_path / "o", holdout=0.4, update=True).path
         return sorted(Path(row.source).stem for row in Manifest(out) if row.splits == ("test",))
 
-    damaged, converted, *others = first = tested()
+    damaged, converted, *_ = first = tested()
     whole = (root / f"a/{damaged}.avi").read_bytes()
     (root / f"a/{damaged}.avi").write_text("x")
     write_video(root / f"a/{converted}.mp4", shot(int(converted), 0))
     (root / f"a/{converted}.avi").unlink()
-    assert tested() == [converted, *others]
+    assert tested() == first
     (root / f"a/{damaged}.avi").write_bytes(whole)
     write_video(root / "a/late.avi", shot(int(converted), 1))
     assert tested() == [*first, "late"]
+
+
+@pytest.mark.parametrize("options", [{}, {"keep_damaged": True}, {"clip_seconds": 0.2}], ids=str)
+def test_a_sample_stays_until_a_sound_one_replaces_it(tmp_path, options, decoded):
+    root, out = filled(tmp_path / "in", 4), tmp_path / "o"
+    kfds.build("folder", root=root, out=out, **options)
+    before, sound = samples(out), {path: path.read_bytes() for path in root.rglob("*.avi")}
+
+    def update():
+        return kfds.build("folder", root=root, out=out, update=True)
+
+    def frames(found):
+        return {place: member for place, (_, member) in found.items()}
+
+    (root / "b/0.avi").write_text("version https://git-lfs.github.com/spec/v1")
+    (root / "d/1.avi").write_bytes(b"")
+    (root / "d/3.avi").write_bytes(sound[root / "d/3.avi"][:-300])
+    failures = update().failures
+    assert sorted(failure.source for failure in failures) == ["b/0.avi", "d/1.avi", "d/3.avi"]
+    assert all(failure.reason.endswith("its earlier sample stays") for failure in failures)
+    assert frames(samples(out)) == frames(before)
+    kept = contents(out)
+    assert "up to date" in update().summary
+    assert contents(out) == kept
+
+    add(root, "b/0.avi", 70)
+    for name in ("d/1.avi", "d/3.avi"):
+        (root / name).write_bytes(sound[root / name])
+    mended = update()
+    assert mended.changes == {"changed": ["b/0.avi"], "restored": ["d/1.avi", "d/3.avi"]}
+    assert mended.failures == []
+    fresh = kfds.build("folder", root=root, out=tmp_path / "fresh", **options).path
+    assert frames(samples(out)) == frames(samples(fresh))
+
+
+def test_an_update_takes_from_its_dataset_every_option_that_is_not_given(tmp_path):
+    filled(tmp_path, 3)
+    table, out, names = tmp_path / "t.csv", tmp_path / "o", tmp_path / "names.txt"
+    table.write_text("film,kind,caption,diagnosis\nb/0.avi,1,hi,PRIVATE\nabsent.avi,0,,")
+    names.write_text("cat\ndog")
+    options = {"method": "motion", "params": {"size": 8}, "frames": 2, "size": "native"}
+    options |= {"columns": {"path": "film", "label": "kind"}, "class_names": names}
+    kfds.build(table, out=out, metadata="caption", partial=True, **options)
+    first = kfds.info(out)
+    names.unlink()
+    table.write_text(table.read_text() + "\nd/1.avi,0,ho,PRIVATE")
+    assert kfds.build(table, out=out, update=True).changes == {"added": ["d/1.avi"]}
+    assert kfds.info(out).command == first.command
+    assert sorted(kfds.Dataset(out).manifest.column("class_name")) == ["cat", "dog"]
+    assert not any(b"PRIVATE" in (data or b"") for data in contents(out).values())
+
+
+def test_an_update_never_imports_a_method_unasked(tmp_path):
+    def first_frames(frames, k):
+        return range(k)
+
+    options = {"root": filled(tmp_path / "in", 2), "out": tmp_path / "o", "update": True}
+    kfds.build("folder", method=first_frames, frames=2, **options)
+    with pytest.raises(kfds.InputError, match="pass --method test_update:first_frames"):
+        kfds.build("folder", **options)
+    assert "up to date" in kfds.build("folder", method=first_frames, **options).summary
+
+
+def test_classes_keep_their_numbers_when_they_get_names_or_other_names(tmp_path):
+    filled(tmp_path, 2)
+    (tmp_path / "t.csv").write_text("path,label\nb/0.avi,0\nd/1.avi,1")
+
+    def labels(names=None):
+        if names:
+            (tmp_path / "names.txt").write_text(names)
+        options = {"class_names": names and tmp_path / "names.txt", "update": True}
+        data = kfds.Dataset(kfds.build(tmp_path / "t.csv", out=tmp_path / "o", **options).path)
+        return data.class_names, {sample["source"]: sample["label"] for sample in data}
+
+    numbers = {"b/0.avi": 0, "d/1.avi": 1}
+    assert labels() == (["0", "1"], numbers)
+    assert labels("dog\ncat") == (["dog", "cat"], numbers)
+    assert labels("puppy\ncat\nfox") == (["puppy", "cat", "fox"], numbers)
+
+
+@pytest.mark.parametrize("way", ["as they were", "renamed", "encoded again"])
+def test_test_clips_that_were_away_return_to_the_test_split(tmp_path, way):
+    root, out = filled(tmp_path / "in", 20), tmp_path / "o"
+
+    def tested():
+        kfds.build("folder", root=root, out=out, holdout=0.3, ignore_looks=True, update=True)
+        return {row.source for row in Manifest(out) if row.splits == ("test",)}
+
+    away = {name: (root / name).read_bytes() for name in sorted(tested())}
+    for number, name in enumerate(away):
+        (root / name).unlink()
+        add(root, f"{name[0]}/new{number}.avi", 50 + number)
+    tested()
+    assert not any(name.encode() in contents(out)["manifest.arrow"] for name in away)
+    if way == "renamed":
+        away = {name.replace("/", "/old"): data for name, data in away.items()}
+    for name, data in away.items():
+        (root / name).write_bytes(data + b"\0\0" * (way == "encoded again"))
+    assert away.keys() <= tested()
 
 
 def test_failed_clips_and_lost_shards_are_mended_and_a_wrong_root_is_refused(tmp_path):
@@ -252,7 +416,9 @@ def test_slips_with_update_lose_nothing_and_say_what_to_do(videos, cli):
     build = "build", "folder", "--out", "o", "--update", "--root"
     assert "no dataset to update" in cli(*build, root, "--frames", 2).out
     before = contents("o")
-    assert "  kfds build folder --method norm_rows --frames 2" in cli(*build, root).err
+    assert (
+        "  kfds build folder --method norm_rows --frames 2" in cli(*build, root, "--ratio", 1).err
+    )
     ran = cli(*build, root / "a", "--frames", 2)
     assert ran.status == 2 and "remove 6 of the 9 clips" in ran.err and contents("o") == before
     ran = cli(*build, root / "a", "--frames", 2, "--partial")

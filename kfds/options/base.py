@@ -2,10 +2,10 @@
 
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import wraps
-from typing import Annotated, Any, ClassVar, NamedTuple, ParamSpec, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, NamedTuple, ParamSpec, Self, TypeVar, get_args
 
 from kfds.errors import InputError, storage_errors
 from kfds.options.kinds import Flag, Option
@@ -54,6 +54,14 @@ class Options:
                 plain = option.kind.checked(option.flag or option.name, value)
                 object.__setattr__(self, option.name, plain)
 
+    @classmethod
+    def passed(cls, keywords: Mapping[str, Any]) -> Self:
+        """From a caller's keywords, in which None stands for an option's default."""
+        given = {name: value for name, value in keywords.items() if value is not None}
+        options = cls(**given)
+        object.__setattr__(options, "_given", given)
+        return options
+
     def given(self, group: type["Options"] | None = None) -> dict[str, Any]:
         """What the caller passed, as it was passed: all of it, or what belongs to `group`."""
         names = {option.name for option in declared(group or type(self))}
@@ -101,11 +109,8 @@ def takes(
             except TypeError as error:
                 names = ", ".join(signature.parameters)
                 raise InputError(f"{function.__name__}: {error}; it takes {names}.") from None
-            given = {name: value for name, value in passed.items() if value is not None}
-            chosen = group(**given)
-            object.__setattr__(chosen, "_given", given)
             with storage_errors():
-                return function(chosen)
+                return function(group.passed(passed))
 
         returned = inspect.signature(function).return_annotation
         vars(call)["__signature__"] = signature.replace(return_annotation=returned)

@@ -47,8 +47,7 @@ def _build(options: BuildOptions, pool: Pool) -> BuildResult:
 
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(scratch_folder())) if options.dry_run else None
-        looker = None if options.dry_run else partial(looks_of, pool, options)
-        request = prepare(options, scratch, looker)
+        request = prepare(options, scratch, partial(looks_of, pool))
         output, facts = request.output, request.facts()
         coordinator = Coordinator(request.plan, request.selector, output, pool, options)
         if options.dry_run:

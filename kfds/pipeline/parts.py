@@ -46,6 +46,12 @@ def parts_by_name(clip: Clip, fit: Fit) -> set[int]:
     return {fit.named_parts[name] for name in _names(clip) if name in fit.named_parts}
 
 
+def name_token(kind: str, name: str) -> str:
+    return hashlib.sha256(f"{kind} {name}".encode()).hexdigest()[:PART_KEY_LENGTH]
+
+
 def _names(clip: Clip) -> list[str]:
-    names = f"group {group_identity(clip.group)}", f"source {folded(clip.source)}"
-    return [hashlib.sha256(name.encode()).hexdigest()[:PART_KEY_LENGTH] for name in names]
+    return [
+        name_token("group", group_identity(clip.group)),
+        name_token("source", folded(clip.source)),
+    ]

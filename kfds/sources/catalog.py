@@ -80,6 +80,8 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
     if settings.makes_split and listing.has_splits:
         option = "--kfold" if settings.kfold else "--holdout"
         raise HasSplits(f"{option} is for data without splits, and {recipe.name} has them.")
+    if recipe.class_numbers:
+        listing.class_numbers = dict(zip(recipe.classes, recipe.class_numbers, strict=True))
     origin = Origin(
         recipe=recipe.name,
         title=recipe.title,
@@ -89,6 +91,7 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
         absent_clips=absent,
         arguments=recipe.arguments,
         columns=listing.columns,
+        class_numbers=listing.class_numbers,
     )
     if settings.metadata is not None or settings.anonymize:
         private.keep_metadata(listing.clips, cast(list[str], settings.metadata or []))
@@ -96,7 +99,9 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
         private.anonymize(listing, private.owners_secret(create=access.scratch is None))
         listing.owners_notes += [*origin.columns, *listing.notes]
         listing.notes = []
-        origin = msgspec.structs.replace(origin, arguments=[], columns=[])
+        origin = msgspec.structs.replace(
+            origin, arguments=private.nameless_arguments(recipe), columns=[]
+        )
         if recipe.name not in built_in():  # a table's name is a file's name too
             title = recipe.title * recipe.name.lower().endswith(".toml")
             origin = msgspec.structs.replace(origin, recipe="RECIPE", title=title or "Videos")

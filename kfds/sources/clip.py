@@ -47,6 +47,9 @@ class Clip(Struct, kw_only=True, gc=False):
     part: int = 0  # from 1, if the method learnt from labels of its group: see pipeline.parts
     replay: bytes | None = None  # the packed manifest row that fixes its keyframes
     stored_in: str = ""  # the dataset that holds that row's sample, which is then only copied
+    fallback: tuple[
+        "Clip", ...
+    ] = ()  # its stored samples, which stay unless sound ones replace them
 
 
 @dataclass
@@ -57,10 +60,11 @@ class Listing:
     has_splits: bool = True
     notes: list[str] = field(default_factory=list)
     unreachable: list[str] = field(default_factory=list)  # what may hold more videos, and why
+    class_numbers: dict[str, int] = field(default_factory=dict)  # as the tables call each
     unlisted: list[str] = field(default_factory=list)  # sources under the root that no clip is of
     columns: list[str] = field(default_factory=list)  # how the tables were read
     joined: list[str] = field(default_factory=list)  # the groups that looks have made
-    real_names: dict[str, str] = field(default_factory=dict)  # of sources, under --anonymize
+    real_names: dict[str, str] = field(default_factory=dict)  # by alias, under --anonymize
     owners_notes: list[str] = field(default_factory=list)  # to show, but not to store
 
 

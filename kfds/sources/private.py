@@ -2,10 +2,12 @@
 
 import hmac
 import os
+import re
 import secrets
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 import msgspec
 from filelock import FileLock
@@ -15,10 +17,45 @@ from kfds.errors import InputError
 from kfds.folders import drafted
 from kfds.sources.clip import Clip, Listing, folded, group_identity, make_key, normal
 from kfds.sources.files import stem
+from kfds.sources.recipe import Recipe
 from kfds.text import some
 
 SECRET_BYTES = 32
 ALIAS_DIGITS = 20
+HIDDEN_TEMPLATE = "{...}"
+WORD = re.compile(r"[^\W_]+")
+
+
+class Names:
+    """Finds the names of sources and groups in text, as whole words however they are joined.
+
+    A number, a name of one or two letters and a class's name reveal nothing, and do not count.
+    """
+
+    def __init__(
+        self, sources: Iterable[str], groups: Iterable[str], classes: Iterable[str]
+    ) -> None:
+        spellings = {s for source in sources for s in (stem(source), source.rpartition("/")[2])}
+        public = set(map(_words, classes))
+        self.names: dict[tuple[str, ...], str] = {}  # by their words
+        self.lengths: dict[str, set[int]] = defaultdict(set)  # of those that begin with a word
+        for name in sorted(spellings.union(groups)):
+            words = _words(name)
+            if len("".join(words)) > 2 and not "".join(words).isdecimal() and words not in public:
+                self.names[words] = name
+                self.lengths[words[0]].add(len(words))
+
+    def first_in(self, text: str) -> str | None:
+        words = _words(text)
+        for start, word in enumerate(words):
+            for length in self.lengths.get(word, ()):
+                if name := self.names.get(words[start : start + length]):
+                    return name
+        return None
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(WORD.findall(folded(unquote(text))))
 
 
 def keep_metadata(clips: list[Clip], wanted: Sequence[str]) -> None:
@@ -43,27 +80,50 @@ def anonymize(listing: Listing, secret: bytes) -> None:
         digest = hmac.digest(secret, f"{kind} {name}".encode(), "sha256")
         return f"{kind}-{digest.hex()[:ALIAS_DIGITS]}"
 
-    _refuse_names_in_metadata(listing.clips)
+    _refuse_names_in_metadata(listing)
     # By name, since a source's path may be relative to a folder that depends on the other clips.
     sources = {normal(c.source): alias("source", normal(c.name)) for c in reversed(listing.clips)}
     for clip in listing.clips:
         source = sources[normal(clip.source)]
-        listing.real_names[source] = clip.source
-        clip.group = sources.get(clip.group) or alias("group", group_identity(clip.group))
-        clip.source, clip.key = source, make_key(source, clip.span)
+        group = sources.get(clip.group) or alias("group", group_identity(clip.group))
+        listing.real_names |= {group: clip.group, source: clip.source}
+        clip.group, clip.source, clip.key = group, source, make_key(source, clip.span)
 
 
-def _refuse_names_in_metadata(clips: list[Clip]) -> None:
+def nameless_arguments(recipe: Recipe) -> list[str]:
+    """What an update must know of how the tables were read. A template may name a folder."""
+    columns = recipe.users_columns.items()
+    pairs = [f"{role}={HIDDEN_TEMPLATE if '{' in column else column}" for role, column in columns]
+    arguments = ["--columns", *pairs] if pairs else []
+    return [*arguments, "--class-names", "FILE"] if recipe.class_numbers else arguments
+
+
+def _refuse_names_in_metadata(listing: Listing) -> None:
+    clips = [clip for clip in listing.clips if clip.metadata != "{}"]
+    everyone = listing.clips if clips else []
+    names = Names((c.source for c in everyone), (c.group for c in everyone), listing.class_names)
     telling, filled = Counter[str](), Counter[str]()
-    for clip in (clip for clip in clips if clip.metadata != "{}"):
-        names = {stem(clip.source), folded(clip.group)}
+    for clip in clips:
+        identities = {stem(clip.source), folded(clip.group)}
         for field, value in msgspec.json.decode(clip.metadata).items():
-            telling[field] += stem(str(value).strip().replace("\\", "/")) in names
-            filled[field] += value not in ("", None)
+            text = " ".join(_texts_in(value)).strip()
+            if name := names.first_in(text):
+                raise InputError(f"--anonymize cannot keep the field {field}: it names {name}.")
+            # A number may be a clip's name by chance, but not in every other row.
+            telling[field] += bool(identities.intersection(re.split(r"[/\\?&=#]", folded(text))))
+            filled[field] += bool(text)
     for field in (
         field for field, count in telling.items() if count and 2 * count >= filled[field]
     ):
         raise InputError(f"--anonymize cannot keep the field {field}: it holds the clips' names.")
+
+
+def _texts_in(value: object) -> list[str]:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        return [text for item in value for text in _texts_in(item)]
+    return [] if value is None else [str(value)]
 
 
 def secret_file() -> Path:

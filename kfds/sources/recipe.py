@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
@@ -40,6 +40,11 @@ class Download(Struct, forbid_unknown_fields=True):
     @property
     def name(self) -> str:
         return self.url.partition("?")[0].rpartition("/")[2]
+
+
+class ClassList(NamedTuple):
+    file_name: str
+    names: dict[int, str]  # by the number that tables use for each
 
 
 class Facts(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -127,7 +132,7 @@ def load_built_in(name: str) -> Recipe:
 def load_recipe(
     given: locations.Place | Sequence[locations.Place],
     columns: Mapping[str, str] | None = None,
-    class_names: locations.Place | None = None,
+    class_names: locations.Place | ClassList | None = None,
 ) -> Recipe:
     """A built-in recipe's name or a TOML file; or tables, which may follow one of those."""
     names = [os.fspath(own) for own in ([given] if isinstance(given, str | os.PathLike) else given)]
@@ -151,9 +156,11 @@ def load_recipe(
     if class_names is not None:
         if recipe.layout not in ("table", "folder"):
             raise InputError(f"--class-names is not for {recipe.name}, which has its own.")
-        numbered = read_class_names(locations.resolve(class_names))
-        recipe.classes, recipe.class_numbers = [*numbered.values()], [*numbered]
-        recipe.arguments += ["--class-names", printable(os.path.basename(class_names))]
+        if not isinstance(class_names, ClassList):
+            numbered = read_class_names(locations.resolve(class_names))
+            class_names = ClassList(printable(os.path.basename(class_names)), numbered)
+        recipe.classes, recipe.class_numbers = [*class_names.names.values()], [*class_names.names]
+        recipe.arguments += ["--class-names", class_names.file_name]
     return recipe
 
 

@@ -24,9 +24,11 @@ CARD = "README.md"
 FAILURES = "failures.csv"
 REPORT = "report.html"
 WORK_FOLDER = ".kfds-unfinished"
+LOCK = "lock"  # in the work folder
 OLD_CARD = f"{WORK_FOLDER}/card"  # as made and as edited, while its dataset is being replaced
 
 PART_KEY_LENGTH = 16
+ANONYMIZED = "names", "anonymized"  # a line of the summary
 
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
@@ -71,6 +73,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     absent_clips: Count = 0
     arguments: list[str] = []  # that follow the recipe in its command
     columns: list[str] = []  # how its tables were read
+    class_numbers: dict[str, int] = {}  # by which its tables or its list of classes call each
     merged: Count = 0  # how many datasets it was merged from
 
 
@@ -92,10 +95,18 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     reason: str
     piece_of: str = ""  # the key of the clip that --clip-seconds cut it from
     splits: tuple[str, ...] = ()  # where it goes, once it builds
+    sample_kept: bool = False  # an earlier version of its source gave one, which stays
 
     @property
     def planned_key(self) -> str:
         return self.piece_of or self.clip
+
+
+class Departed(Struct, frozen=True):
+    """The splits that kfds made for clips which updates have since removed."""
+
+    files: dict[str, tuple[str, ...]] = {}  # by the start of their sources' hashes
+    names: dict[str, tuple[str, ...]] = {}  # by hashes of their sources' and groups' names
 
 
 class Totals(Struct, kw_only=True):
@@ -119,6 +130,7 @@ class Header(Fit, kw_only=True):
     revision: Count = 0  # how often it has been updated
     notes: list[str] = []
     joined: list[str] = []  # the groups that were made of videos that look alike
+    departed: Departed = Departed()
     totals: Totals = msgspec.field(default_factory=Totals)
     shards: list[Shard] = []
     failures: list[Failure] = []
@@ -208,7 +220,7 @@ class Header(Fit, kw_only=True):
             ("clips", clips),
             *class_facts(self.class_names, totals.classes),
             *([("metadata", some(fields, 50))] if (fields := totals.metadata_fields) else []),
-            *([("names", "anonymized")] if self.settings.anonymize else []),
+            *([ANONYMIZED] if self.settings.anonymize else []),
             ("frames kept", f"{totals.keyframes:,} of {totals.frames:,} ({share:.1%})"),
             ("size", size),
             *self.fold_facts(totals.splits),

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from kfds.options.base import takes
 from kfds.options.building import Settings
 from kfds.options.datasets import DatasetOptions
-from kfds.store.header import Failure
+from kfds.store.header import ANONYMIZED, Failure
 from kfds.store.manifest import Manifest
+from kfds.store.verify import NAMES_LEFT, may_hold_names
 from kfds.text import columns
 
 
@@ -30,7 +31,11 @@ class DatasetInfo:
 @takes(DatasetOptions)
 def info(options: DatasetOptions) -> DatasetInfo:
     """Describe a built dataset, from its manifest alone."""
-    header = Manifest(options.dataset).header
+    manifest = Manifest(options.dataset)
+    header = manifest.header
+    facts = header.facts()
+    if may_hold_names(manifest):
+        facts = [*(fact for fact in facts if fact != ANONYMIZED), ("names", NAMES_LEFT)]
     versions = ", ".join(f"{name} {version}" for name, version in header.versions.items())
     made = [
         ("command", header.command()),
@@ -49,5 +54,5 @@ def info(options: DatasetOptions) -> DatasetInfo:
         failures=header.failures,
         notes=header.notes,
         format_version=header.format_version,
-        summary=columns([*header.facts(), *made]),
+        summary=columns([*facts, *made]),
     )

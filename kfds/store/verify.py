@@ -7,13 +7,19 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from kfds import locations
+from kfds.folders import names_in
 from kfds.options.base import takes
 from kfds.options.datasets import DatasetOptions
 from kfds.store.formats.base import Format, Parts
-from kfds.store.header import OLD_CARD, Shard
+from kfds.store.header import LOCK, OLD_CARD, WORK_FOLDER, Shard
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 from kfds.text import plural
+
+NAMES_LEFT = (
+    "an unfinished build has left files here that may hold names or private fields: run it again "
+    "before you share this folder"
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,15 @@ def verify(options: DatasetOptions) -> Verification:
     return Verification(len(manifest), len(manifest.header.shards), list(_problems(manifest)))
 
 
+def may_hold_names(manifest: Manifest) -> bool:
+    """Whether files with what the dataset leaves out may still lie beside it."""
+    settings = manifest.header.settings
+    if not (settings.anonymize or settings.metadata is not None):
+        return False
+    work = locations.join(manifest.folder, WORK_FOLDER)
+    return locations.is_folder(work) and bool(set(names_in(work)) - {LOCK})
+
+
 def is_whole(folder: str, shard: Shard, hashed: bool) -> bool:
     location = locations.join(folder, shard.path)
     return locations.size_of(location) == shard.size and (
@@ -56,6 +71,8 @@ def _problems(manifest: Manifest) -> Iterator[str]:
     header = manifest.header
     if not manifest.is_intact():
         yield "manifest.arrow: its contents do not match their SHA-256"
+    if may_hold_names(manifest):
+        yield f"{WORK_FOLDER}: {NAMES_LEFT}"
     shards = {shard.path: shard for shard in header.shards}
     unvisited = dict(shards)
     for path, rows in groupby(manifest, key=lambda row: row.shard):

@@ -12,7 +12,7 @@ from kfds.pipeline.engines.progress import Progress
 from kfds.pipeline.engines.write_shards import run_sources, write_shards
 from kfds.pipeline.messages import WorkerSetup
 from kfds.pipeline.output import resume
-from kfds.pipeline.output.finish import finish, tidy
+from kfds.pipeline.output.finish import finish, refuse_names_in_edits, tidy
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.output.lock import lock_output
 from kfds.pipeline.parts import parts_by_name
@@ -47,6 +47,8 @@ class Coordinator:
         PackedSetup.of(self.setup)  # a method that cannot be sent fails before anything is written
         shards: list[ShardPlan] | None
         with lock_output(output):
+            if plan.header.settings.anonymize:
+                refuse_names_in_edits(output, plan.header)
             if plan.updates:
                 if (shards := self._begin_update(plan.updates)) is None:
                     return plan.updates, False
@@ -76,8 +78,9 @@ class Coordinator:
             raise BuildError(f"Another build has just changed {output.location}: run this again.")
         self._fit(None if plan.refits else old)
         if plan.only_retries:
-            failed = {clip.key for clips in plan.sources for clip in clips}
-            if failed <= self._retry(list(plan.sources)) | {own.piece_of for own in old.failures}:
+            tried = {clip.key for clips in plan.sources for clip in clips}
+            failed = {failure.clip for failure in old.failures if failure.planned_key in tried}
+            if failed <= self._retry(list(plan.sources)):
                 tidy(output, old)
                 return None
         if resume.unfinished(output, plan, overwrite=True):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import count, repeat
 
+from msgspec import structs
+
 from kfds import footage, locations
 from kfds.pipeline import spool
 from kfds.pipeline.engines.copying import copy_sample
@@ -93,10 +95,16 @@ def _store(
 ) -> None:
     """Copy a source's samples to the shard, and note their places."""
     into.rows += [row for row, _ in outcome.samples]
-    into.failures += outcome.failures
     into.stamps[job.clips[0].source] = outcome.stamp
     if writer and outcome.samples:
         with open(job.spool, "rb", buffering=0) as file:
             for row, extents in outcome.samples:
                 row.shard, row.size = shard.path, spool.length(extents)
                 row.offset = writer.add(row, spool.read(file, extents), row.size)
+    fallbacks = {clip.key: clip.fallback for clip in job.clips}
+    for failure in outcome.failures:
+        if fallback := fallbacks.get(failure.clip):
+            into.rows += [copy_sample(clip, shard.path, writer) for clip in fallback]
+            reason = f"{failure.reason}; its earlier sample stays"
+            failure = structs.replace(failure, reason=reason, sample_kept=True)
+        into.failures.append(failure)

@@ -3,16 +3,17 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 
 import msgspec
 
+from kfds import locations
 from kfds.errors import BuildError, InputError
 from kfds.locations import Stamp
 from kfds.pipeline.output.checkpoints import SUFFIX, load_checkpoint, staged_name
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.output.receipts import leave_receipt
 from kfds.pipeline.plan import Plan
+from kfds.sources.private import Names
 from kfds.store.card import card, unfinished_card
 from kfds.store.card_edits import as_worded_in, with_edits
 from kfds.store.header import (
@@ -26,7 +27,7 @@ from kfds.store.header import (
     Totals,
     count_splits,
 )
-from kfds.store.manifest import Manifest, write_manifest
+from kfds.store.manifest import Manifest, read_header, write_manifest
 from kfds.store.row import ASSUMED_RATE, Row
 from kfds.text import csv_bytes, some
 from kfds.version import __version__
@@ -54,7 +55,7 @@ def finish(output: Output, plan: Plan) -> Header:
             reasons = some([f"{own.source}: {own.reason}" for own in header.failures], 3)
             raise BuildError(f"No clip could be built ({reasons}).")
         if replacing:
-            _save_card(output, plan.updates, scratch)
+            output.write(OLD_CARD, msgspec.msgpack.encode(_made_and_edited(output)), scratch)
             output.remove(REPORT)
         # An update's shards have new names, so its manifest can take the old one's place at once.
         if replacing and not plan.updates:
@@ -94,23 +95,40 @@ def _failures_table(header: Header) -> bytes:
     return csv_bytes([("source", "clip", "reason"), *lines]) if lines else b""
 
 
-def _save_card(output: Output, old: Header | None, scratch: str) -> None:
-    if output.size(OLD_CARD) is not None:  # by an earlier try, which may have replaced the card
+def refuse_names_in_edits(output: Output, header: Header) -> None:
+    """Edits of the card are kept, so they must not hold what --anonymize is to remove."""
+    old = read_header(locations.join(output.location, MANIFEST))
+    if old is None or old.settings.anonymize:
         return
-    cards = b"", b""
-    with suppress(InputError, FileNotFoundError):  # --overwrite may be replacing a damaged one
-        edited = output.read(CARD)
-        if old is None:
-            old = Manifest(output.location).header
-        own_wording = old.versions.get("kfds") == __version__
-        cards = card(old) if own_wording else as_worded_in(edited, card(old)), edited
-    output.write(OLD_CARD, msgspec.msgpack.encode(cards), scratch)
+    fresh = card(header)
+    kept = set(with_edits(fresh, *_made_and_edited(output)).splitlines()) - set(fresh.splitlines())
+    if kept:
+        manifest = Manifest(output.location)
+        sources = [*manifest.column("source"), *(failure.source for failure in old.failures)]
+        names = Names(sources, manifest.column("group"), old.class_names)
+        if name := names.first_in(b"\n".join(sorted(kept)).decode(errors="replace")):
+            raise InputError(
+                f"The card in {output.location} has been edited, and names {name}: remove such "
+                "lines, and then anonymize."
+            )
+
+
+def _made_and_edited(output: Output) -> tuple[bytes, bytes]:
+    """The card of the dataset that is being replaced: as kfds wrote it, and as it is."""
+    if output.size(OLD_CARD) is not None:  # saved by an earlier try, which may have replaced it
+        return msgspec.msgpack.decode(output.read(OLD_CARD), type=tuple[bytes, bytes])
+    old = read_header(locations.join(output.location, MANIFEST))
+    if old is None or output.size(CARD) is None:  # --overwrite may be replacing a damaged one
+        return b"", b""
+    edited = output.read(CARD)
+    same_wording = old.versions.get("kfds") == __version__
+    return card(old) if same_wording else as_worded_in(edited, card(old)), edited
 
 
 def _card(output: Output, header: Header) -> bytes:
     if output.size(OLD_CARD) is None:
         return card(header)
-    return with_edits(card(header), *msgspec.msgpack.decode(output.read(OLD_CARD)))
+    return with_edits(card(header), *_made_and_edited(output))
 
 
 def _total(output: Output, plan: Plan) -> tuple[Header, dict[str, Stamp]]:

@@ -11,11 +11,10 @@ from typing import IO
 
 from kfds import folders, locations
 from kfds.errors import InputError
-from kfds.store.header import CARD, MANIFEST, OLD_CARD, WORK_FOLDER
+from kfds.store.header import CARD, LOCK, MANIFEST, OLD_CARD, WORK_FOLDER
 from kfds.store.manifest import Manifest
 
 OWN_SHARD = re.compile(r"(train|val|test|unused|set\d+)-\d{5,}\.tar")
-LOCK = "lock"
 CARD_TAG = b"\ntags:\n- kfds\n"
 
 

@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 
 from kfds import locations
 from kfds.errors import InputError, Unreachable, storage_errors
-from kfds.pipeline.output.folder import LOCK, Output
-from kfds.store.header import WORK_FOLDER
+from kfds.pipeline.output.folder import Output
+from kfds.store.header import LOCK, WORK_FOLDER
 
 LEASE = f"{WORK_FOLDER}/{LOCK}"
 LEASE_SECONDS = 60

@@ -13,6 +13,8 @@ from kfds.text import slug
 
 
 def leave_receipt(header: Header, stamps: Mapping[str, Stamp]) -> None:
+    broken = {failure.source for failure in header.failures if failure.sample_kept}
+    stamps = {source: stamp for source, stamp in stamps.items() if source not in broken}
     with suppress(OSError):  # without it, a later run is only slower
         _path(header).parent.mkdir(parents=True, exist_ok=True)
         _path(header).write_bytes(msgspec.msgpack.encode(stamps))

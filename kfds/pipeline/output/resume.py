@@ -144,8 +144,9 @@ def check_settings(
     if changes:
         raise Occupied(
             f"{output.location} holds {what} with other settings ({'; '.join(changes)}). Apart "
-            f"from its paths, it was built by\n  {found.command()}\nTo continue or update it, "
-            "repeat those options. For a new dataset, give another --out, or pass --overwrite."
+            f"from its paths, it was built by\n  {found.command()}\nTo continue it, repeat those "
+            "options, or leave them out and pass --update. For a new dataset, give another --out, "
+            "or pass --overwrite."
         )
 
 

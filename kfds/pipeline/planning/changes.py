@@ -8,7 +8,7 @@ from kfds.sources.clip import Clip
 from kfds.text import some
 
 KINDS = (
-    *("added", "removed", "changed", "moved", "relabelled", "new classes"),
+    *("added", "removed", "changed", "restored", "moved", "relabelled", "new classes"),
     *("other metadata", "other group", "other split", "other settings"),
 )
 
@@ -16,18 +16,21 @@ KINDS = (
 Changes = dict[str, list[str]]  # of each kind, what it concerns
 
 
-def differences(clip: Clip, match: Match) -> Iterator[tuple[str, str]]:
-    """Each kind, with its particulars."""
+def differences(clip: Clip, match: Match, real_names: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """Each kind, with its particulars. To get an alias under --anonymize is no move."""
     old = match.first
+    was_source, source, was_group, group = (
+        real_names.get(name, name) for name in (old.source, clip.source, old.group, clip.group)
+    )
     if not match.same_bytes:
         yield "changed", ""
-    elif old.source != clip.source or old.key not in match.rows:
+    elif was_source != source or (old.source == clip.source and old.key not in match.rows):
         yield "moved", f"was {old.source}"
     if old.class_name != clip.class_name:
         yield "relabelled", _turn(old.class_name, clip.class_name)
     if not same_metadata(old.metadata, clip.metadata):
         yield "other metadata", ""
-    if old.group != clip.group and (old.group, clip.group) != (old.source, clip.source):
+    if was_group != group and (was_group, group) != (was_source, source):
         yield "other group", ""
     if old.splits != clip.splits:
         yield "other split", _turn("/".join(old.splits), "/".join(clip.splits))

@@ -3,25 +3,52 @@
 import math
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import partial
 
 from kfds.options.building import Settings
 from kfds.pipeline.parts import families, is_scored, parts_by_name
+from kfds.pipeline.planning import departed
 from kfds.pipeline.planning.matching import Matching, OldRow
 from kfds.sources import groups, subsets
-from kfds.sources.clip import Clip, Listing, folded, group_identity, normal
+from kfds.sources.clip import Clip, Listing, folded, group_identity, loose, normal
 from kfds.sources.splitting import INDISTINCT, Fixed, Looker, divide, join_by_looks, note_joined
-from kfds.store.header import Header
+from kfds.store.header import Departed, Header
 from kfds.text import some
 
 
-def keep_numbers(listing: Listing, old_names: list[str]) -> None:
-    """New classes come last. One that has lost its clips keeps its place."""
-    spelled = {folded(name): name for name in listing.class_names}
-    kept = [spelled.pop(folded(name), name) for name in old_names]
-    listing.class_names = [*kept, *spelled.values()]
+def keep_numbers(listing: Listing, old: Header) -> None:
+    """New classes come last. One that has lost its clips keeps its place.
+
+    A class is known by its name, else by the number that the tables have for it: it may have been
+    given a name, or another.
+    """
+    left, successors = list(listing.class_names), dict[str, str]()
+    for was, now in (
+        (folded, folded),
+        (loose, loose),
+        (partial(_number, old.origin.class_numbers), partial(_number, listing.class_numbers)),
+    ):
+        free = {now(name): name for name in left}
+        for name in (name for name in old.class_names if name not in successors):
+            if was(name) and (successor := free.pop(was(name), None)):
+                successors[name] = successor
+        taken = set(successors.values())
+        left = [name for name in left if name not in taken]
+    numbered = [*(successors.get(name, name) for name in old.class_names), *left]
+    moved = [now for was, now in zip(listing.class_names, numbered, strict=False) if was != now]
+    if moved and listing.class_numbers:
+        listing.owners_notes.append(
+            f"classes keep the dataset's numbers, which are not those of your list: {some(moved)}"
+        )
+    listing.class_names = numbered
     labels = {name: label for label, name in enumerate(listing.class_names)}
     for clip in listing.clips:
         clip.label = labels.get(clip.class_name, -1)
+
+
+def _number(class_numbers: dict[str, int], name: str) -> str:
+    """Empty if the class has none."""
+    return str(class_numbers.get(name, int(name) if name.isdecimal() else ""))
 
 
 def keep_sample(listing: Listing, known: set[str], settings: Settings) -> None:
@@ -61,9 +88,16 @@ def keep_groups(
     note_joined(listing, [*made, *(own[0] for own in members.values())])
 
 
-def keep_splits(listing: Listing, matching: Matching, failed: Fixed, settings: Settings) -> None:
+def keep_splits(
+    listing: Listing, matching: Matching, failed: Fixed, gone: Departed, settings: Settings
+) -> None:
     """A new clip goes where its group is, or was; the others fill each class's share."""
-    fixed = {**failed, **{key: match.first.splits for key, match in matching.found.items()}}
+    returning = departed.by_file(gone, matching, listing.clips)
+    fixed = {
+        **returning,
+        **failed,
+        **{key: match.first.splits for key, match in matching.found.items()},
+    }
     sides: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
     for clip in (clip for clip in listing.clips if clip.key in fixed):
         sides[clip.group][fixed[clip.key]] += 1
@@ -76,7 +110,8 @@ def keep_splits(listing: Listing, matching: Matching, failed: Fixed, settings: S
     for clip in (clip for clip in new if clip.group not in places):
         rows = by_file[matching.hashes.get(clip.source, "")]
         same_footage = (row.splits for row in rows if _may_share_frames(clip, row))
-        if splits := earlier.get(group_identity(clip.group)) or next(same_footage, None):
+        splits = earlier.get(group_identity(clip.group)) or next(same_footage, None)
+        if splits := splits or departed.by_name(gone, clip):
             places[clip.group] = splits
     fixed |= {clip.key: places[clip.group] for clip in new if clip.group in places}
     if settings.fold and settings.kfold:  # one fold of K is a holdout

@@ -64,7 +64,7 @@ class Matching:
         self._claim(clips, lambda clip: [clip.key], same_bytes=True)
         left = [clip for clip in clips if clip.key not in self.found]
         # Only then can a file under a new name be an old one, or one that the method learnt from.
-        if self.unclaimed or manifest.header.parts:
+        if self.unclaimed or manifest.header.parts or manifest.header.departed.files:
             self._hash({clip.source for clip in left} - self.hashes.keys(), {})
             names = defaultdict(set)
             for row in self.unclaimed.values():

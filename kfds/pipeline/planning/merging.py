@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from kfds.errors import InputError
@@ -10,6 +11,7 @@ from kfds.options.base import declared
 from kfds.options.building import Settings, StoredOptions
 from kfds.pipeline.plan import Plan, assign_shards, digest, stored_clip
 from kfds.sources.clip import folded, group_identity, make_key, normal
+from kfds.sources.files import footage_name
 from kfds.store.header import Header, Origin, Totals
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
@@ -64,6 +66,8 @@ def plan_merge(manifests: list[Manifest], shard_size: int | None) -> Plan:
         header.notes.append(
             f"{plural(count, 'source')} had another's name, and got a number before it"
         )
+    if settings.source_fps is None and any(part.settings.source_fps for part in headers):
+        header.notes.append("its parts differ in --source-fps; each clip keeps its own times")
     header.record_fit(headers[0])
     header.parts = {key: part for own in headers for key, part in own.parts.items()}
     return Plan(header, shards)
@@ -91,6 +95,9 @@ def _check_apart(manifests: list[Manifest], parts: list[list[Row]]) -> None:
     sides: dict[tuple[str, int], dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
     labelled: dict[tuple[str, ...], dict[bool, int]] = defaultdict(dict)
     twice, crossing = list[str](), dict[str, None]()
+    spellings = defaultdict(set)  # x.avi and x.mp4 are one video; two datasets' x.mp4 need not be
+    for row in chain(*parts):
+        spellings[footage_name(row.source)].add(folded(row.source))
     for number, rows in enumerate(parts):
         sources = {normal(row.source) for row in rows}
         for row in rows:
@@ -104,7 +111,12 @@ def _check_apart(manifests: list[Manifest], parts: list[list[Row]]) -> None:
             named = (
                 {} if row.group in sources else {f"group {group_identity(row.group)}": row.group}
             )
-            for identity, name in ({row.source_sha256: row.source} | named).items():
+            identities = [row.source_sha256]
+            if row.checksums:  # a remux has another hash, and the same stored frames
+                identities.append(row.checksums.hex())
+            if len(spellings[footage_name(row.source)]) > 1:
+                identities.append(f"conversion {footage_name(row.source)}")
+            for identity, name in (dict.fromkeys(identities, row.source) | named).items():
                 for fold, split in _used(row):
                     own = sides[identity, fold]
                     own[split].add(number)
@@ -115,7 +127,8 @@ def _check_apart(manifests: list[Manifest], parts: list[list[Row]]) -> None:
     if crossing:
         raise InputError(
             f"Merged, {plural(len(crossing), 'group')} would be on both sides of a split: "
-            f"{some([*crossing])}. Keep each in one split, and build again."
+            f"{some([*crossing])}. Keep each in one split, and build again. For people who are "
+            "meant to be on both sides, build with --columns group=."
         )
     for splits, holders in labelled.items():
         if len(set(holders.values())) > 1 and "unused" not in splits:
@@ -166,6 +179,9 @@ def _common_settings(headers: list[Header], shard_size: int | None) -> Settings:
         for option in declared(StoredOptions)
         if any(getattr(h.settings, option.name) != getattr(first, option.name) for h in headers)
     }
+    rates = {header.settings.source_fps for header in headers} - {None}
+    if len(rates) == 1:  # a dataset that states none had no need of it
+        differing["source_fps"] = rates.pop()
     if shard_size:
         differing["shard_size"] = shard_size
     return replace(first, **differing)

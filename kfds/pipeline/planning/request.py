@@ -2,15 +2,17 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from textwrap import indent
 
 from kfds import extras, locations
+from kfds.arrays import Array
 from kfds.errors import InputError, Occupied, check_whole
 from kfds.options.base import declared
 from kfds.options.building import (
@@ -28,16 +30,17 @@ from kfds.pipeline.output.receipts import leave_receipt
 from kfds.pipeline.output.resume import check_settings, header_in
 from kfds.pipeline.plan import Plan, assign_shards, described_by, digest
 from kfds.pipeline.planning.changes import Changes, described
+from kfds.pipeline.planning.repeating import class_list_of, with_options_of
 from kfds.pipeline.planning.replay import plan_replay
 from kfds.pipeline.planning.update import Update
 from kfds.selection.selector import Selector, selector_for
 from kfds.sources.catalog import list_clips
-from kfds.sources.clip import Listing
+from kfds.sources.clip import Clip, Listing
 from kfds.sources.gather import Access
 from kfds.sources.recipe import load_recipe, short_name
 from kfds.sources.splitting import Looker, split_and_limit
-from kfds.store.header import CARD, MANIFEST, Header
-from kfds.store.manifest import Manifest
+from kfds.store.header import MANIFEST, Header
+from kfds.store.manifest import Manifest, read_header
 from kfds.text import columns, option_name, plural, slug
 from kfds.version import __version__
 
@@ -68,13 +71,27 @@ class Request:
         return facts
 
 
-def prepare(options: BuildOptions, scratch: Path | None, looker: Looker | None) -> Request:
+def prepare(
+    options: BuildOptions,
+    scratch: Path | None,
+    look: Callable[[BuildOptions, list[Clip]], list[Array | None]],
+) -> Request:
     """`scratch` takes what a dry run must unpack."""
     root = None if options.root is None else locations.resolve(options.root)
     access = Access(root, options.partial, scratch, options.progress)
     if not options.recipe:
         return Request(*_from_manifest(options, access))
-    recipe = load_recipe(options.recipe, options.columns, options.class_names)
+    tables, class_names = options.recipe, options.class_names
+    class_list = None
+    if options.update:
+        output = _output_to_update(options, access)
+        earlier = read_header(locations.join(output.location, MANIFEST)) or header_in(output)
+        if earlier and not earlier.origin.merged:
+            options = with_options_of(earlier, options, output.location)
+            class_list = None if class_names else class_list_of(earlier.origin)
+            access = replace(access, partial=access.partial or earlier.origin.absent_clips > 0)
+    looker = None if options.dry_run else partial(look, options)
+    recipe = load_recipe(tables, options.columns, class_names or class_list)
     selector = selector_for(options)
     settings = selector.settings(**options.values(StoredOptions))
     output = _output(options, access, recipe.name, settings)
@@ -107,6 +124,14 @@ def prepare(options: BuildOptions, scratch: Path | None, looker: Looker | None) 
             leave_receipt(update.manifest.header, update.matching.stamps)
     assert plan is not None
     return Request(plan, selector, output, listing.real_names, listing.owners_notes, changes)
+
+
+def _output_to_update(options: BuildOptions, access: Access) -> Output:
+    """Without --out, it is named for the options that are given."""
+    if options.out is not None:
+        return Output(locations.resolve(options.out))
+    settings = selector_for(options).settings(**options.values(StoredOptions))
+    return _output(options, access, load_recipe(options.recipe or "").name, settings)
 
 
 def _for_one_fold(settings: Settings, selector: Selector, folds: int) -> Settings:
@@ -145,8 +170,6 @@ def _update(
     check_settings(output, manifest.header, header, "a dataset", free)
     listing = replace(listing, clips=list(map(copy, listing.clips)), notes=list(listing.notes))
     update = Update(manifest, listing, header, selector.method.uses_seed, looker)
-    if header.settings.anonymize and not manifest.header.settings.anonymize and output.size(CARD):
-        update.check_card(output.read(CARD).decode(errors="replace"))
     if update.changes and not options.update:
         raise Occupied(
             f"{output.location} holds a dataset that differs from its sources. Pass --update to "

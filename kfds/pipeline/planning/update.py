@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import count
@@ -20,12 +21,12 @@ from kfds.pipeline.plan import (
 )
 from kfds.pipeline.planning import inheriting
 from kfds.pipeline.planning.changes import KINDS, Changes, differences, same_metadata
+from kfds.pipeline.planning.departed import remembering
 from kfds.pipeline.planning.matching import Matching
 from kfds.sources import groups
 from kfds.sources.clip import Clip, Listing, make_key
 from kfds.sources.splitting import Looker, crossing_groups, keep_one_fold
-from kfds.store.card import card
-from kfds.store.header import Header, Shard
+from kfds.store.header import Departed, Failure, Header, Shard
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 from kfds.store.verify import is_whole
@@ -51,7 +52,7 @@ class Update:
             if (failure := failures.get(clip.key) or failures.get(make_key(clip.name, clip.span)))
         }
         known = matching.found.keys() | self.failed.keys()
-        inheriting.keep_numbers(listing, old.class_names)
+        inheriting.keep_numbers(listing, old)
         if settings.makes_split:
             groups.join_copies(listing.clips)
         inheriting.keep_sample(listing, known, settings)
@@ -61,7 +62,7 @@ class Update:
             looker = None if settings.ignore_looks else looker
             inheriting.keep_groups(listing, matching, old, new, looker)
             placed = {key: own.splits for key, own in self.failed.items() if own.splits}
-            inheriting.keep_splits(listing, matching, placed, settings)
+            inheriting.keep_splits(listing, matching, placed, old.departed, settings)
         advice = "; old clips keep their splits, and --overwrite splits anew" * settings.makes_split
         listing.notes += [note + advice for note in crossing_groups(listing)]
 
@@ -72,19 +73,30 @@ class Update:
         for clip in self.listing.clips:
             name = self.listing.real_names.get(clip.source, clip.source)
             if clip.key in found:
-                for kind, how in differences(clip, found[clip.key]):
-                    changes[kind].append(name if how in ("", f"was {name}") else f"{name} ({how})")
+                for kind, how in differences(clip, found[clip.key], self.listing.real_names):
+                    changes[kind].append(f"{name} ({how})" if how else name)
+                if self._is_restored(clip):
+                    changes["restored"].append(name)
             elif clip.key not in self.failed:
                 changes["added"].append(name)
         gone = [row.source for row in self.matching.unclaimed.values()]
         gone += [match.first.source for key, match in found.items() if key not in keys]
-        listed = {own.planned_key for key, own in self.failed.items() if key in keys}
-        failed = {own.source for own in old.failures if own.planned_key not in listed}
+        failed = {failure.source for failure in self._failures_gone()}
         gone += sorted(failed - self.matching.old_hashes.keys())
         changes["removed"] = list(dict.fromkeys(gone)) if old.settings.clip_seconds else gone
         changes["new classes"] = self.listing.class_names[len(old.class_names) :]
         changes["other settings"] = changed_settings(old, self.header)
         return {kind: changes[kind] for kind in KINDS if changes[kind]}
+
+    def _failures_gone(self) -> list[Failure]:
+        clips = (clip for clip in self.listing.clips if clip.key in self.failed)
+        listed = {self.failed[clip.key].planned_key for clip in clips}
+        return [f for f in self.manifest.header.failures if f.planned_key not in listed]
+
+    def _is_restored(self, clip: Clip) -> bool:
+        """Whether its source had broken, and is again the one that its sample was made from."""
+        failure = self.failed.get(clip.key)
+        return bool(failure and failure.sample_kept and self.matching.found[clip.key].same_bytes)
 
     def check_related(self, partial: bool) -> None:
         if not self.matching.found:
@@ -102,19 +114,6 @@ class Update:
                 "the new. To remove them all the same, pass --partial."
             )
 
-    def check_card(self, edited: str) -> None:
-        """Edits of the card are kept, so they must not hold what --anonymize is to remove."""
-        own = set(edited.splitlines()) - set(card(self.manifest.header).decode().splitlines())
-        words = "\n".join(own).replace("\\", "")
-        for name in (
-            name for name in self.listing.real_names.values() if "." in name or "/" in name
-        ):
-            if name in words:
-                raise InputError(
-                    f"The card in {self.manifest.folder} has been edited, and names {name}: remove "
-                    "such lines, and then anonymize."
-                )
-
     def plan(self) -> Plan:
         old, settings = self.manifest.header, self.header.settings
         if not self.manifest.is_intact():
@@ -127,8 +126,12 @@ class Update:
         touched |= {row.shard for row in self.matching.rows if row.number not in reused}
         done = {clip.key for _, clip in reused.values()}
         loose = [clip for clip in self.listing.clips if clip.key not in done]
+        replaced = self._rows_of(clip for clip in loose if clip.key in self.matching.found)
         staying: dict[str | None, list[Clip]] = defaultdict(list)
         for number, row in enumerate(self.manifest):
+            if number in replaced and row.shard not in lost:
+                key, clip = replaced[number]
+                clip.fallback += (stored_clip(_renewed(row, key, clip), self.manifest.folder),)
             if number in reused:
                 key, clip = reused[number]
                 stays = row.shard and row.splits == clip.splits
@@ -145,32 +148,47 @@ class Update:
         header = described_by(self.header, self.listing, hashlib.sha256(whole.encode()).hexdigest())
         header.revision = old.revision + 1
         header.failures = [failure for failure in old.failures if failure.piece_of in done]
+        if settings.makes_split:
+            gone = self._failures_gone()
+            header.departed = remembering(old.departed, self.matching, self.listing.clips, gone)
+        if not outdated:
+            header.record_fit(old)
+        if settings.anonymize and not old.settings.anonymize:  # guesses could be tested on these
+            header.named_parts, header.departed = {}, Departed(header.departed.files)
         if outdated:
             self.listing.owners_notes.append(
                 f"{settings.method} is fitted anew, and so chooses anew for every clip: {outdated}"
             )
         else:
-            header.record_fit(old)
-            if settings.anonymize and not old.settings.anonymize:  # guesses could be tested on them
-                header.named_parts = {}
             header.named_parts |= named_parts(self.listing.clips)
         stamps = {clip.source: self.matching.stamps[clip.source] for _, clip in reused.values()}
+        only_retries = self.changes.keys() <= {"changed"} and not (lost or outdated)
         return Plan(
-            header, shards, stamps, old, not (self.changes or lost or outdated), bool(outdated)
+            header, shards, stamps, old, only_retries and self._had_failed(loose), bool(outdated)
         )
 
-    def _reusable(self) -> dict[int, tuple[str, Clip]]:
+    def _had_failed(self, clips: list[Clip]) -> bool:
+        """Whether each of these is copied, or failed the last time too."""
+        return all(clip.stored_in or clip.key in self.failed for clip in clips)
+
+    def _rows_of(self, clips: Iterable[Clip]) -> dict[int, tuple[str, Clip]]:
         """By row: its key now, and its clip."""
-        reused: dict[int, tuple[str, Clip]] = {}
+        found = self.matching.found
+        return {row.number: (key, c) for c in clips for key, row in found[c.key].rows.items()}
+
+    def _reusable(self) -> dict[int, tuple[str, Clip]]:
+        reusable, has_pieces = [], bool(self.header.settings.clip_seconds)
         # The keys of failed pieces cannot be carried over to another name.
         partly_failed = {own.source for own in self.manifest.header.failures if own.piece_of}
         for clip in self.listing.clips:
             match = self.matching.found.get(clip.key)
             if match and match.same_bytes:
                 rekeyed = match.first.key not in match.rows
-                if not (rekeyed and (self.seeded or match.first.source in partly_failed)):
-                    reused |= {row.number: (key, clip) for key, row in match.rows.items()}
-        return reused
+                if rekeyed and (self.seeded or match.first.source in partly_failed):
+                    continue
+                if not (has_pieces and self._is_restored(clip)):  # its failed pieces are forgotten
+                    reusable.append(clip)
+        return self._rows_of(reusable)
 
     def _differs(self, number: int, reused: dict[int, tuple[str, Clip]]) -> bool:
         if number not in reused:

@@ -28,6 +28,8 @@ from kfds.store.row import Row
 from kfds.video.opening import VideoFile
 from kfds.video.reader import CodecError, Video
 
+DAMAGED_NOW = "the file has changed, and is now damaged"
+
 
 def process_source(
     setup: WorkerSetup,
@@ -100,12 +102,35 @@ class SourceWork:
             self._select(self.setup.selector)
         self._encode_the_rest(fresh=self.setup.selector is None)
         order = {clip.key: number for number, clip in enumerate(self.job.clips)}
-        for clip, encoder, extents in sorted(self.samples, key=lambda own: order[own.clip.key]):
+        self.samples.sort(key=lambda sample: order[sample.clip.key])
+        for clip, encoder, _ in self.samples:
             if encoder.problem:
                 self._fail(clip, encoder.row.key, encoder.problem)
-            else:
-                self.outcome.samples.append((encoder.row, extents))
+        withheld = self._worse_than_stored()
+        failures = [f for f in self.outcome.failures if f.planned_key not in withheld]
+        self.outcome.failures = [*failures, *withheld.values()]
+        self.outcome.samples = [
+            (encoder.row, extents)
+            for clip, encoder, extents in self.samples
+            if not encoder.problem and clip.key not in withheld
+        ]
         return self.outcome
+
+    def _worse_than_stored(self) -> dict[str, Failure]:
+        """The clips of which damage would cost a stored sample. Each fails as a whole."""
+        built = {s.encoder.row.key: s.encoder.row for s in self.samples if not s.encoder.problem}
+        reasons = {s.clip.key: DAMAGED_NOW for s in self.samples if s.encoder.row.damaged}
+        reasons |= {failure.planned_key: failure.reason for failure in self.outcome.failures}
+
+        def is_lost(stored: Clip) -> bool:
+            row = built.get(stored.key)
+            return row is None or (row.damaged and not Row.unpacked(stored.replay).damaged)
+
+        return {
+            clip.key: Failure(clip.source, clip.key, reasons[clip.key])
+            for clip in self.job.clips
+            if clip.key in reasons and any(map(is_lost, clip.fallback))
+        }
 
     def _replay(self) -> None:
         for clip in self.job.clips:

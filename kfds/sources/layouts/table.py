@@ -49,6 +49,7 @@ def read(
         tables.has_splits,
         tables.notes,
         columns=tables.described(),
+        class_numbers=numbers,
     )
     listing.unlisted = unlisted(clips, tables.finder.sources_in_sight(root_given))
     _give_frame_rates(clips, recipe, source_fps)
