@@ -159,7 +159,10 @@ def test_holdout_comes_as_near_as_whole_groups_allow(sizes, share):
     quota = max(1, int(share * sum(sizes) + 0.5))
     sums = [sum(some) for count in range(1, len(sizes)) for some in combinations(sizes, count)]
     test = held_out(["a" * size for size in sizes], share)
-    assert abs(len(test) - quota) == min(abs(total - quota) for total in sums)
+    least = min(abs(total - quota) for total in sums)
+    # A small miss is the price of leaving out a group that would be most of the test clips.
+    allowed = quota // 5 if 2 * max(sizes) > quota else 0
+    assert abs(len(test) - quota) <= max(least, allowed)
 
 
 @given(st.integers(0, 20), st.integers(1, 10))

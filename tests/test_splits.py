@@ -12,10 +12,12 @@ from videos import texture, write_video
 
 import kfds
 from kfds.locations import sha256
+from kfds.options.building import Settings
 from kfds.sources import looks
-from kfds.sources.clip import Clip
+from kfds.sources.clip import Clip, Listing
 from kfds.sources.kfold import make_folds
 from kfds.sources.linkage import clusters
+from kfds.sources.splitting import split_and_limit
 from kfds.store.manifest import Manifest
 
 
@@ -88,6 +90,39 @@ def test_takes_of_one_scene_are_joined(monkeypatch, block):
     assert sorted(map(sorted, found.sets)) == [[n, n + 1, n + 2] for n in range(0, 60, 3)]
 
 
+def test_lack_of_colour_is_no_likeness():
+    scenes = [number // 3 for number in range(60)]
+    grey = [
+        np.roll(texture(48, 48, scene)[..., [0, 0, 0]], n % 3, 1) for n, scene in enumerate(scenes)
+    ]
+    found = looks.find_alike(np.array([looks.look_of(frame[None]) for frame in grey]), ["a"] * 60)
+    assert sorted(map(sorted, found.sets)) == [[n, n + 1, n + 2] for n in range(0, 60, 3)]
+
+
+def held_out(sizes, seed):
+    """The sizes of the test groups, and the notes."""
+    names = [str(group) for group, size in enumerate(sizes) for _ in range(size)]
+    clips = [Clip(name="", key=str(n), group=name, class_name="a") for n, name in enumerate(names)]
+    settings = Settings(method="all", budget={}, holdout=0.2, seed=seed, ignore_looks=True)
+    split_and_limit(listing := Listing(clips, ["a"]), settings, None)
+    return [*Counter(c.group for c in clips if c.splits == ("test",)).values()], listing.notes
+
+
+@pytest.mark.parametrize("others", [[1] * 128, [4] * 32, [9] * 14, [14, 12, 9, 9, 9, 9] * 2])
+def test_no_test_class_is_mostly_one_group_where_smaller_ones_will_do(others):
+    for seed in range(20):
+        sizes, notes = held_out([22, *others], seed)
+        assert 2 * max(sizes) <= sum(sizes)
+        assert sum(sizes) == pytest.approx(30, abs=6)
+        assert notes == []
+
+
+def test_a_test_class_that_must_be_one_group_is_named():
+    sizes, (note,) = held_out([6] * 5, 0)
+    assert sizes == [6]
+    assert "one group is most of the test clips of a (6 of 6)" in note
+
+
 @pytest.mark.parametrize("cameras", [1, 2])
 def test_a_fixed_camera_for_all_or_for_each_class_joins_nothing(cameras):
     own = np.array([looks.look_of(shot(n % cameras, n % 3)) for n in range(40)])
@@ -117,7 +152,8 @@ def test_a_split_by_kfds_keeps_a_recording_on_one_side_and_shows_it(takes, tmp_p
         return max(map(len, found.values())), built.summary
 
     most, summary = sides("folds", kfold=4)
-    assert most == 1 and "24 videos look like cuts of 8 recordings" in summary
+    assert most == 1 and "24 videos look like others, and were joined in 8 groups" in summary
+    assert "looks miss many clips of one recording" in summary
     assert "up to date" in sides("folds", kfold=4)[1]
     assert sides("held", holdout=0.25)[0] == 1 < sides("blind", kfold=4, ignore_looks=True)[0]
     page = kfds.report(tmp_path / "folds", clips=0).read_text()

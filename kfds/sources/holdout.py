@@ -14,6 +14,7 @@ from kfds.sources.subsets import apportion
 
 UNSETTLED = 12  # groups of a class, of which every combination is tried
 MAX_SWEEPS = 4
+SMALL_MISS_DIVISOR = 5  # a miss of up to a fifth of a class's quota is small
 
 
 def hold_out(clips: list[Clip], share: float, seed: int, placed: Sequence[Clip] = ()) -> None:
@@ -51,15 +52,22 @@ class Choice:
     def make(self) -> set[int]:
         by_class = defaultdict(list)
         for number, group in enumerate(self.groups):
-            if self._helps(group):
+            if not self._is_large(group) and self._helps(group):
                 self._flip(number)
             for name in group:
                 by_class[name].append(number)
+        for number, group in enumerate(self.groups):
+            if self._is_large(group) and self._helps(group):
+                self._flip(number)
         for _ in range(MAX_SWEEPS):
             off = [name for name in sorted(by_class) if self.counts[name] != self.quotas[name]]
             if not [name for name in off if self._settle(by_class[name])]:
                 break
         return self.taken if any(self.counts.values()) else self._any_spare()
+
+    def _is_large(self, group: dict[str, int]) -> bool:
+        """Whether it would be most of a class's test clips, whose score would then be its own."""
+        return any(clips > max(1, self.quotas[name] / 2) for name, clips in group.items())
 
     def _helps(self, group: dict[str, int]) -> bool:
         gain = 0
@@ -94,7 +102,12 @@ class Choice:
         # Worst is a class that cannot be learnt, then one that is not tested.
         untrained = (counts == totals).sum(axis=1)
         untested = ((counts == 0) & (quotas > 0)).sum(axis=1)
-        best = np.lexsort((np.square(counts - quotas).sum(axis=1), untested, untrained))[0]
+        errors = abs(counts - quotas)
+        # Fewer large groups are worth a small miss of the share, but not a greater one.
+        misses = np.square(np.maximum(0, errors - quotas // SMALL_MISS_DIVISOR)).sum(axis=1)
+        is_large = np.array([self._is_large(self.groups[number]) for number in movable])
+        large = flips @ (is_large * np.sign(changes.sum(axis=1)))
+        best = np.lexsort((np.square(errors).sum(axis=1), large, misses, untested, untrained))[0]
         for place in np.flatnonzero(flips[best]):
             self._flip(movable[place])
         return bool(best)

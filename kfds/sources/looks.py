@@ -12,7 +12,10 @@ from kfds.sources.linkage import clusters
 
 SIDE = 48  # of the square thumbnails that a look is made from
 BANDS, BINS = 3, (4, 8, 8)  # colours are counted in the top, middle and bottom, as L, a and b
-LAYOUT_SIDE, LAYOUT_SHARE = 12, 0.2
+LAYOUT_SIDE = 12
+# All grey pictures have much the same colours, so in them the layout counts for more.
+LAYOUT_SHARE_IN_GREY, LAYOUT_SHARE = 0.6, 0.2
+COLOURFUL = 3  # the spread of a and b from which a picture is not grey at all
 DARK = 24  # a border is never brighter
 
 # Cosines of looks, chosen on UCF11. Sets are joined while their pairs average ALIKE or more.
@@ -24,13 +27,17 @@ BLOCK = 4000  # compared with each other at once
 def look_of(thumbnails: Pixels) -> Array:
     """uint8 [N, SIDE, SIDE, 3] RGB -> a unit vector of their colours and the scene's layout."""
     frames = _without_borders(thumbnails)
-    colours = _unit(np.concatenate([_colours(band) for band in np.array_split(frames, BANDS, 1)]))
+    pixels = frames.reshape(1, -1, 3).astype(np.float32) / 255
+    lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab).reshape(frames.shape)
+    colours = _unit(np.concatenate([_colours(band) for band in np.array_split(lab, BANDS, 1)]))
     scene = np.median(frames, axis=0).astype(np.float32)
     small = cv2.resize(scene, (LAYOUT_SIDE, LAYOUT_SIDE), interpolation=cv2.INTER_AREA)
     detail = (small - cv2.GaussianBlur(small, (0, 0), 3)).ravel()
     # The floor keeps the noise of a blank scene from counting as its layout.
     layout = _unit(np.sign(detail) * np.sqrt(abs(detail)), floor=np.sqrt(2 * len(detail)))
-    weights = np.sqrt([1 - LAYOUT_SHARE, LAYOUT_SHARE])
+    spread = np.linalg.norm(lab[..., 1:].std(axis=(0, 1, 2)))
+    share = np.interp(spread, [0, COLOURFUL], [LAYOUT_SHARE_IN_GREY, LAYOUT_SHARE])
+    weights = np.sqrt([1 - share, share])
     return _unit(np.r_[weights[0] * colours, weights[1] * layout]).astype(np.float16)
 
 
@@ -45,9 +52,9 @@ def _without_borders(frames: Pixels) -> Pixels:
     return frames[:, kept[0], kept[1]]
 
 
-def _colours(pixels: Pixels) -> Array:
+def _colours(band: Array) -> Array:
     """A smoothed histogram in Lab, finer near grey, whose cube root lets small areas count."""
-    lab = cv2.cvtColor(pixels.reshape(1, -1, 3).astype(np.float32) / 255, cv2.COLOR_RGB2Lab)[0]
+    lab = band.reshape(-1, 3)
     places = np.c_[lab[:, 0] / 100, np.arcsinh(lab[:, 1:] / 10) / 4.6 + 0.5].clip(0, 0.999)
     fine = 2 * np.array(BINS)
     cells = np.ravel_multi_index(tuple((places * fine).astype(int).T), tuple(fine))

@@ -1,6 +1,6 @@
 """Where kfds makes the split: first what belongs together, then --holdout or --kfold."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -19,6 +19,10 @@ Looker = Callable[[list[Clip]], list[Array | None]]
 
 Fixed = Mapping[str, tuple[str, ...]]  # by key, the splits of clips that have them already
 INDISTINCT = "looks could not tell"
+LOOKS_MISS = (
+    "looks miss many clips of one recording, so test scores may be too high: name the groups if "
+    "you know them"
+)
 
 
 def split_and_limit(listing: Listing, settings: Settings, looker: Looker | None) -> None:
@@ -38,7 +42,7 @@ def split_and_limit(listing: Listing, settings: Settings, looker: Looker | None)
     if settings.limit is None or listing.joined:
         notes = divide(listing, settings, {})
     keep_one_fold(listing, settings.fold)
-    listing.notes += notes + crossing_groups(listing)
+    listing.notes += notes + crossing_groups(listing) + lopsided_classes(listing, settings)
 
 
 def keep_one_fold(listing: Listing, fold: int | None) -> None:
@@ -74,6 +78,25 @@ def crossing_groups(listing: Listing) -> list[str]:
     return [f"{plural(len(crossing), 'group')} on both sides of a split: {some(crossing)}"]
 
 
+def lopsided_classes(listing: Listing, settings: Settings) -> list[str]:
+    """A note of the classes whose test clips in fold 1 are mostly one group."""
+    tested: dict[str, Counter[str]] = defaultdict(Counter)
+    for clip in listing.clips if settings.makes_split else ():
+        if clip.class_name and clip.splits[0] == "test":
+            tested[clip.class_name][clip.group] += 1
+    lopsided = [
+        f"{name} ({largest} of {sizes.total()})"
+        for name, sizes in sorted(tested.items())
+        if (largest := max(sizes.values())) > max(1, sizes.total() / 2)
+    ]
+    if not lopsided:
+        return []
+    return [
+        f"one group is most of the test clips of {some(lopsided)}, so a score there says little: "
+        "add recordings, or test every group with kfds compare"
+    ]
+
+
 def ungrouped(clips: list[Clip]) -> list[list[Clip]]:
     """The clips of each group that is only a file's name, in the order of their keys."""
     sources, members = {normal(clip.source) for clip in clips}, defaultdict(list)
@@ -101,6 +124,7 @@ def join_by_looks(listing: Listing, looker: Looker, new: set[str] | None = None)
             old = [clips for clips in own if any(clip.key not in new for clip in clips)]
             own[:] = [clips for clips in own if all(clip.key in new for clip in clips)] + old[:1]
     groups.join(listing.clips, [(own[0][0].group, clips[0].group) for own in sets for clips in own])
+    listing.notes.append(LOOKS_MISS)
     if alike.indistinct:
         listing.notes.append(
             f"{INDISTINCT} {len(alike.indistinct):,} of {len(seen):,} videos apart, as "
@@ -118,7 +142,7 @@ def note_joined(listing: Listing, examples: list[Clip]) -> None:
     listing.joined = sorted(group for group in videos if len(videos[group]) > 1)
     if sets := [sorted(videos[group]) for group in listing.joined]:
         listing.notes.append(
-            f"{sum(map(len, sets)):,} videos look like cuts of {plural(len(sets), 'recording')}, "
-            "so each of those is a group (see kfds report); the largest: "
+            f"{sum(map(len, sets)):,} videos look like others, and were joined in "
+            f"{plural(len(sets), 'group')} (see kfds report); the largest: "
             f"{some(max(sets, key=len), 3)}"
         )

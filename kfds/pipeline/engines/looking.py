@@ -21,7 +21,7 @@ from kfds.selection.method import View
 from kfds.selection.selector import make_selector
 from kfds.sources.clip import Clip, Span
 
-CACHE = "looks-1.sqlite"  # renumber it when the way from a source to its look changes
+CACHE = "looks-2.sqlite"  # renumber it when the way from a source to its look changes
 SECONDS, FPS, MAX_FRAMES = 8, 2, 8
 THUMBNAIL_BYTES = 1 << 20  # more than those frames take
 

@@ -11,7 +11,15 @@ from kfds.pipeline.planning import departed
 from kfds.pipeline.planning.matching import Matching, OldRow
 from kfds.sources import groups, subsets
 from kfds.sources.clip import Clip, Listing, folded, group_identity, loose, normal
-from kfds.sources.splitting import INDISTINCT, Fixed, Looker, divide, join_by_looks, note_joined
+from kfds.sources.splitting import (
+    INDISTINCT,
+    LOOKS_MISS,
+    Fixed,
+    Looker,
+    divide,
+    join_by_looks,
+    note_joined,
+)
 from kfds.store.header import Departed, Header
 from kfds.text import some
 
@@ -69,7 +77,7 @@ def keep_groups(
     if new and looker:
         made = join_by_looks(listing, looker, new)
     else:
-        listing.notes += [note for note in old.notes if note.startswith(INDISTINCT)]
+        listing.notes += [note for note in old.notes if note.startswith((INDISTINCT, LOOKS_MISS))]
     sources, joined = {normal(clip.source) for clip in listing.clips}, set(old.joined)
     members: dict[str, list[Clip]] = defaultdict(list)
     for clip in listing.clips:

@@ -25,7 +25,7 @@ from kfds.pipeline.planning.departed import remembering
 from kfds.pipeline.planning.matching import Matching
 from kfds.sources import groups
 from kfds.sources.clip import Clip, Listing, make_key
-from kfds.sources.splitting import Looker, crossing_groups, keep_one_fold
+from kfds.sources.splitting import Looker, crossing_groups, keep_one_fold, lopsided_classes
 from kfds.store.header import Departed, Failure, Header, Shard
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
@@ -65,6 +65,7 @@ class Update:
             inheriting.keep_splits(listing, matching, placed, old.departed, settings)
         advice = "; old clips keep their splits, and --overwrite splits anew" * settings.makes_split
         listing.notes += [note + advice for note in crossing_groups(listing)]
+        listing.notes += lopsided_classes(listing, settings)
 
     @cached_property
     def changes(self) -> Changes:
