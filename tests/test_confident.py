@@ -116,6 +116,8 @@ def test_select_predict_update_and_replay_choose_as_the_build_did(
 def test_cached_features_give_the_same_bytes_and_damaged_ones_are_made_again(
     build, built, tmp_path
 ):
+    shutil.rmtree(data_folder() / "descriptors")  # other tests have left theirs
+    build(tmp_path / "first")
     cached = sorted((data_folder() / "descriptors").rglob("*.npz"))
     cached[0].write_bytes(cached[0].read_bytes()[:200])
     cached[1].write_bytes(b"")

@@ -38,6 +38,14 @@ def write_video(path, frames, codec=None, fps=25, pix_fmt="yuv420p", times_ms=No
     return path
 
 
+def write_ramp(path, first_shade):
+    """Ten grey frames that grow lighter, in the same bytes whatever the libraries' versions."""
+    shades = (16 + first_shade + 4 * number for number in range(10))
+    frames = (b"FRAME\n" + bytes([shade] * 256 + [128] * 128) for shade in shades)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(b"YUV4MPEG2 W16 H16 F10:1 Ip A1:1 C420jpeg\n" + b"".join(frames))
+
+
 def texture(height, width, seed=0, cells=6):
     coarse = np.random.default_rng(seed).integers(0, 256, (cells, cells, 3), np.uint8)
     return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
