@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 from decimal import Decimal
+from itertools import pairwise
 
 from kfds import locations
 from kfds.errors import VideoError
@@ -19,6 +20,11 @@ VIDEO_EXTENSIONS = (
 VIDEO_SUFFIX = re.compile(rf"(?<=[^/])\.({VIDEO_EXTENSIONS})$", re.IGNORECASE)
 NUMBERED_IMAGE = re.compile(r"(?=[^.]).*[0-9].*\.(jpe?g|png|bmp|webp|tiff?|p[pg]m)", re.IGNORECASE)
 DIGITS, DECIMAL = re.compile(r"[0-9]+"), re.compile(r"[0-9]+(?:\.[0-9]+)?")
+FLOW = re.compile(r"(?<![a-z])(optical)?flow[uvxy]?(?![a-z])", re.IGNORECASE)
+DATE = r"(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d"
+CLOCK = r"[0-2]\d[-_.:h]?[0-5]\d([-_.:m]?[0-5]\d([-_.:s]?\d{2,6})?)?"
+STAMP = re.compile(rf"(?<!\d)({DATE}([-_ T]?{CLOCK})?|(?=\d\d\D\d\d\D\d\d){CLOCK})(?!\d)")
+JOINT = re.compile(r"[-_.: ]|[hms][-_]?")
 
 
 def is_video(path: str) -> bool:
@@ -42,17 +48,39 @@ def images_in(folder: str) -> list[str]:
     for name in filter(is_numbered_image, names_in(folder)):
         series[DIGITS.sub("#", name.rpartition(".")[0])].append(name)
     # Tools that extract frames often put optical flow beside them.
-    own = sorted(pattern for pattern in series if "flow" not in pattern.lower()) or sorted(series)
-    if len(own) != 1:
-        held = f"several series of images ({some(own)})" if own else "no numbered images"
-        raise VideoError(f"the folder holds {held}")
-    names = series[own[0]]
+    patterns = sorted(pattern for pattern in series if not FLOW.search(pattern)) or sorted(series)
+    if not patterns:
+        raise VideoError("the folder holds no numbered images")
+    names = series[patterns[0]]
     # 0.25 comes before 0.5. But where 1.1 and 1.10 are both there, they are not decimals.
     for number in (DECIMAL, DIGITS):
         frames = {tuple(map(Decimal, number.findall(name))): name for name in names}
         if len(frames) == len(names):
-            return [locations.join(folder, frames[numbers]) for numbers in sorted(frames)]
+            names = [frames[numbers] for numbers in sorted(frames)]
+            if len(patterns) > 1 or not _count_up(names, number):
+                raise VideoError(f"the folder holds several series of images ({some(patterns)})")
+            return [locations.join(folder, name) for name in names]
     raise VideoError("the folder holds several images of one number")
+
+
+def _count_up(names: list[str], number: re.Pattern[str]) -> bool:
+    """Whether the numbers in these names are one counter, and not also a channel's or a camera's.
+
+    A date or a time of day is one number. Any other that starts again must be a digit of the one
+    before it: joined to it, and starting again where it runs out, at 60 or at a power of ten.
+    """
+    if len(number.findall(names[0])) == 1:
+        return True
+    names = [STAMP.sub(lambda stamp: "".join(DIGITS.findall(stamp[0])), name) for name in names]
+    places = zip(*map(number.findall, names), strict=False)
+    for joint, texts in zip(number.split(names[0]), places, strict=False):
+        values = list(map(Decimal, texts))
+        steps = [after - before for before, after in pairwise(values)]
+        if restarts := [step for step in steps if step < 0]:
+            base = 60 if 50 <= max(values) < 60 else 10 ** len(str(int(max(values))))
+            if base + max(restarts) > max(Decimal(1), *steps) or not JOINT.fullmatch(joint):
+                return False
+    return True
 
 
 def files_of(source: str) -> list[str]:

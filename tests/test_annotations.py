@@ -35,7 +35,8 @@ RECORDS = [
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("annotated")
-    touch(root, "v/a.mp4", "v/b.webm", "v/my, clip;1.avi", "f/7/01.jpg", "f/take 2/01.jpg")
+    touch(root, "v/a.mp4", "v/b.webm", "v/my, clip;1.avi")
+    touch(root, *(f"f/7/{n}.jpg" for n in range(30)), *(f"f/take 2/{n}.jpg" for n in range(12)))
     return root
 
 
@@ -101,7 +102,7 @@ def test_a_workbook_may_have_a_sheet_per_split_but_no_doubtful_times(root):
         ("f/7", "test"),
     ]
     book = workbook(root / "w.xlsx", one=[["file", "start"], ["a", datetime.time(1, 30)]])
-    with pytest.raises(kfds.InputError, match=r"row 2: .*1:30 \(hours and minutes\)"):
+    with pytest.raises(kfds.InputError, match="takes 1:30 for an hour and a half"):
         listed(book, root)
 
 
@@ -132,7 +133,7 @@ def test_lists_without_a_header(root, text, expected, data):
 
 def test_a_list_of_unknown_shape_is_read_by_column_numbers(root):
     (root / "l.txt").write_text("a.mp4 30 2\nb.webm 40 5")
-    with pytest.raises(kfds.InputError, match=r"1 \(a.mp4\), 2 \(30\), 3 \(2\).*label=NUMBER"):
+    with pytest.raises(kfds.InputError, match=r"(?s)a\.mp4 +30 +2\n.*--columns label=3"):
         listed(root / "l.txt", root)
     assert listed(root / "l.txt", root, columns={"label": 3}).class_names == ["2", "5"]
 
@@ -153,7 +154,7 @@ def test_a_list_of_unknown_shape_is_read_by_column_numbers(root):
 )
 def test_class_names(root, name, text, first):
     (root / name).write_text(text)
-    assert read_class_names(str(root / name)) == {first: "sit down", first + 1: "run, fast"}
+    assert read_class_names(str(root / name)).names == {first: "sit down", first + 1: "run, fast"}
     for labels in ((first + 1, first), ("Run,_Fast", "sit [down]")):
         (root / "l.txt").write_text("a.mp4 {}\nb.webm {}".format(*labels))
         listing = listed(root / "l.txt", root, class_names=root / name)
@@ -201,15 +202,15 @@ def test_a_name_that_several_files_have_is_settled_by_its_class_or_refused(tmp_p
             {"train.csv": "path,label\na.mp4,0", "test.csv": "path,label\nb.mp4,-1"},
             ["a.mp4 0 0", "b.mp4 -1 "],
         ),
-        ({"t.csv": "path,label\na.mp4,1\nb.mp4,-1"}, ["a.mp4 1 1", "b.mp4 0 -1"]),
+        ({"t.csv": "path,label\na.mp4,1\nb.mp4,-1"}, "--classes 1 -1"),
         (
             {
                 "train.csv": "path,label,action\na.mp4,0,z\nb.mp4,1,y",
-                "eval.csv": "path,label\n3.mp4,1",
+                "test.csv": "path,label\n3.mp4,1",
             },
             ["a.mp4 0 z", "b.mp4 1 y", "test/dog/3.mp4 1 y"],
         ),
-        ({"t.csv": "a,0,train\nb,1,test"}, "which holds the labels"),
+        ({"t.csv": "a,0,train\nb,1,test"}, "--columns label=2 split=3"),
         ({"t.csv": "path,label\n3.mp4,cat\na,dog"}, "only found as test/dog/3.mp4"),
         ({"train.txt": "3.mp4 0", "test.txt": "a.mp4 0"}, "only found as test/dog/3.mp4"),
         ({"t.json": '[{"video": "a", "labels": ["x", "y"]}]'}, "this is a list"),
@@ -257,7 +258,7 @@ def test_templates_and_a_misspelt_column(root):
     assert facts(listed(root / "t.csv", root, columns=columns)) == [
         ("x/ab_0007.mp4", "cut onion", 2, 3.5, "train")
     ]
-    with pytest.raises(kfds.InputError, match=r"columns Who, n, verb, .* but not verbs"):
+    with pytest.raises(kfds.InputError, match=r"(?s)no column verbs.*Who +n +verb"):
         listed(root / "t.csv", root, columns=columns | {"label": "verbs"})
 
 
@@ -431,7 +432,7 @@ def test_something_somethings_test_clips_get_their_answers(tmp_path):
 
 def test_videos_that_nothing_lists_are_counted(tmp_path):
     touch(tmp_path, "a/v_Archery_g01_c01.avi", "a/v_Archery_g01_c01.mp4", "a/2.mp4", "b/3.mp4")
-    (tmp_path / "t.csv").write_text("path\na/v_Archery_g01_c01.avi")
+    (tmp_path / "t.csv").write_text("path,label\na/v_Archery_g01_c01.avi,x")
     note = "2 videos not listed, and so left out: a/2.mp4, b/3.mp4"
     assert listed(tmp_path / "t.csv", tmp_path).owners_notes == [note]
     assert listed("ucf101", tmp_path).owners_notes == [note]

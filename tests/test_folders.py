@@ -43,7 +43,6 @@ def in_folders(root, folders):
         ("ucf_train/cat ucf_test/dog", "cat:train dog:test"),
         ("train_station test_tube", "train_station:train test_tube:train"),
         ("cat/indoor/test cat/outdoor/train dog/train", "cat:test cat:train dog:train"),
-        ("covid_test covid_training", "covid_test:train covid_training:train"),
         ("train/raw train/cooked test/raw", "raw:train cooked:train raw:test"),
         ("raw/ann raw/bo cooked/ann cooked/bo", "raw:train raw:train cooked:train cooked:train"),
         ("run run/converted", "run:train run:train"),
@@ -58,6 +57,14 @@ def test_layouts(tmp_path, folders, expected):
     assert [f"{clip.class_name}:{clip.splits[0]}" for clip in clips] == expected.split()
 
 
+@pytest.mark.parametrize("folders", ["264 265", "cat/ts cat/dv", "gif mod"])
+def test_folders_that_are_named_like_formats_hold_other_videos(tmp_path, folders):
+    touch(tmp_path, *(f"{folder}/1.{end}" for folder in folders.split() for end in ("mp4", "avi")))
+    groups = {clip.source: clip.group for clip in listed("folder", tmp_path).clips}
+    first, second = folders.split()
+    assert groups[f"{first}/1.mp4"] == groups[f"{first}/1.avi"] != groups[f"{second}/1.mp4"]
+
+
 def test_numbered_classes_keep_their_order(tmp_path):
     assert [clip.label for clip in in_folders(tmp_path, "10 2")] == [1, 0]
 
@@ -69,6 +76,8 @@ def test_numbered_classes_keep_their_order(tmp_path):
         ("train/a train/b eval/a eval/b", "eval"),
         ("a/train a/eval b/train b/eval", "eval"),
         ("my_train/a my_train/b held_test/a held_test/b", "may be splits or classes"),
+        ("covid_test covid_training", "may be splits or classes"),
+        ("train eval", "eval"),
         ("train/cat train/dog test_public", "test_public"),
         ("split1/train/a split1/test/a split2/train/a", "several folds"),
         ("UCF-101/cat UCF-101/dog docs", "UCF-101 seems to hold the classes"),

@@ -32,8 +32,23 @@ def test_images_come_in_natural_order_at_the_given_rate(tmp_path, name):
     assert found.timestamps.tolist() == [number / 4 for number in range(12)]
 
 
-@pytest.mark.parametrize("names", ["t0.0 t0.25 t0.5 t1.0", "a1.1 a1.2 a1.10"])
-def test_numbers_with_a_point(tmp_path, names):
+@pytest.mark.parametrize(
+    "names",
+    [
+        "t0.0 t0.25 t0.5 t1.0",
+        "a1.1 a1.2 a1.10",
+        "cam3_1 cam3_2 cam3_10",
+        "flower_1 flower_2",
+        "f1_t0.04 f2_t0.08 f30_t1.2",
+        "00_58 00_59 01_00 01_01",
+        "0m50s 0m55s 1m00s",
+        "0_998 0_999 1_000",
+        "11-59-58 12-00-31 12-07-02",
+        "2024-05-31_18-00 2024-06-01_06-00 2024-06-01_07-30",
+        "IMG_20241231_235959_900 IMG_20250101_000000_100",
+    ],
+)
+def test_numbers_that_count_up(tmp_path, names):
     touch(tmp_path, *(f"{name}.jpg" for name in names.split()))
     assert [Path(image).stem for image in images_in(str(tmp_path))] == names.split()
 
@@ -86,7 +101,16 @@ def test_a_folder_of_nothing_but_damage_is_a_failure(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("names", "cause"), [("left1.jpg right1.jpg", "several series"), ("1.jpg 01.png", "one number")]
+    ("names", "cause"),
+    [
+        ("left1.jpg right1.jpg", "several series"),
+        ("flower_1.jpg mask_1.jpg", "several series"),
+        ("cam1_1.jpg cam1_2.jpg cam2_1.jpg cam2_2.jpg", "several series"),
+        ("1_cam1.jpg 1_cam2.jpg 2_cam1.jpg 2_cam2.jpg", "several series"),
+        ("t00_z0.tif t00_z9.tif t01_z0.tif t01_z9.tif", "several series"),
+        ("12-00-00_1.jpg 12-00-00_2.jpg 12-00-01_1.jpg", "several series"),
+        ("1.jpg 01.png", "one number"),
+    ],
 )
 def test_an_unclear_order_is_refused(tmp_path, names, cause):
     touch(tmp_path, *names.split())

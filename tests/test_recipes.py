@@ -28,9 +28,9 @@ def counts(listing):
     return [Counter(clip.splits[fold] for clip in listing.clips) for fold in range(listing.folds)]
 
 
-def listed(recipe, root, partial=True, columns=None, class_names=None, **settings):
+def listed(recipe, root, partial=True, columns=None, class_names=None, encoding=None, **settings):
     access = Access(root and str(root), partial)
-    recipe = load_recipe(recipe, columns, class_names)
+    recipe = load_recipe(recipe, columns, class_names, encoding)
     settings = Settings(method="all", budget={}, **settings)
     listing = list_clips(recipe, access, settings)[0]
     split_and_limit(listing, replace(settings, ignore_looks=True), None)

@@ -14,7 +14,8 @@ from videos import number_on, numbered, write_video
 
 import kfds
 from kfds.sources.recipe import RECIPES, load_recipe
-from kfds.sources.tables.delimited import MAX_CELL_CHARACTERS, TITLE_ROWS
+from kfds.sources.tables.grid import TITLE_ROWS
+from kfds.sources.tables.separators import MAX_CELL_CHARACTERS
 from kfds.store.manifest import Manifest
 
 PLAIN = (
@@ -58,7 +59,6 @@ def read(folder, data, **options):
         PLAIN,
         PLAIN.encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
-        PLAIN.encode("cp1252"),
         PLAIN.replace("é", "e\u0301"),
         PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
@@ -118,9 +118,9 @@ def test_every_bad_row_is_reported_by_line(folder):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("who,what\nann,1\nbo,2", "columns who, what, .*--columns path=COLUMN label=COLUMN"),
-        ("path,class,action\nin/a.mp4,x,y", "whether class or action .*--columns label=class"),
-        ("path,label,Label\nin/a.mp4,x,y", "two columns"),
+        ("who,what\nann,1\nbo,2", "(?s)which column holds the paths.*--columns path=who"),
+        ("path,class,action\nin/a.mp4,x,y", "(?s)class or action may be.*--columns label=class"),
+        ("path,label,Label\nin/a.mp4,x,y", r"label or Label \(2\) may be the label"),
         ('path,label\nin/a.mp4,"x\nin/b.mp4,y', "line 2: check the quotes"),
         ("path,label\nin/a.mp4,Run\nin/b.mp4,run", "differ only in case"),
         (
@@ -183,9 +183,9 @@ def test_ranges_exclude_their_end_and_paths_start_at_the_table(tmp_path, cli):
     ],
 )
 def test_unread_times_and_splits_are_refused_by_name(folder, headers, cells):
-    with pytest.raises(kfds.InputError, match="would not read") as caught:
+    with pytest.raises(kfds.InputError, match="does not read unasked") as caught:
         read(folder, f"path,{headers}\nin/a.mp4,{cells}")
-    assert f"{headers.split(',')[-1]} as" in str(caught.value)
+    assert f"{headers.split(',')[-1]} may be meant as" in str(caught.value)
 
 
 @pytest.mark.parametrize(
@@ -254,19 +254,25 @@ def test_a_whole_split_may_lack_labels(folder):
         ("euc_kr", "걷기"),
         ("cp1250", "łódź pływanie"),
         ("cp1254", "koşmak"),
+        ("cp1250", "řeč"),
+        ("cp1252", "größe ação ¿qué? “é” 10° m³ «à» ¼cup"),
+        ("utf_16_le", "run"),
     ],
 )
-def test_other_code_pages_are_refused_not_garbled(folder, encoding, labels):
+def test_another_encoding_is_never_guessed_and_can_be_named(folder, encoding, labels):
     for label in labels.split():
-        with pytest.raises(kfds.InputError, match="save it as UTF-8"):
-            read(folder, f"path,label\nin/a.mp4,{label}".encode(encoding))
+        data = f"path,label\nin/a.mp4,{label}".encode(encoding)
+        with pytest.raises(kfds.InputError, match=r"(?s)not UTF-8.*--encoding \w+"):
+            read(folder, data)
+        assert read(folder, data, encoding=encoding)[0][1] == label
 
 
-@pytest.mark.parametrize(
-    "label", ["größe", "ação", "à pied", "¿qué?", "“é”", "10°", "5 €", "m³", "«à»", "¼cup"]
-)
-def test_western_text_is_read(folder, label):
-    assert read(folder, f"path,label\nin/a.mp4,{label}".encode("cp1252"))[0][1] == label
+def test_the_refusal_shows_a_cell_as_the_option_would_read_it(folder):
+    with pytest.raises(kfds.InputError, match=r"has 'café', .*--encoding cp1252"):
+        read(folder, PLAIN.encode("cp1252"))
+    assert read(folder, PLAIN, encoding="cp1252") == EXPECTED
+    with pytest.raises(kfds.InputError, match="such as cp1252"):
+        kfds.build(folder / "t.csv", encoding="western")
 
 
 def test_the_limits_of_a_table_at_their_edges(folder):
@@ -275,7 +281,7 @@ def test_the_limits_of_a_table_at_their_edges(folder):
         read(folder, "title\n" * TITLE_ROWS + PLAIN * 50)
     table = "path,note\nin/a.mp4," + "x" * MAX_CELL_CHARACTERS
     assert len(read(folder, table)[0][-1]["note"]) == MAX_CELL_CHARACTERS
-    with pytest.raises(kfds.InputError, match="line 2: a cell is over 16,777,216"):
+    with pytest.raises(kfds.InputError, match=r"line 2: .* no cell is over 16,777,216"):
         read(folder, table + "x")
 
 

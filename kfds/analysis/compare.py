@@ -104,7 +104,7 @@ def _folds(manifest: Manifest, asked: Sequence[int]) -> list[int]:
 
 @dataclass
 class Study:
-    recipe: locations.Place | Sequence[locations.Place]
+    recipe: object
     folder: Path
     building: dict[str, Any]
     features: Features

@@ -10,6 +10,7 @@ from kfds.options.base import Options, ProgressOptions
 from kfds.options.kinds import (
     Choice,
     Distance,
+    Encoding,
     Flag,
     Location,
     Name,
@@ -21,6 +22,7 @@ from kfds.options.kinds import (
     Several,
     Share,
     Side,
+    Tables,
     Whole,
 )
 
@@ -29,8 +31,9 @@ DECODERS = {"pyav": "av", "decord": "decord"}  # with their packages
 MAX_PIXELS = 8192 * 8192
 ASSUMED_FPS = 25.0
 
-RECIPE = Several(
-    "A recipe's name (see kfds list) or .toml file; or one or more tables.",
+RECIPE = Tables(
+    "A recipe's name (see kfds list) or .toml file; or one or more tables. In Python, a table may "
+    "also be a list of dictionaries, an Arrow table or a DataFrame.",
     Location(""),
     commas=False,
     metavar="recipe",
@@ -61,6 +64,7 @@ class TableOptions(Options):
     class_names: Annotated[
         Place | None, Location("The classes in their order, for numbered labels.", metavar="FILE")
     ] = None
+    encoding: Annotated[str | None, Encoding("Of tables and lists that are not UTF-8.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,7 +223,7 @@ class Settings(StoredOptions):
 class BuildOptions(
     SourceOptions, TableOptions, MethodOptions, DatasetBudgetOptions, StoredOptions, WorkerOptions
 ):
-    recipe: Annotated[Place | Sequence[Place] | None, RECIPE] = None
+    recipe: Annotated[Place | Sequence[Place] | object, RECIPE] = None
     _: KW_ONLY
     out: Annotated[
         Place | None, Location("A folder or URL. Default: named for recipe, method and budget.")

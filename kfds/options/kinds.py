@@ -157,6 +157,38 @@ class Several(Option):
 
 
 @dataclass(frozen=True)
+class Tables(Several):
+    """Paths; and from Python also rows, whose plain form is a list of dictionaries."""
+
+    def checked(self, name: str, value: Any) -> list[Any]:
+        if isinstance(value, str | os.PathLike):
+            return [value]
+        if hasattr(value, "__arrow_c_stream__"):  # an Arrow table, or any kind of DataFrame
+            import pyarrow as pa
+
+            try:
+                return [pa.table(value).to_pylist()]
+            except (pa.ArrowException, ValueError) as error:
+                raise InputError(f"The rows cannot be read as a table: {error}.") from error
+        if isinstance(value, Mapping | bytes) or not isinstance(value, Iterable):
+            raise InputError(f"{name} must be a path, or a list of rows, not {value!r:.80}.")
+        items = list(value)
+        if items and isinstance(items[0], Mapping):
+            return [items]
+        return [table for item in items for table in self.checked(f"Each of {name}", item)]
+
+
+@dataclass(frozen=True)
+class Encoding(Option):
+    def checked(self, name: str, value: Any) -> str:
+        try:
+            b"a".decode(value, "ignore")
+        except (LookupError, TypeError, ValueError):
+            raise InputError(f"{name} must be one such as cp1252, not {value!r}.") from None
+        return str(value)
+
+
+@dataclass(frozen=True)
 class Name(Option):
     def checked(self, name: str, value: Any) -> str:
         return str(value)

@@ -118,7 +118,7 @@ class CompareOptions(
     ModelOptions,
     WorkerOptions,
 ):
-    recipe: Annotated[Place | Sequence[Place], RECIPE]
+    recipe: Annotated[Place | Sequence[Place] | object, RECIPE]
     _: KW_ONLY
     out: Annotated[Place | None, Location("Default: RECIPE-compare.")] = None
     format: Annotated[str, Choice("In JPEG, a frame is the same whatever chose it.", FORMATS)] = (

@@ -55,11 +55,7 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
         where = _table_root(recipe, access)
         listing = narrowed(
             table.read(
-                recipe,
-                where,
-                access.root is not None or not recipe.table,
-                partial,
-                settings.source_fps,
+                recipe, where, access.root is not None or not recipe.table, partial, settings
             )
         )
     else:
@@ -80,8 +76,8 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
     if settings.makes_split and listing.has_splits:
         option = "--kfold" if settings.kfold else "--holdout"
         raise HasSplits(f"{option} is for data without splits, and {recipe.name} has them.")
-    if recipe.class_numbers:
-        listing.class_numbers = dict(zip(recipe.classes, recipe.class_numbers, strict=True))
+    if recipe.class_list:
+        listing.class_numbers = {name: number for number, name in recipe.class_list.names.items()}
     origin = Origin(
         recipe=recipe.name,
         title=recipe.title,
@@ -112,7 +108,9 @@ def _table_root(recipe: Recipe, access: Access) -> str:
     root = access.root
     if root is None and recipe.downloads:
         return gather(recipe, access, lambda _: False).root
-    if not recipe.table and not recipe.tables:
+    if root is None and recipe.records:
+        return locations.resolve(".")
+    if not (recipe.table or recipe.tables or recipe.records):
         raise InputError(f"{recipe.name} names no table: give it one, or name tables after it.")
     if root is None and not recipe.table:
         raise InputError(f"{recipe.name} needs --root. {recipe.needs}".strip())

@@ -1,9 +1,12 @@
 """The files that a dataset's folder holds, found by name at any depth and in any case."""
 
+import codecs
 import io
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from kfds import locations
@@ -12,14 +15,8 @@ from kfds.footage import is_numbered_image, is_video
 from kfds.sources.clip import Clip, folded
 from kfds.text import printable
 
-# Western text has its accents among plain letters. Other code pages, read as Western, give words
-# with no plain letter, signs inside words, or letters that only Icelandic has.
-_HIGH = r"[^\x00-\x7f\xa0‘’“”«»–—…•°€£½¼¾·×]"
-NOT_WESTERN = re.compile(
-    rf"{_HIGH}{{3,}}"
-    rf"|(?<![a-zA-Z\d])({_HIGH}|[°½¼¾·×»£])[^\x00-\x7f\xa0’”»°]+(?![a-zA-Z])"
-    r"|[a-zA-Z\d][À-Þ][ß-ÿ]|[a-z][À-ÖØ-Þ]|[ªº][^\x00-\x7f]|[³¹][^\W\d]|[a-z][¿¥£¯][a-z]|[ƒˆ†‡‹‰¤¦¨¬¸ŸþÞðÐ]"
-)
+# Among all encodings, the likeliest for a short file is often absurd. Spreadsheets write these.
+CODE_PAGES = [*(f"cp{page}" for page in range(1250, 1259)), "cp932", "gb18030", "cp949", "cp950"]
 
 
 class MissingAnnotations(InputError):
@@ -45,7 +42,7 @@ def stem(path: str) -> str:
 def footage_name(source: str) -> str:
     """What x.avi and x.mp4, or avi/x.avi and mp4/x.mp4, share."""
     *folders, name = folded(source).split("/")
-    kept = [folder for folder in folders if not is_video(f"_.{folder}")]
+    kept = [folder for folder in folders if not name.endswith(f".{folder}")]
     return "/".join([*kept, without_suffixes(name)])
 
 
@@ -110,8 +107,10 @@ class Files:
 
 def unlisted(clips: list[Clip], sources: Iterable[str]) -> list[str]:
     """Those that no clip is of, nor of a conversion of theirs."""
-    listed = {footage_name(clip.source) for clip in clips if clip.location}
-    return [source for source in sources if footage_name(source) not in listed]
+    listed = {clip.source for clip in clips if clip.location}
+    others = [source for source in sources if source not in listed]
+    footage = set(map(footage_name, listed)) if others else set()
+    return [source for source in others if footage_name(source) not in footage]
 
 
 def read_bytes(location: str) -> bytes:
@@ -121,33 +120,42 @@ def read_bytes(location: str) -> bytes:
         raise InputError(f"Cannot read {location}: {error.strerror or 'not found'}.") from error
 
 
-def read_text(location: str) -> str:
+def read_text(location: str, encoding: str | None = None) -> str:
+    """A byte-order mark or valid UTF-8 settles the encoding. `encoding` is for other files."""
+    data = read_bytes(location)
+    marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for codec in filter(None, ("utf-16" if marked else "utf-8", encoding)):
+        with suppress(UnicodeError):
+            if "\0" not in (text := data.decode(codec)):
+                return text.lstrip("\ufeff")
+    raise InputError(f"{location} is not UTF-8 text: save it as that.{_readings(data)}")
+
+
+def _readings(data: bytes) -> str:
+    """The first cell that is not ASCII, in the likeliest encodings."""
     from charset_normalizer import from_bytes
 
-    data = read_bytes(location)
-    # Among all encodings a guess on a short file is often wrong; spreadsheets write these, and
-    # bytes that are valid UTF-8 are never meant as anything else.
-    readings = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
-    best = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
-    if best is None or "\0" in str(best):
-        raise InputError(f"{location} is not text: save it as UTF-8.")
-    if best.encoding == "cp1252" and (garbled := NOT_WESTERN.search(str(best))):
-        line = str(best).count("\n", 0, garbled.start()) + 1
-        raise InputError(
-            f"{location}, line {line}: the text is not UTF-8, and as Windows-1252 it would be "
-            f"garbled ({garbled[0]!r}): save it as UTF-8."
-        )
-    return str(best).lstrip("\ufeff")
+    likeliest = from_bytes(data, cp_isolation=[*CODE_PAGES, "utf_16_le"], threshold=100)
+    cells = {}
+    for codec in (*islice((match.encoding for match in likeliest), 3), "cp1252"):
+        cut = re.split(r'[,;|"\t\r\n]', text := data.decode(codec, "replace"))
+        cell = next((cell for cell in cut if not cell.isascii()), cut[0])
+        if cell.isprintable() and "\0" not in text:
+            cells[codec] = (
+                f"\nIf it has {cell[:60].strip()!r}, you may instead pass: --encoding {codec}"
+            )
+    return "".join(cells.values())
 
 
 def filled_lines(text: str) -> Iterator[tuple[int, str]]:
     """The lines that hold more than separators, with their numbers."""
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if not line.startswith("```") and line.strip(' \t\n,;"\x1a\xa0\ufeff'):
-            yield number, line.strip().strip("\ufeff\x1a")
+            # A tab at its start may stand for an empty cell.
+            yield number, line.rstrip().lstrip(" \xa0").strip("\ufeff\x1a")
 
 
 def numbered_lines(file: File) -> Iterator[tuple[str, str]]:
-    """The same, each with its place for a message."""
-    for number, line in filled_lines(read_text(file.location)):
-        yield f"{file.location}, line {number}", line
+    """The same of a dataset's own list, each with its place for a message."""
+    for number, line in filled_lines(read_text(file.location, "cp1252")):
+        yield f"{file.location}, line {number}", line.strip()

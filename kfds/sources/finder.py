@@ -4,18 +4,23 @@ import copy
 import os
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import accumulate
+from typing import NamedTuple
 
 from kfds import footage, locations
-from kfds.errors import storage_errors
+from kfds.errors import VideoError, storage_errors
 from kfds.folders import names_in
 from kfds.sources.clip import folded, loose
-from kfds.sources.files import File, Files, footage_name, stem, without_suffixes
+from kfds.sources.files import File, Files, footage_name, without_suffixes
 from kfds.text import printable
 
 MAX_DEPTH = 100  # a cell of prose with many slashes is no path
+ANY_FOLDER = "*/"  # before a path: it may lie even in the folder of another class or split
+
+Sources = dict[File, None]  # a set that keeps its order
 
 
 class Finder:
@@ -30,17 +35,22 @@ class Finder:
         self.base = ""  # where relative paths start, under the root
         self.listing, self.folder = cache(self._listing), cache(self._resolve)
         self.files = cache(self._files)
+        self.by_ending, self.by_folder = cache(self._by_ending), cache(self._by_folder)
         self.videos_seen: list[str] = []  # in the folders that have been listed
 
     def beside(self, table: str) -> "Finder":
         """The same, for paths that start at this table's folder."""
-        own = copy.copy(self)
-        own.base = table.removeprefix(self.prefix).rpartition("/")[0]
-        return own
+        finder = copy.copy(self)
+        finder.base = table.removeprefix(self.prefix).rpartition("/")[0]
+        return finder
 
     def exists(self, path: str) -> bool:
+        return bool(self.locate(path))
+
+    def locate(self, path: str) -> str:
+        """Of some source that the path may mean; empty if there is none."""
         path = path.replace("\\", "/")
-        return bool(self.at(path).location or self.search(path))
+        return self.at(path).location or next((file.location for file in self._ending_in(path)), "")
 
     def at(self, path: str) -> File:
         """Its location is empty if there is no source at this very path."""
@@ -63,22 +73,41 @@ class Finder:
 
         Of several, those count that lie in the named `folders`, such as the clip's class.
         """
-        path = posixpath.normpath(path)
-        ending, exact = "/" + without_suffixes(folded(path)), "/" + path
-        found = self.files().named(stem(path))
-        found = [f for f in found if f"/{without_suffixes(folded(f.source))}".endswith(ending)]
+        path = posixpath.normpath(path).removeprefix(ANY_FOLDER)
+        found = self._ending_in(path)
         if len(found) < 2:
-            return found
-        wishes: list[Callable[[str], bool]] = [
-            *(_is_in(name) for name in self.preferred),
-            lambda source: source.startswith(f"{self.base}/"),
-            *map(_is_in, folders),
-            lambda source: f"/{source}".endswith(exact),
-            lambda source: f"/{without_suffixes(source)}".endswith(exact),
-        ]
-        for wish in wishes:
-            found = [file for file in found if wish(file.source)] or found
-        return list({footage_name(file.source): file for file in reversed(found)}.values())[::-1]
+            return list(found)
+        inside = self.by_folder(_ending(path))
+        wishes = [*map(loose, self.preferred), f"{self.base}/", *map(loose, folders)]
+        for wish in (inside[wish] for wish in wishes if wish in inside):
+            smaller, larger = sorted((wish, found), key=len)
+            found = {file: None for file in smaller if file in larger} or found
+        exact = [file for file in found if f"/{file.source}".endswith(f"/{path}")] or list(found)
+        named = [file for file in exact if f"/{without_suffixes(file.source)}".endswith(f"/{path}")]
+        return list({footage_name(f.source): f for f in reversed(named or exact)}.values())[::-1]
+
+    def _ending_in(self, path: str) -> Sources:
+        ending = _ending(posixpath.normpath(path).removeprefix(ANY_FOLDER))
+        depth = ending.count("/") + 1
+        return self.by_ending(depth).get(ending, {}) if depth < MAX_DEPTH else {}
+
+    def _by_ending(self, depth: int) -> dict[str, Sources]:
+        """By their last `depth` names. Videos come before the frames extracted from them."""
+        videos, frames = defaultdict[str, Sources](dict), defaultdict[str, Sources](dict)
+        files = self.files()
+        for index, sources in ((videos, files.all_videos()), (frames, files.all_frame_folders())):
+            for file in sources:
+                index["/".join(_ending(file.source).split("/")[-depth:])][file] = None
+        return frames | videos
+
+    def _by_folder(self, ending: str) -> dict[str, Sources]:
+        """Namesakes by the name of each folder that they lie in, and by its path."""
+        inside: dict[str, Sources] = defaultdict(dict)
+        for file in self.by_ending(ending.count("/") + 1)[ending]:
+            folders = file.source.split("/")[:-1]
+            for key in (*map(loose, folders), *accumulate(f"{folder}/" for folder in folders)):
+                inside[key][file] = None
+        return inside
 
     def sources_in_sight(self, is_videos_folder: bool) -> list[str]:
         """A table's own folder, or a bucket, may hold anything, and is not walked just for this."""
@@ -121,5 +150,22 @@ class Finder:
         return listing
 
 
-def _is_in(folder: str) -> Callable[[str], bool]:
-    return lambda source: loose(folder) in map(loose, source.split("/")[:-1])
+def _ending(path: str) -> str:
+    return without_suffixes(folded(path))
+
+
+class Length(NamedTuple):
+    frames: int
+    seconds: float  # 0 for a folder of images
+
+
+def length_of(location: str) -> Length | None:
+    """By a video's header, which may be wrong; None if it cannot be read."""
+    from kfds.video.container import stated_length  # most builds are spared loading FFmpeg here
+
+    with suppress(OSError, VideoError):
+        if footage.is_frame_folder(location):
+            return Length(len(footage.images_in(location)), 0)
+        with locations.open_file(location) as file:
+            return Length(*stated_length(file))
+    return None

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import NamedTuple
 
 from kfds.errors import InputError
 from kfds.sources.clip import NUMBER_PADDING, Clip, loose
@@ -15,6 +17,20 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
     "unused": "unused",
 }
+SPLIT_WORDS = SPLIT_NAMES | {"eval": "val"}
+# Words that say nothing of what a file or a folder holds.
+FILLER = re.compile(
+    r"datasets?|data|videos?|vids|clips|sets?|files|split|fold|part|batch|raw|mp4s?|avi|media"
+    r"|lists?|labels?|annotations?|answers"
+)
+
+
+class ClassList(NamedTuple):
+    """What --class-names gives."""
+
+    file_name: str
+    names: dict[int, str]  # by the number that tables use for each, in that order
+    first_may_be_heading: bool = False  # only the labels can show that it is a class
 
 
 def words(name: str) -> list[str]:
@@ -26,11 +42,34 @@ def words(name: str) -> list[str]:
     return re.findall(r"mp4|[^\W_]+", parted.replace("mp 4", "mp4"))
 
 
-def split_in_name(name: str) -> str | None:
-    """The one split that a name such as kinetics_val.csv or trainlist01.txt speaks of."""
-    known = SPLIT_NAMES | {"eval": "val"}
-    named = {known[word] for word in words(name) if word in known}
+def split_word(name: str) -> str | None:
+    """The one split that any word of a name speaks of, whatever the others are."""
+    named = {SPLIT_WORDS[word] for word in words(name) if word in SPLIT_WORDS}
     return named.pop() if len(named) == 1 else None
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name is plainly that of: test, TrainSet, val_list01 or ucf101_test.
+
+    Other words may come before it only as a dataset's name that ends in a number. So
+    driving_test_2024 is none.
+    """
+    telling = [word for word in words(name) if not FILLER.fullmatch(word)]
+    if not (split := split_word(name)):
+        return None
+    at = next(place for place, word in enumerate(telling) if word in SPLIT_WORDS)
+    is_plain = all(map(str.isdecimal, telling[max(0, at - 1) : at] + telling[at + 1 :]))
+    return split if is_plain else None
+
+
+def splits_of_siblings(names: Iterable[str]) -> dict[str, str]:
+    """For names that differ only in their splits, as my_train and my_test do."""
+    siblings: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for name in names:
+        if split := split_word(name):
+            siblings[tuple(word for word in words(name) if word not in SPLIT_WORDS)][name] = split
+    paired = (splits for splits in siblings.values() if len(set(splits.values())) > 1)
+    return {name: split for splits in paired for name, split in splits.items()}
 
 
 def unlabelled_among_labelled(clips: list[Clip]) -> list[Clip]:
@@ -40,16 +79,15 @@ def unlabelled_among_labelled(clips: list[Clip]) -> list[Clip]:
 
 
 def number_classes(
-    clips: list[Clip], declared: list[str], numbers: Sequence[int] = ()
+    clips: list[Clip], declared: list[str], listed: ClassList | None = None
 ) -> list[str]:
-    """Label the clips, by the declared classes if there are any, else by sorted name.
-
-    `numbers` are those that a list of class names gives its classes.
-    """
+    """Label the clips, by the declared classes if there are any, else by sorted name."""
     found = {clip.class_name for clip in clips} - {""}
     names = declared or _sorted(found)
     if declared:
-        meant = _declared_for(found, declared, numbers)
+        meant = _declared_for(found, declared, list(listed.names) if listed else [])
+        if listed and listed.first_may_be_heading:
+            _check_first_is_a_class(meant, listed)
         for clip in clips:
             clip.class_name = meant.get(clip.class_name, "")
     spellings: dict[str, str] = {}
@@ -63,6 +101,16 @@ def number_classes(
     for clip in clips:
         clip.label = labels.get(clip.class_name, -1)
     return names
+
+
+def _check_first_is_a_class(meant: dict[str, str], listed: ClassList) -> None:
+    """It is if a label spells it, or if the numbers need every line."""
+    first, *_, last = listed.names.values()
+    if (last if all(map(str.isdecimal, meant)) else first) not in meant.values() and meant:
+        raise InputError(
+            f"The first line of {listed.file_name}, {first!r}, may be a heading or a class. If it "
+            f'is a heading, put "# " before it. If not, number the lines, as in "0 {first}".'
+        )
 
 
 def _plainest(name: str) -> str:
@@ -91,6 +139,6 @@ def _declared_for(found: set[str], declared: list[str], numbers: Sequence[int]) 
 def _sorted(names: Iterable[str]) -> list[str]:
     """Numbers by value, so that labels 0 to 10 keep their numbers; other names as `sorted`."""
     ordered = sorted(names)
-    if all(name.isascii() and name.isdigit() for name in ordered):
-        ordered.sort(key=lambda name: (len(name.lstrip("0")), name.lstrip("0")))
+    if all(re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]+)?", name) for name in ordered):
+        ordered.sort(key=Decimal)
     return ordered

@@ -95,7 +95,8 @@ def nameless_arguments(recipe: Recipe) -> list[str]:
     columns = recipe.users_columns.items()
     pairs = [f"{role}={HIDDEN_TEMPLATE if '{' in column else column}" for role, column in columns]
     arguments = ["--columns", *pairs] if pairs else []
-    return [*arguments, "--class-names", "FILE"] if recipe.class_numbers else arguments
+    arguments += ["--encoding", recipe.encoding] if recipe.encoding else []
+    return [*arguments, "--class-names", "FILE"] if recipe.class_list else arguments
 
 
 def _refuse_names_in_metadata(listing: Listing) -> None:

@@ -2,16 +2,18 @@
 
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from kfds import locations
 from kfds.errors import InputError, check_choice
+from kfds.options.building import RECIPE
 from kfds.sources.files import read_text
+from kfds.sources.labels import ClassList
 from kfds.sources.tables.class_names import read_class_names
 from kfds.sources.tables.formats import SUFFIXES
 from kfds.sources.tables.headers import ROLES
@@ -40,11 +42,6 @@ class Download(Struct, forbid_unknown_fields=True):
     @property
     def name(self) -> str:
         return self.url.partition("?")[0].rpartition("/")[2]
-
-
-class ClassList(NamedTuple):
-    file_name: str
-    names: dict[int, str]  # by the number that tables use for each
 
 
 class Facts(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -91,7 +88,9 @@ class Recipe(Facts, kw_only=True):
     """With what the user has added."""
 
     users_columns: dict[str, str] = {}
-    class_numbers: list[int] = []  # those that --class-names gives
+    class_list: ClassList | None = None
+    records: list[list[Any]] = []  # tables of rows from Python
+    encoding: str | None = None
     arguments: list[str] = []  # that follow its name in a command, without folders
     published: bool = False  # its columns are a built-in recipe's
 
@@ -130,14 +129,18 @@ def load_built_in(name: str) -> Recipe:
 
 
 def load_recipe(
-    given: locations.Place | Sequence[locations.Place],
+    given: object,
     columns: Mapping[str, str] | None = None,
     class_names: locations.Place | ClassList | None = None,
+    encoding: str | None = None,
 ) -> Recipe:
     """A built-in recipe's name or a TOML file; or tables, which may follow one of those."""
-    names = [os.fspath(own) for own in ([given] if isinstance(given, str | os.PathLike) else given)]
-    recipe = _named_recipe(names[0])
-    tables, words = names[bool(recipe) :], [printable(os.path.basename(own)) for own in names]
+    parts = RECIPE.checked("recipe", given)
+    names = [os.fspath(part) for part in parts if not isinstance(part, list)]
+    records = [part for part in parts if isinstance(part, list)]
+    recipe = _named_recipe(names[0]) if names else None
+    tables = names[bool(recipe) :]
+    words = [printable(os.path.basename(name)) for name in names] + ["rows"] * len(records)
     for name in (name for name in tables if not name.lower().endswith(SUFFIXES)):
         hint = f" (for a folder of videos: folder --root {name})" if os.path.isdir(name) else ""
         raise InputError(
@@ -145,21 +148,24 @@ def load_recipe(
             f"({' '.join(SUFFIXES)}), not {name!r}{hint}."
         )
     recipe = recipe or Recipe(name=words[0], title=some(words) * (len(words) > 1), layout="table")
-    if (tables or columns) and recipe.layout != "table":
+    if (tables or records or columns) and recipe.layout != "table":
         raise InputError(f"Tables and --columns are not for {recipe.name}, which has no table.")
-    recipe.table = list(map(locations.resolve, tables)) or recipe.table
+    if tables or records:
+        recipe.table, recipe.records = list(map(locations.resolve, tables)), records
     recipe.users_columns, recipe.arguments = _checked(columns or {}, "--columns"), words[1:]
     if columns:
         recipe.arguments += ["--columns", *map("=".join, recipe.users_columns.items())]
+    if encoding:
+        recipe.encoding = encoding
+        recipe.arguments += ["--encoding", encoding]
     if recipe.columns and recipe.all_columns.get("label") != recipe.columns.get("label"):
-        recipe.classes, recipe.class_numbers = [], []  # they were those of another column
+        recipe.classes = []  # they were those of another column
     if class_names is not None:
         if recipe.layout not in ("table", "folder"):
             raise InputError(f"--class-names is not for {recipe.name}, which has its own.")
         if not isinstance(class_names, ClassList):
-            numbered = read_class_names(locations.resolve(class_names))
-            class_names = ClassList(printable(os.path.basename(class_names)), numbered)
-        recipe.classes, recipe.class_numbers = [*class_names.names.values()], [*class_names.names]
+            class_names = read_class_names(locations.resolve(class_names), encoding)
+        recipe.classes, recipe.class_list = [*class_names.names.values()], class_names
         recipe.arguments += ["--class-names", class_names.file_name]
     return recipe
 

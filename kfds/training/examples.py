@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kfds.errors import InputError
 from kfds.sources.clip import group_identity, stable_uniform
 from kfds.sources.looks import find_alike
-from kfds.sources.tables.sheet import text_of
+from kfds.sources.tables.sheet import value_of
 from kfds.store.manifest import Manifest
 from kfds.training.config import Config
 from kfds.training.looks import stored_looks
@@ -29,7 +29,7 @@ def read_examples(manifest: Manifest, numbers: Iterable[int], label: str | None)
     wanted, examples, hashes = set(map(int, numbers)), [], manifest.source_hashes()
     for number, row in enumerate(manifest):
         if number in wanted:
-            truth = row.class_name if label is None else text_of(row.parsed_metadata().get(label))
+            truth = row.class_name if label is None else value_of(row.parsed_metadata().get(label))
             # A group that is just a file's path means nothing in another dataset; its hash does.
             group = hashes.get(row.group, row.group)
             span = row.start_frame, row.start_frame + row.num_frames

@@ -82,6 +82,16 @@ def shows_a_frame(file: IO[bytes]) -> bool:
     return False
 
 
+def stated_length(file: IO[bytes]) -> tuple[int, float]:
+    """Its frames and seconds."""
+    try:
+        with _open(file) as found:
+            stream, seconds = main_stream(found), (found.duration or 0) / av.time_base
+            return stream.frames or round(seconds * (stream.guessed_rate or 0)), seconds
+    except av.FFmpegError as error:
+        raise VideoError("not a video") from error
+
+
 def states_times(container: Container, stream: av.VideoStream) -> bool:
     """A raw stream has no clock, and its codec's header may give no rate either."""
     is_raw = Flags.no_timestamps in Flags(container.format.flags)

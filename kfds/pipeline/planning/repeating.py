@@ -8,8 +8,9 @@ from kfds.options.building import BuildOptions, StoredOptions
 from kfds.selection.method import Method
 from kfds.selection.registry import METHODS
 from kfds.selection.selector import name_and_parameters
+from kfds.sources.labels import ClassList
 from kfds.sources.private import HIDDEN_TEMPLATE
-from kfds.sources.recipe import ClassList, load_recipe
+from kfds.sources.recipe import load_recipe
 from kfds.store.header import Header, Origin
 
 BUDGETS = {"ratio", "frames", "threshold", "fps", "dataset_ratio"}
@@ -23,9 +24,12 @@ def with_options_of(dataset: Header, options: BuildOptions, out: str) -> BuildOp
     for alternatives in (BUDGETS, SPLITTINGS):
         if given.keys() & alternatives:
             repeated = {name: repeated[name] for name in repeated.keys() - alternatives}
-    merged: dict[str, Any] = repeated | given | {"out": out}
+    merged: dict[str, Any] = repeated | given | {"out": out, "recipe": options.recipe}
+    merged["encoding"] = (
+        options.encoding or "".join(_words_after("--encoding", dataset.origin)) or None
+    )
     merged["params"] = repeated.get("params", {}) | dict(options.params or {})
-    if load_recipe(options.recipe or "").layout == "table":
+    if load_recipe(options.recipe).layout == "table":
         merged["columns"] = _columns(dataset.origin) | dict(options.columns or {})
         for role in (
             role for role, column in merged["columns"].items() if column == HIDDEN_TEMPLATE
@@ -68,4 +72,4 @@ def _words_after(flag: str, origin: Origin) -> list[str]:
     if flag not in origin.arguments:
         return []
     following = origin.arguments[origin.arguments.index(flag) + 1 :]
-    return list(takewhile(lambda word: word != "--class-names", following))
+    return list(takewhile(lambda word: word not in ("--encoding", "--class-names"), following))

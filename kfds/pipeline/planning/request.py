@@ -91,7 +91,7 @@ def prepare(
             class_list = None if class_names else class_list_of(earlier.origin)
             access = replace(access, partial=access.partial or earlier.origin.absent_clips > 0)
     looker = None if options.dry_run else partial(look, options)
-    recipe = load_recipe(tables, options.columns, class_names or class_list)
+    recipe = load_recipe(tables, options.columns, class_names or class_list, options.encoding)
     selector = selector_for(options)
     settings = selector.settings(**options.values(StoredOptions))
     output = _output(options, access, recipe.name, settings)
@@ -131,7 +131,7 @@ def _output_to_update(options: BuildOptions, access: Access) -> Output:
     if options.out is not None:
         return Output(locations.resolve(options.out))
     settings = selector_for(options).settings(**options.values(StoredOptions))
-    return _output(options, access, load_recipe(options.recipe or "").name, settings)
+    return _output(options, access, load_recipe(options.recipe).name, settings)
 
 
 def _for_one_fold(settings: Settings, selector: Selector, folds: int) -> Settings:

@@ -39,7 +39,7 @@ def read(recipe: Recipe, files: Files) -> Listing:
             "such videos into a class folder, or out of --root."
         )
     has_splits = any(place.split for place in places)
-    class_names = number_classes(clips, recipe.classes, recipe.class_numbers)
+    class_names = number_classes(clips, recipe.classes, recipe.class_list)
     return Listing(clips, class_names, 1, has_splits, skipped.notes, skipped.unreachable)
 
 

@@ -1,7 +1,6 @@
 """Tables with a row per clip: a path, and optionally a label, a range, a split and a group."""
 
 import os
-import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
@@ -9,54 +8,60 @@ from functools import cache
 
 from kfds import footage, locations
 from kfds.errors import InputError, VideoError
+from kfds.options.building import Settings
 from kfds.sources.clip import Clip, Listing, loose, normal
-from kfds.sources.files import unlisted, without_suffixes
+from kfds.sources.files import unlisted
+from kfds.sources.finder import ANY_FOLDER
 from kfds.sources.groups import unify_spellings
-from kfds.sources.labels import SPLIT_NAMES, number_classes, unlabelled_among_labelled
+from kfds.sources.labels import number_classes, split_named, unlabelled_among_labelled
 from kfds.sources.recipe import Recipe
+from kfds.sources.tables.lengths import check_seconds
 from kfds.sources.tables.problems import Fault, crossing_groups, refuse, shared_frames
 from kfds.sources.tables.reading import open_tables
 from kfds.sources.tables.rows import RowReader
+from kfds.sources.tables.sheet import columns_option
 from kfds.text import plural, printable, some
 
 NO_LABEL = "-1"  # where a whole split has it
-COUNTER = re.compile(r"[^\d/]{0,6}\d{1,4}")
 FEW_CLASSES = 50  # more, each with one clip, look like captions
+ADVICE = {
+    "no file": "--partial skips those without a file",
+    "no label": "if the column holds no labels, pass --columns label=",
+}
 
 
-def read(
-    recipe: Recipe, root: str, root_given: bool, partial: bool, source_fps: float | None
-) -> Listing:
+def read(recipe: Recipe, root: str, root_given: bool, partial: bool, settings: Settings) -> Listing:
     """Without a root from the user, paths start at their table's folder."""
     tables = open_tables(recipe, root, root_given)
     recipe, rows = tables.recipe, Rows(tables.readers)
-    rows.read(root, partial, tables.has_splits)
+    rows.read(root, partial)
     clips = rows.clips
     numbers = {name: n for reader in tables.readers for name, n in reader.class_numbers.items()}
     named = {str(number): name for name, number in numbers.items()}
     for clip in (clip for clip in clips if clip.class_name not in numbers) if numbers else ():
         clip.class_name = named.get(clip.class_name, clip.class_name)  # from a table without names
+    found = {clip.class_name for clip in clips} - {""}
     if numbers and not recipe.classes:
-        declared = sorted(
-            {clip.class_name for clip in clips} - {""}, key=lambda n: numbers.get(n, 0)
-        )
+        class_names = number_classes(clips, sorted(found, key=lambda name: numbers.get(name, 0)))
     else:
-        declared = recipe.classes
-    listing = Listing(
-        clips,
-        number_classes(clips, declared, recipe.class_numbers),
-        len(clips[0].splits) if clips else 1,
-        tables.has_splits,
-        tables.notes,
-        columns=tables.described(),
-        class_numbers=numbers,
-    )
+        class_names = number_classes(clips, recipe.classes, recipe.class_list)
+    if NO_LABEL in class_names and settings.classes is None and not recipe.classes:
+        _refuse_minus_one(class_names)
+    rows.check_sides(class_names, tables.has_splits)
+    folds = len(clips[0].splits) if clips else 1
+    listing = Listing(clips, class_names, folds, tables.has_splits, tables.notes)
+    listing.columns, listing.class_numbers = tables.described(), numbers
     listing.unlisted = unlisted(clips, tables.finder.sources_in_sight(root_given))
-    _give_frame_rates(clips, recipe, source_fps)
+    _give_frame_rates(clips, recipe, settings.source_fps)
+    if not class_names and (candidates := tables.readers[0].columns.may_be_labels):
+        listing.owners_notes.append(
+            f"no column was read as the label; if it is {' or '.join(candidates[:5])}, say so, as "
+            f"in: {columns_option([f'label={candidates[0]}'])}"
+        )
     if rows.repeats:
         listing.notes.append(f"{plural(rows.repeats, 'row')} left out for repeating another")
-    if by_stem := sum(len(reader.by_stem) for reader in tables.readers) * (not recipe.official):
-        listing.notes.append(f"{plural(by_stem, 'source')} found by name, under another path")
+    if not recipe.official and (by_name := sum(len(reader.by_name) for reader in tables.readers)):
+        listing.notes.append(f"{plural(by_name, 'source')} found by name, under another path")
     if len(listing.class_names) > max(FEW_CLASSES, 0.8 * len(clips)) and not recipe.classes:
         listing.notes.append(
             "most classes have one clip: if the labels are captions, see --columns"
@@ -78,13 +83,16 @@ class Rows:
     bad_rows: int = 0
     repeats: int = 0
 
-    def read(self, root: str, partial: bool, has_splits: bool) -> None:
+    def read(self, root: str, partial: bool) -> None:
         annotations: dict[str, tuple[str, tuple[str, ...]]] = {}
         for sheet, reader in enumerate(self.readers):
+            first = len(self.clips)
             for line, clip, wrong in reader:
                 annotation = clip.class_name, clip.splits
                 if clip.name and not clip.location and not partial:
-                    wrong.append(Fault("no file", f"{clip.name} is not in {root}"))
+                    is_first = len(self.clips) == first and not reader.sheet.has_header
+                    advice = '; if it is a title, put "# " before it' if is_first else ""
+                    wrong.append(Fault("no file", f"{clip.name} is not in {root}{advice}"))
                 if self.clips and len(clip.splits) != len(self.clips[0].splits):
                     wrong.append(Fault("other folds", "it has another number of folds than others"))
                 if not wrong and clip.key in self.places:
@@ -97,33 +105,52 @@ class Rows:
                 else:
                     self.places[clip.key], annotations[clip.key] = (sheet, line), annotation
                     self.clips.append(clip)
+            check_seconds(reader, self.clips[first:])
         labelled = {clip.splits for clip in self.clips if clip.class_name != NO_LABEL}
         for clip in (clip for clip in self.clips if clip.splits not in labelled):
             clip.class_name = ""
-        self._find_namesakes(has_splits)
         for clip in unlabelled_among_labelled(self.clips):
             empty = Fault("no label", "the label is empty, unlike others of its split")
             self._add(self._place(clip), [empty])
+        self._refuse_faults()
+
+    def check_sides(self, class_names: list[str], has_splits: bool) -> None:
+        """Once the classes are known: that no clip is another's file, and that nothing leaks."""
+        self._find_namesakes(class_names, has_splits)
         unify_spellings(self.clips)
         self._find_leaks()
+        self._refuse_faults()
+
+    def _refuse_faults(self) -> None:
         names = [reader.sheet.name for reader in self.readers]
         what = plural(self.bad_rows, "bad row") if self.bad_rows else "test data in training"
-        if any(fault.kind == "no file" for fault in self.faults):
-            what += " (--partial skips those without a file)"
+        kinds = {fault.kind for fault in self.faults}
+        what += "".join(f" ({advice})" for kind, advice in ADVICE.items() if kind in kinds)
         refuse(f"{some(names)} {'has' if len(names) == 1 else 'have'} {what}", self.faults)
 
-    def _find_namesakes(self, has_splits: bool) -> None:
-        """Where each folder numbers its files anew, another's 3.mp4 is another video."""
-        given = {source: path for reader in self.readers for source, path in reader.by_stem.items()}
-        classes = set(map(loose, {clip.class_name for clip in self.clips}))
-        for clip in self.clips if given else ():
-            if COUNTER.fullmatch(without_suffixes(given.get(clip.source, ""))):
-                folders = set(map(loose, clip.source.split("/")[:-1]))
-                other_class = folders & classes and loose(clip.class_name) not in folders
-                scored = set(map(SPLIT_NAMES.get, folders)) & {"val", "test"}
-                if other_class or (has_splits and scored and clip.splits == ("train",)):
-                    text = f"{given[clip.source]} is only found as {clip.source}: give its folder"
-                    self._add(self._place(clip), [Fault("a file of another class or split", text)])
+    def _find_namesakes(self, class_names: list[str], has_splits: bool) -> None:
+        """Folders often number their files anew, so another's 3.mp4 may be another video."""
+        classes = set(map(loose, class_names))
+        for clip in self.clips:
+            reader = self.readers[self.places[clip.key][0]]
+            path = reader.by_name.get(clip.source)
+            # A published dataset's names are unique, wherever a copy has put them.
+            if path is None or path.startswith(ANY_FOLDER) or reader.recipe.published:
+                continue
+            above = clip.source.removeprefix(f"{reader.finder.base}/").split("/")
+            folders = above[: -path.count("/") - 1]
+            filed_as = classes.intersection(map(loose, folders)) if clip.class_name else set()
+            sides = set(filter(None, map(split_named, folders))) if has_splits else set()
+            if (filed_as and loose(clip.class_name) not in filed_as) or (
+                sides and not sides.intersection(clip.splits) and "unused" not in clip.splits
+            ):
+                template = reader.columns.roles["path"]
+                anywhere = f"path={ANY_FOLDER}{template if '{' in template else f'{{{template}}}'}"
+                text = (
+                    f"{path} is only found as {clip.source}, in the folder of another class or "
+                    f"split; if that is the video, pass {columns_option([anywhere])}"
+                )
+                self._add(self._place(clip), [Fault("a file of another class or split", text)])
 
     def _find_leaks(self) -> None:
         grouped = any(
@@ -143,8 +170,18 @@ class Rows:
 
     def _named(self, number: int, line: int) -> str:
         sheet = self.readers[number].sheet
-        own = f"{os.path.basename(sheet.name)}, " if len(self.readers) > 1 else ""
-        return f"{own}{sheet.unit} {line}"
+        table = f"{os.path.basename(sheet.name)}, " if len(self.readers) > 1 else ""
+        return f"{table}{sheet.unit} {line}"
+
+
+def _refuse_minus_one(class_names: list[str]) -> None:
+    others = [name for name in class_names if name != NO_LABEL]
+    if all(map(str.isdecimal, others)):
+        raise InputError(
+            "The label -1 may be a class, or mean that a row has no label.\n"
+            f"If it is a class, which then comes last: --classes {' '.join(others)} -1\n"
+            f"To leave its rows out: --classes {' '.join(others)}"
+        )
 
 
 def _give_frame_rates(clips: list[Clip], recipe: Recipe, given: float | None) -> None:

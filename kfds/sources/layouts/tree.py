@@ -1,23 +1,25 @@
 """What the folders above each video mean: a wrapper, a split, a class or a group."""
 
-import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable
-from itertools import pairwise
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from typing import NamedTuple
 
 from kfds.errors import InputError
-from kfds.sources.labels import SPLIT_NAMES, words
+from kfds.sources.labels import (
+    FILLER,
+    SPLIT_NAMES,
+    split_named,
+    split_word,
+    splits_of_siblings,
+    words,
+)
 from kfds.text import some
 
 Folders = tuple[str, ...]
 
-# Words that say nothing of what a folder's videos show.
-WRAPPER = re.compile(r"datasets?|data|videos?|vids|clips")
-FILLER = re.compile(rf"{WRAPPER.pattern}|sets?|files|split|fold|part|batch|raw|mp4s?|avi|media")
-PAIRS = ({"train", "test"}, {"train", "val"}, {"training", "testing"}, {"training", "validation"})
 # Trains are filmed too, and some things are valid. Nothing is filmed "val".
-NEVER_A_CLASS = ("test", "testing", "val", "validation")
+MAY_BE_CLASSES = ("train", "training", "valid", "dev", "unused")
+IF_CLASSES = "If they are classes, list all classes in a file, and pass --class-names FILE."
 
 
 class Place(NamedTuple):
@@ -50,109 +52,71 @@ def read_tree(sources: list[str], declared: Collection[str]) -> list[Place]:
         subfolder = next((name for name in deeper if not _is_filler(name, numbered=False)), "")
         places[path] = Place(split, class_name, "" if divided else subfolder)
     found = [places[paths[folder]] for folder in folders]
-    _check_classes(found, sources, declared)
+    _check_classes(found, declared)
     return found
 
 
-def _check_classes(places: list[Place], sources: list[str], declared: Collection[str]) -> None:
+def _check_classes(places: list[Place], declared: Collection[str]) -> None:
     """A stray video beside the folder that holds the classes would make that folder a class."""
-    subfolders = defaultdict(set)
+    subfolders: dict[str, set[str]] = defaultdict(set)
     for place in set(places):
-        subfolders[place.class_name].add(place.subfolder)
-    nested = [name for name, own in subfolders.items() if len(own - {""}) > 1]
-    for name in set(nested) - set(declared) if len(subfolders) > 1 else ():
-        wraps = any(map(WRAPPER.fullmatch, words(name))) and (len(nested) == 1 or _is_filler(name))
-        if not wraps and len(nested) == 1:
-            beside = [s for s, p in zip(sources, places, strict=True) if p.class_name != name]
-            flat = not any(subfolders[other] - {""} for other in subfolders if other != name)
-            wraps = (flat and len(beside) == 1) or all(
-                source.lower().endswith(".gif") for source in beside
-            )
-        if wraps:
-            others = some(sorted(other or "loose files" for other in subfolders if other != name))
-            raise InputError(
-                f"The folder {name} seems to hold the classes, but videos lie beside it too "
-                f"({others}): pass that folder as --root, or move the others."
-            )
+        subfolders[place.class_name].update(filter(None, [place.subfolder]))
+    nested = [name for name, inside in subfolders.items() if inside]
+    if len(subfolders) > len(nested) == 1 and len(subfolders[nested[0]]) > 1 and not declared:
+        others = some(sorted(name or "loose files" for name in subfolders.keys() - nested))
+        raise InputError(
+            f"The folder {nested[0]} seems to hold the classes, but videos lie beside it too "
+            f"({others}): pass that folder as --root, or move the others. {IF_CLASSES}"
+        )
 
 
 def _parted(paths: set[Folders], declared: Collection[str]) -> dict[Folders, Parted]:
     """Every path has a split folder, or none has."""
-    splits = _split_names(paths, declared)
-    parted = {}
-    for path in paths:
-        depth = next((depth for depth, name in enumerate(path) if name in splits), None)
-        if depth is not None:
+    splits = _split_folders(paths, declared)
+    depths = {path: [n for n, name in enumerate(path) if name in splits] for path in paths}
+    usual, parted = {found[0] for found in depths.values() if len(found) == 1}, {}
+    for path, found in depths.items():
+        if found:  # of two, as in train/test beside cat/test, the one where the others have theirs
+            depth = min(usual.intersection(found) or found)
             parted[path] = Parted(path[:depth], splits[path[depth]], path[depth + 1 :])
     if len(parted) == len(paths):
         return parted
-    if _may_be_a_class(parted, paths - parted.keys()):
-        return {path: Parted((), "", path) for path in paths}
     named = sorted({"/".join(path[: len(part.above) + 1]) for path, part in parted.items()})
-    strays = sorted("/".join(path) or "loose files" for path in paths - parted.keys())
+    others = paths - parted.keys()
+    # A lone folder of videos may be a class, unless another folder speaks of a split too.
+    is_class = len(named) == 1 and named[0].rpartition("/")[2].lower() in MAY_BE_CLASSES
+    is_class = is_class and not any(part.below for part in parted.values())
+    if not parted or (is_class and not any(split_word(name) for path in others for name in path)):
+        return {path: Parted((), "", path) for path in paths}
+    strays = sorted("/".join(path) or "loose files" for path in others)
     raise InputError(
         f"Split folders ({some(named, 3)}) lie beside other videos ({some(strays)}): move those "
-        "into a folder named train, val or test, or out of --root; or list the videos in a table."
+        f"into a folder named train, val or test, or out of --root. {IF_CLASSES}"
     )
 
 
-def _split_names(paths: set[Folders], declared: Collection[str]) -> dict[str, str]:
+def _split_folders(paths: set[Folders], declared: Collection[str]) -> dict[str, str]:
     """Such as train, test_set, and ucf_train beside ucf_test; not train_station."""
-    splits = {}
-    affixed: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)  # by the other words
+    # A folder called eval may be for validation or for the test.
+    names = {name for path in paths for name in path if name.lower() != "eval"}
+    always_split = all(any(map(split_named, path)) for path in paths)
+    names -= {name for name in declared if not (always_split and name.lower() in MAY_BE_CLASSES)}
     parents = {name for path in paths for name in path[:-1]}
-    for name in {name for path in paths for name in path} - set(declared):
-        named = [SPLIT_NAMES[word] for word in words(name) if word in SPLIT_NAMES]
-        rest = tuple(word for word in words(name) if word not in SPLIT_NAMES)
-        if len(named) == 1 and all(FILLER.fullmatch(word) or word.isdecimal() for word in rest):
-            splits[name] = named[0]
-        elif len(named) == 1:
-            affixed[rest][name] = named[0]
-    for own in affixed.values():
-        # The classes covid_test and covid_training would hold videos, not folders.
-        spelled = {word for name in own for word in words(name)}
-        plain = any(pair <= spelled for pair in PAIRS)
-        if len(set(own.values())) > 1 and (plain or own.keys() <= parents):
-            splits |= own
-    if unsure := sorted(_with_shared_subfolders(paths) - splits.keys() - set(declared)):
+    splits = {name: split for name in names if (split := split_named(name))}
+    siblings = splits_of_siblings(names - splits.keys())
+    # The classes covid_test and covid_training would hold videos, and be there once.
+    recurring = {
+        name for name, count in Counter(path[-1] for path in paths if path).items() if count > 1
+    }
+    if siblings.keys() <= parents | recurring:
+        splits |= siblings
+    unsure = sorted(filter(split_word, (parents | siblings.keys()) & names - splits.keys()))
+    if len(set(map(split_word, unsure))) > 1:
         raise InputError(
-            f"The folders {some(unsure)} may be splits or classes: name them train, val or test, "
-            "or list the videos in a table."
+            f"The folders {some(unsure)} may be splits or classes. If they are splits, name them "
+            f"train, val or test. {IF_CLASSES}"
         )
     return splits
-
-
-def _with_shared_subfolders(paths: set[Folders]) -> set[str]:
-    """Folders with a split in their name, whose subfolders recur in one named for another split."""
-    inside = defaultdict(set)
-    for path in paths:
-        for name, inner in pairwise(path):
-            for split in {SPLIT_NAMES[word] for word in words(name) if word in SPLIT_NAMES}:
-                inside[name, split].add(inner)
-    return {
-        name
-        for (name, split), own in inside.items()
-        if any(split != other and len(own & theirs) > 1 for (_, other), theirs in inside.items())
-    }
-
-
-def _may_be_a_class(parted: dict[Folders, Parted], others: Iterable[Folders]) -> bool:
-    """Whether the one folder that is named like a split shows what its name says."""
-    folders = {path[: len(part.above) + 1] for path, part in parted.items()}
-    if len(folders) != 1:
-        return not folders
-    (folder,) = folders
-    if folder[-1].lower() in NEVER_A_CLASS or any(map(FILLER.fullmatch, words(folder[-1]))):
-        return False
-    depth = len(folder)
-    inside: dict[Folders, set[str]] = defaultdict(set)
-    for path in (*parted, *others):
-        inside[path[:depth]].update(path[depth : depth + 1])
-    tops = [top for top in inside if top != folder]
-    if inside[folder] and not any(inside[top] for top in tops):  # train/cat beside a flat eval
-        return False
-    # As in train/cat, train/dog, eval/cat, eval/dog.
-    return not any(len(inside[top] & inside[folder]) > 1 for top in tops)
 
 
 def _without_repeats(

@@ -1,25 +1,24 @@
 """Which column of a sheet has which role."""
 
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import NoReturn
+from math import inf
 
-from kfds.errors import InputError
 from kfds.footage import is_video
-from kfds.sources.labels import SPLIT_NAMES, words
-from kfds.sources.tables import unread
-from kfds.sources.tables.headers import ROLES, spelled, surest
-from kfds.sources.tables.sheet import Sheet, text_of
-from kfds.sources.tables.templates import fields, place_of
+from kfds.sources.finder import Finder, length_of
+from kfds.sources.labels import SPLIT_NAMES
+from kfds.sources.tables.headers import ROLES, SPELLINGS, meaning, spelled
+from kfds.sources.tables.sheet import NUMBER, WHOLE_NUMBER, Sheet, text_of, value_of
+from kfds.sources.tables.templates import fields, getter, place_of
+from kfds.sources.tables.unread import unread_roles
 from kfds.text import some
 
 SAMPLED_VALUES = 50  # of each column, to see what it holds
+SAMPLED_SOURCES = 5
 SAME_BOUND = {"start": ("start_frame",), "end": ("end_frame", "duration")}
-WHOLE = re.compile(r"-?\d+")
 
 
 @dataclass
@@ -27,110 +26,165 @@ class Columns:
     roles: dict[str, str]  # each one's column or template; empty where it is not to be read
     names: str  # the column that names the classes whose numbers the label gives
     metadata: dict[str, int]  # by name, the place of each column that is kept
+    ignored: list[str]
+    may_be_labels: list[str]  # where none is read as that
 
     def described(self) -> str:
         read = [f"{role}={self.roles[role]}" for role in ROLES if self.roles.get(role)]
-        named = [f"class names from {self.names}"] if self.names else []
-        used = {self.names, *self.roles.values()}
-        rest = [name for name in self.metadata if name not in used]
-        return "; ".join([" ".join(read), *named, *([f"metadata: {some(rest)}"] if rest else [])])
+        parts = [" ".join(read), *([f"class names from {self.names}"] if self.names else [])]
+        rest = [name for name in self.metadata if name not in (self.names, *self.roles.values())]
+        listed = {"metadata": rest, "ignored": self.ignored}
+        return "; ".join([*parts, *(f"{k}: {some(names)}" for k, names in listed.items() if names)])
 
 
 class ColumnChooser:
-    """A role goes to the column that was given for it, else to the one that plainly has it."""
+    """A role goes to the column that was given for it, else to the only one that can have it."""
 
-    def __init__(self, sheet: Sheet, exists: Callable[[str], bool]) -> None:
-        self.sheet, self.exists = sheet, exists
-        samples: dict[int, set[str]] = defaultdict(set)
+    def __init__(self, sheet: Sheet, finder: Finder, given: Mapping[str, str]) -> None:
+        self.sheet, self.finder, self.given, self.roles = sheet, finder, given, dict(given)
+        samples: dict[int, dict[str, None]] = defaultdict(dict)
         for _, cells in sheet.rows():
             for place, cell in enumerate(cells):
                 if len(samples[place]) < SAMPLED_VALUES and (text := text_of(cell)):
-                    samples[place].add(text[:300])
+                    samples[place][text[:300]] = None
         self.places = {
             name or f"column_{place + 1}": place
             for place, name in enumerate(sheet.columns)
-            if name or samples[place]
+            if samples[place] or (name and sheet.has_header)
         }
-        self.values = {name: samples[place] for name, place in self.places.items()}
-        self.roles: dict[str, str] = {}
+        # A column of nothing but placeholders is filled, and has no values.
+        self.filled = {name: place for name, place in self.places.items() if samples[place]}
+        self.values = {
+            name: [*filter(None, map(value_of, samples[at]))] for name, at in self.places.items()
+        }
 
-    def choose(self, given: Mapping[str, str]) -> Columns:
-        own = {name.lower(): name for name in self.places if name.lower() in ROLES[:6]}
-        listed = self.sheet.roles
-        own = {r: name for r, name in own.items() if not given.keys() & SAME_BOUND.get(r, ())}
-        self.roles = roles = own | (listed or {}) | dict(given)
+    def choose(self) -> Columns:
+        roles, sheet = self.roles, self.sheet
         if "path" not in roles:
             roles["path"] = self._path()
-        if listed is not None and "label" not in roles and len(self.places) > 1:
-            self._refuse("which holds the labels", f"path={roles['path']}", "label=NUMBER")
-        self._guess("label")
-        self._guess("split", _are_splits)
-        self._guess("group")
-        for bound, others in SAME_BOUND.items():
-            if not roles.keys() & others:
-                self._guess(bound, _are_seconds)
+        if sheet.has_header:
+            for role in (role for role in SPELLINGS if role not in roles):
+                if not roles.keys() & SAME_BOUND.get(role, ()):
+                    self._by_header(role)
+        elif "label" not in roles:
+            self._by_shape()
         self._check_unread()
-        roles = {role: roles[role] if self._is_filled(role) else "" for role in roles}
-        in_frames = [role for role in ("start_frame", "end_frame") if roles.get(role)]
-        if in_frames and (timed := [role for role in SAME_BOUND if roles.get(role)]):
-            raise InputError(
-                f"{self.sheet.name}: a range cannot have {in_frames[0]} in frames and {timed[0]} "
-                f"in seconds. Give both in one unit, with {_option(timed[0] + '=')} if need be."
+        read = {role: roles[role] if self._is_filled(role) else "" for role in roles}
+        in_frames = [role for role in ("start_frame", "end_frame") if read.get(role)]
+        if in_frames and (timed := [role for role in SAME_BOUND if read.get(role)]):
+            doubt = f"a range cannot have {in_frames[0]} in frames and {timed[0]} in seconds"
+            raise sheet.refusal(
+                doubt, ("Give both in one unit, or leave one out", [f"{timed[0]}="])
             )
-        metadata = {
-            name: place
-            for name, place in self.places.items()
-            if self.roles.get(name.lower()) != name
-            and "metadata" not in roles
-            and not (listed is not None and name in self.roles.values())
-        }
-        return Columns(roles, self._names(roles.get("label", "")), metadata)
+        # A column that is read under another name, such as action, is kept under its own too.
+        free, ignored = self._free(), list(sheet.ignored)
+        kept = [name for name in self.places if roles.get(name.lower()) != name]
+        if "metadata" in roles:
+            kept, ignored = [], [*ignored, *free]
+        metadata = {name: self.places[name] for name in (kept if sheet.has_header else free)}
+        # Labels are most likely words, of which there are few but more than one.
+        free.sort(key=lambda n: (self._holds(n, NUMBER.fullmatch), len(self.values[n]) - 1 or inf))
+        names = self._names_of(read.get("label", ""))
+        return Columns(read, names, metadata, ignored, [] if "label" in roles else free)
 
     def _free(self) -> list[str]:
         """The columns that hold something, and have no role yet."""
-        used = {self._place(field) for own in self.roles.values() for field in fields(own)}
-        return [name for name, at in self.places.items() if at not in used and self.values[name]]
+        used = {place for role in self.roles for place in self._places_of(role)}
+        return [name for name, place in self.filled.items() if place not in used]
 
-    def _place(self, field: str) -> int | None:
-        return place_of(field, self.sheet.columns)
+    def _places_of(self, role: str) -> set[int | None]:
+        return {place_of(field, self.sheet.columns) for field in fields(self.roles[role])}
 
     def _is_filled(self, role: str) -> bool:
-        places = {self._place(field) for field in fields(self.roles.get(role, ""))}
-        filled = {place for name, place in self.places.items() if self.values[name]}
-        return bool(places) and (places <= filled or role == "path")
+        return role == "path" or not self._places_of(role).isdisjoint(self.filled.values())
+
+    def _holds(self, name: str, kind: Callable[[str], object]) -> bool:
+        """Most of its values, since a bad row is reported as that."""
+        return 2 * sum(bool(kind(value)) for value in self.values[name]) > len(self.values[name])
 
     def _path(self) -> str:
-        filmed = [name for name in self._free() if _mostly(is_video, self.values[name])]
-        named = surest(spelled("path", filmed or self._free())) or filmed
+        free = self._free() or list(self.places) or ["1"]
+        filmed = [name for name in self._free() if self._holds(name, is_video)]
+        named = spelled("path", filmed or free) or filmed
         if len(named) == 1:
             return named[0]
-        found = (
-            n for n in named or self._free() if any(map(self.exists, islice(self.values[n], 9)))
+        found = [n for n in named or self._free() if any(map(self.finder.exists, self.values[n]))]
+        # A list begins with its paths, and its numbers may be the names of videos too.
+        if not self.sheet.has_header and (not found or free[0] in found):
+            return free[0]
+        if len(found) == 1 and not named:
+            return found[0]
+        choices = ((f"If it is {name}", [f"path={name}"]) for name in found or named or free)
+        raise self.sheet.refusal("kfds cannot tell which column holds the paths", *choices)
+
+    def _by_header(self, role: str) -> None:
+        exact = [name for name in self.places if meaning(name) == (role, 0)]
+        if role in ("label", "group") and not exact:
+            named = spelled(role, self._free())
+        else:
+            fitting = [name for name in self._free() if self._fits(role, name)]
+            named = exact or spelled(role, fitting)
+        numbered = [name for name in named if role == "label" and self._names_of(name) in named]
+        if len(named) == 2 and numbered:
+            named = numbered[:1]
+        if len(named) > 1:
+            choices = ((f"If it is {name}", [f"{role}={name}"]) for name in named)
+            raise self.sheet.refusal(f"{' or '.join(named)} may be the {role}", *choices)
+        if named:
+            self.roles[role] = named[0]
+
+    def _fits(self, role: str, name: str) -> bool:
+        if role == "split":
+            return self._holds(name, lambda value: value.lower() in SPLIT_NAMES)
+        # A timestamp that is a whole number may well count milliseconds.
+        is_stamp = "stamp" in name.lower() and all(map(str.isdecimal, self.values[name]))
+        return not self.values[name] or (self._holds(name, NUMBER.fullmatch) and not is_stamp)
+
+    def _by_shape(self) -> None:
+        """Without a header, a list is `path`, `path label` or `path count label`."""
+        free = self._free()
+        counts = free[:1] if free and self._counts_frames(free[0]) else []
+        if len(free) == len(counts) + 1 and not self._fits("split", free[-1]):
+            self.roles["label"] = free[-1]
+        elif free:
+            splits = [name for name in free if self._fits("split", name)][:1]
+            others = [name for name in free if name not in splits]
+            choices = [(f"If {name} is the label", [f"label={name}"]) for name in others]
+            if len(others) > 1 and not any(self._holds(n, NUMBER.fullmatch) for n in others):
+                template = " ".join(f"{{{name}}}" for name in others)
+                choices.append(("If they are the words of one label", [f"label={template}"]))
+            choices.append(("If there is no label", ["label="]))
+            raise self.sheet.refusal(
+                "it has no header, so say what its columns are. The roles are path, label, split, "
+                "group, start, end, start_frame and end_frame",
+                *(
+                    (reading, [*pairs, *(f"split={n}" for n in splits)])
+                    for reading, pairs in choices
+                ),
+            )
+
+    def _counts_frames(self, name: str) -> bool:
+        """Whether its numbers are those of the frames of the first sources that are found."""
+        if not all(map(str.isdecimal, self.values[name])):
+            return False
+        path, count = (getter(column, self.sheet.columns) for column in (self.roles["path"], name))
+        located = ((self.finder.locate(path(row)), count(row)) for _, row in self.sheet.rows())
+        lengths = ((length_of(location), text) for location, text in located if location)
+        sample = list(islice(lengths, SAMPLED_SOURCES))
+        # Tools that extract frames often count one more or less.
+        return bool(sample) and all(
+            length and length.frames > 2 and text.isdecimal() and abs(length.frames - int(text)) < 2
+            for length, text in sample
         )
-        label = surest(spelled("label", self.places)) or ["COLUMN"]
-        likely = next(found, (named or ["COLUMN"])[0])
-        self._refuse("which holds the videos' paths", f"path={likely}", f"label={label[0]}")
 
-    def _guess(self, role: str, fits: Callable[[str, set[str]], bool] | None = None) -> None:
-        if role not in self.roles:
-            ranks = spelled(role, (n for n in self._free() if not fits or fits(n, self.values[n])))
-            if len(named := surest(ranks)) > 1:
-                self._refuse(f"whether {' or '.join(named)} is the {role}", f"{role}={named[0]}")
-            if named:
-                self.roles[role] = named[0]
-
-    def _names(self, label: str) -> str:
+    def _names_of(self, label: str) -> str:
         """A column of words that go one to one with the label's numbers."""
-        if not self.values.get(label) or not all(map(WHOLE.fullmatch, self.values[label])):
+        if not self.values.get(label) or not self._holds(label, WHOLE_NUMBER.fullmatch):
             return ""
-        for name in spelled("label", self._free()):
-            at = self.places[label], self.places[name]
-            pairs = {
-                (text_of(cells[at[0]]), text_of(cells[at[1]]))
-                for _, cells in self.sheet.rows()
-                if len(cells) > max(at)
-            }
-            if all(len({pair[side] for pair in pairs}) == len(pairs) for side in (0, 1)):
+        for name in spelled("label", (name for name in self._free() if name != label)):
+            get = [getter(column, self.sheet.columns) for column in (label, name)]
+            pairs = {(value_of(get[0](row)), get[1](row)) for _, row in self.sheet.rows()}
+            if len(dict(pairs)) == len({words for _, words in pairs}) == len(pairs):
                 return name
         return ""
 
@@ -138,60 +192,28 @@ class ColumnChooser:
         """As metadata, they would give whole videos for ranges, and put test rows in training."""
         read = set(self.roles)
         read |= {bound for bound, others in SAME_BOUND.items() if read.intersection(others)}
-        values = {name: {value.lower() for value in self.values[name]} for name in self._free()}
-        meant = unread.meanings(values, self._is_filled("start"))
-        found = {n: own for n, own in meant.items() if own.replace("range", "start") not in read}
+        has_start = "start" in self.roles and self._is_filled("start")
+        unread = unread_roles(
+            {n: self.values[n] for n in self._free() if self.values[n]}, has_start
+        )
+        found = {name: role for name, role in unread.items() if role not in read}
         if not found:
             return
-        wanted = {"range": "a start and an end", "split": "the split"}
-        meanings = [f"{name} as {wanted.get(m, f'the {m}')}" for name, m in found.items()]
-        pairs = [f"{_role_for(name, own)}={name}" for name, own in found.items() if own != "range"]
-        how = f"Say so with {_option(*pairs)}" if pairs else "Give a range two columns"
-        blanks = _option(
-            *dict.fromkeys(f"{own.replace('range', 'start')}=" for own in found.values())
-        )
-        raise InputError(
-            f"{self.sheet.name} has columns that kfds would not read, but that seem to be meant "
-            f"so: {some(meanings)}. {how} (times are seconds; frames count from 0, without the "
-            f"end; a split is train, val or test). To keep them as metadata: {blanks}"
-        )
-
-    def _refuse(self, what: str, *pairs: str) -> NoReturn:
-        raise InputError(
-            f"{columns_of(self.sheet)}, and kfds cannot tell {what}. "
-            f"Say so, as in: {_option(*pairs)}"
+        reading = [f"{_role_for(name, role)}={name}" for name, role in found.items()]
+        raise self.sheet.refusal(
+            f"{some([*found])} may be meant as the {' and '.join(dict.fromkeys(found.values()))}, "
+            "in a form that kfds does not read unasked",
+            (f"To read them ({FORMS})", reading),
+            ("To keep them as metadata", [f"{role}=" for role in dict.fromkeys(found.values())]),
         )
 
 
-def columns_of(sheet: Sheet) -> str:
-    if sheet.roles is None:
-        return f"{sheet.name} has the columns {some([name for name in sheet.columns if name], 40)}"
-    first = next((cells for _, cells in sheet.rows()), [])
-    listed = [f"{number} ({cell[:40]})" for number, cell in enumerate(first, 1)]
-    return f"{sheet.name} has no header row, and the columns {some(listed, 40)}"
-
-
-def _option(*pairs: str) -> str:
-    return shlex.join(["--columns", *pairs])
+FORMS = (
+    "a range has two columns; frames count from 0, without the end; a split is train, val or test"
+)
 
 
 def _role_for(header: str, meant: str) -> str:
-    named = "".join(words(header))
-    if meant == "end" and re.search("dur|len", named):
+    if meant == "end" and re.search("dur|len", header.lower()):
         return "duration"
-    return f"{meant}_frame" if "frame" in named and meant != "split" else meant
-
-
-def _are_splits(header: str, values: set[str]) -> bool:
-    return all(set(words(value)) <= SPLIT_NAMES.keys() and words(value) for value in values)
-
-
-def _are_seconds(header: str, values: set[str]) -> bool:
-    """A timestamp that is a whole number may well count milliseconds."""
-    if "stamp" in header.lower() and not any(re.search("[.,:]", value) for value in values):
-        return False
-    return _mostly(re.compile(r"[\d.,:]{1,20}([eE][+-]?\d+)?( \(.*)?").fullmatch, values)
-
-
-def _mostly(holds: Callable[[str], object], values: set[str]) -> bool:
-    return 2 * sum(bool(holds(value)) for value in values) > len(values)
+    return f"{meant}_frame" if "frame" in header.lower() and meant != "split" else meant

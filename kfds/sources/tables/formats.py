@@ -1,18 +1,22 @@
 """A table's file to sheets, by its extension."""
 
-import csv
 import datetime
 import io
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import islice, product
 from typing import Any
 
 from kfds.errors import InputError
+from kfds.footage import is_video
 from kfds.sources.files import filled_lines, read_bytes, read_text
-from kfds.sources.labels import split_in_name
-from kfds.sources.tables.delimited import find_header, read_delimited
-from kfds.sources.tables.lists import read_list
+from kfds.sources.labels import split_named
+from kfds.sources.tables.grid import SAMPLED_ROWS, Clues, with_header
+from kfds.sources.tables.headers import spelled
+from kfds.sources.tables.separators import grid_of
 from kfds.sources.tables.sheet import Sheet, text_of
+from kfds.sources.tables.times import TimeCell
 
 TEXT = (".csv", ".tsv", ".txt", ".list", ".lst")
 JSON = (".json", ".jsonl", ".ndjson")
@@ -20,30 +24,40 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (*TEXT, *JSON, *WORKBOOKS, ".parquet")
 
 
-def read_sheets(
-    location: str, named: Collection[str], exists: Callable[[str], bool]
-) -> list[Sheet]:
-    """`named` are the columns that the user has spoken of; `exists` finds a clip's path."""
-
-    def from_text(text: str, name: str) -> Sheet:
-        header = find_header(text, named)
-        return read_delimited(text, name, header) if header else read_list(text, name, exists)
-
+def read_sheets(location: str, clues: Clues, encoding: str | None) -> list[Sheet]:
     lower = location.lower()
-    if lower.endswith(JSON):
-        return [_from_records(location, *_json_records(location))]
     if lower.endswith(".parquet"):
-        return [_from_records(location, "row", list(enumerate(_parquet_records(location), 1)))]
-    if not lower.endswith(WORKBOOKS):
-        return [from_text(read_text(location), location)]
-    texts = _workbook_as_text(location)
-    # A sheet of notes has no header, and no split for a name.
-    tables = [own for own, text in texts.items() if find_header(text, named) or split_in_name(own)]
-    tables = tables or list(texts)
-    sheets = [from_text(texts[title], f"{location}, sheet {title}") for title in tables]
-    for sheet, title in zip(sheets, tables, strict=True):
-        sheet.unit, sheet.title = "row", title if len(tables) > 1 else ""
-    return sheets
+        return [from_records(location, _parquet_records(location))]
+    if lower.endswith(WORKBOOKS):
+        return _workbook_sheets(location, clues)
+    text = read_text(location, encoding)
+    if lower.endswith(JSON):
+        return _json_sheets(text, location, clues)
+    return [with_header(grid_of(text, location, clues), clues)]
+
+
+def from_records(name: str, records: Sequence[Any], lines: Sequence[int] = ()) -> Sheet:
+    """`lines` are theirs, where each has one."""
+    unit, numbers = ("line", lines) if lines else ("record", range(1, len(records) + 1))
+    rows = {}
+    for number, record in zip(numbers, records, strict=True):
+        if not isinstance(record, Mapping):
+            raise InputError(f"{name}, {unit} {number}: a clip must be an object with fields.")
+        if record:
+            rows[number] = _flattened(record)
+    columns = list(dict.fromkeys(field for row in rows.values() for field in row)) or ["path"]
+    return Sheet(name, columns, lambda: ((n, [*map(rows[n].get, columns)]) for n in rows), unit)
+
+
+def _flattened(record: Mapping[Any, Any]) -> dict[str, Any]:
+    """An inner object's fields become columns such as segment.start, unless it is the metadata."""
+    flat: dict[str, Any] = {}
+    for name, value in record.items():
+        if isinstance(value, dict) and name != "metadata":
+            flat |= {f"{name}.{inner}": cell for inner, cell in value.items()}
+        else:
+            flat[str(name)] = value
+    return flat
 
 
 def parse_json(text: str, place: str) -> Any:
@@ -53,21 +67,30 @@ def parse_json(text: str, place: str) -> Any:
         raise InputError(f"{place} is not JSON: {error}.") from error
 
 
-def _json_records(location: str) -> tuple[str, list[tuple[int, Any]]]:
+def _json_sheets(text: str, location: str, clues: Clues) -> list[Sheet]:
     """pandas and others write JSON Lines into files named .json too."""
-    text = read_text(location)
-    lines = list(filled_lines(text))
-    one_per_line = all(line[0] + line[-1] == "{}" for _, line in lines[:2])
+    lines = {number: line.strip() for number, line in filled_lines(text)}
+    one_per_line = all(line[0] + line[-1] == "{}" for line in islice(lines.values(), 2))
     if one_per_line and (len(lines) != 1 or not location.lower().endswith(".json")):
-        return "line", [(n, parse_json(line, f"{location}, line {n},")) for n, line in lines]
+        records = [parse_json(line, f"{location}, line {n},") for n, line in lines.items()]
+        return [from_records(location, records, list(lines))]
     found = parse_json(text, location)
-    if isinstance(found, dict):
-        lists = [own for own in found.values() if own and isinstance(own, list)]
-        lists = [own for own in lists if isinstance(own[0], dict)]
-        found = lists[0] if len(lists) == 1 else None
-    if not isinstance(found, list):
-        raise InputError(f"{location} must hold one list of records, each of them a clip.")
-    return "record", list(enumerate(found, 1))
+    if isinstance(found, list):
+        return [from_records(location, found)]
+    members = found if isinstance(found, dict) else {}
+    lists = {name: value for name, value in members.items() if value and isinstance(value, list)}
+    tables = [name for name, value in lists.items() if isinstance(value[0], dict)]
+    splits = [name for name in members if split_named(name) and members[name]]
+    if not tables or (tables != splits and (splits or len(tables) > 1)):
+        raise InputError(
+            f"{location} must hold one list of records, each of them a clip, or such a list for "
+            "each split. For any other form, give kfds.build the rows from Python."
+        )
+    sheets = [from_records(f"{location}, member {name}", lists[name]) for name in tables]
+    for sheet, name in zip(sheets, splits, strict=False):
+        sheet.title = name
+    sheets[0].ignored += [f"member {name}" for name in members if name not in tables]
+    return sheets
 
 
 def _parquet_records(location: str) -> list[Any]:
@@ -80,67 +103,60 @@ def _parquet_records(location: str) -> list[Any]:
         raise InputError(f"{location} is not a Parquet file: {error}.") from error
 
 
-def _from_records(name: str, unit: str, records: list[tuple[int, Any]]) -> Sheet:
-    for number, record in records:
-        if not isinstance(record, dict):
-            raise InputError(f"{name}, {unit} {number}: a clip must be an object with fields.")
-    records = [(number, _flattened(record)) for number, record in records]
-    columns = list(dict.fromkeys(field for _, record in records for field in record))
-    return Sheet(
-        name,
-        columns or ["path"],
-        lambda: ((number, [*map(record.get, columns)]) for number, record in records if record),
-        unit,
-    )
-
-
-def _flattened(record: dict[str, Any]) -> dict[str, Any]:
-    """An inner object's fields become columns such as segment.start, unless it is the metadata."""
-    flat: dict[str, Any] = {}
-    for name, value in record.items():
-        if isinstance(value, dict) and name != "metadata":
-            flat |= {f"{name}.{inner}": own for inner, own in value.items()}
-        else:
-            flat[name] = value
-    return flat
-
-
-def _workbook_as_text(location: str) -> dict[str, str]:
-    """Each visible sheet as CSV, since it may have the same titles and empty rows."""
+def _workbook_sheets(location: str, clues: Clues) -> list[Sheet]:
+    """A sheet that is hidden, or has neither a column of paths nor a source, is ignored."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(location)))
-        sheets = {
-            own.name: book.get_sheet_by_name(own.name, load_merged_cells=False).to_python(
-                skip_empty_area=False
-            )
-            for own in book.sheets_metadata
-            if own.visible == SheetVisibleEnum.Visible
-        }
+        grids = {name: _filled_rows(book, name, location) for name in book.sheet_names}
     except CalamineError as error:
         raise InputError(f"{location} is not a workbook: {error}.") from error
-    texts = {}
-    for title, rows in sheets.items():
-        # Typed as 1:30, a spreadsheet means an hour and a half, whatever its user did.
-        doubtful = not any((_seconds(cell) or 0) % 60 for row in rows for cell in row)
-        text = io.StringIO()
-        csv.writer(text).writerows([_as_typed(cell, doubtful) for cell in row] for row in rows)
-        texts[title] = text.getvalue()
-    return {title: text for title, text in texts.items() if text.strip()} or {"1": ""}
+
+    def is_table(rows: list[tuple[int, list[str]]]) -> bool:
+        return any(
+            (clues.header_score(cells) and spelled("path", cells))
+            or any(
+                is_video(cell) or cell.lower() in clues.given
+                for cell in cells
+                if not cell.isdecimal()
+            )
+            or clues.names_a_source(cells)
+            for _, cells in rows[:SAMPLED_ROWS]
+        )
+
+    shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    titles = [title for title in shown if is_table(grids[title])] or shown[:1]
+    sheets = []
+    for title in titles:
+        grid = Sheet(f"{location}, sheet {title}", [], partial(iter, grids[title]), "row")
+        sheets.append(with_header(grid, clues))
+        sheets[-1].title = title if len(titles) > 1 else ""
+    if not sheets:
+        raise InputError(f"{location} has no visible sheet.")
+    sheets[0].ignored += [
+        f"sheet {title}" for title in grids if grids[title] and title not in titles
+    ]
+    return sheets
 
 
-def _seconds(cell: Any) -> float | None:
+def _filled_rows(book: Any, title: str, location: str) -> list[tuple[int, list[str]]]:
+    """As text, the way that the sheet would be saved as CSV."""
+    sheet = book.get_sheet_by_name(title, load_merged_cells=not location.lower().endswith(".ods"))
+    values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows = [list(map(_as_typed, row)) for row in values]
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        for row, column in product(
+            range(top, len(rows))[: bottom - top + 1], range(left, right + 1)
+        ):
+            if column < len(rows[row]):
+                rows[row][column] = rows[top][left]
+    return [(number, cells) for number, cells in enumerate(rows, 1) if "".join(cells).strip()]
+
+
+def _as_typed(cell: Any) -> str:
     if isinstance(cell, datetime.time):
         cell = datetime.datetime.combine(datetime.date.min, cell) - datetime.datetime.min
-    return round(cell.total_seconds(), 3) if isinstance(cell, datetime.timedelta) else None
-
-
-def _as_typed(cell: Any, doubtful: bool) -> str:
-    seconds = _seconds(cell)
-    if seconds is None:
-        return cell if isinstance(cell, str) else text_of(cell)
-    clock = f"{seconds // 3600:.0f}:{seconds // 60 % 60:02.0f}"
-    if doubtful and seconds:
-        return f"{clock} (hours and minutes)"
-    return f"{clock}:{seconds % 60:06.3f}".removesuffix(".000")
+    if isinstance(cell, datetime.timedelta):
+        return TimeCell.of(cell.total_seconds())
+    return cell if isinstance(cell, str) else text_of(getattr(cell, "value", cell))  # of an error

@@ -8,9 +8,10 @@ from kfds.sources.labels import words
 
 _THING = "video|vid|clip|file|media"
 _PERSON = "subject|participant|person|actor|signer|patient"
-_SECONDS = "s|secs?|seconds?"
-
-# Of each role, from the surest to the least. They are matched without case, spaces or underscores.
+_CLASS = "label|class|action|activity|category"
+_SECONDS = "(time|timestamp)?(in)?(s|secs?|seconds?)?"
+# They are matched without case, spaces or underscores. A role's own name goes before these, and
+# each of the path's before the next, since a wrong column of paths cannot go unnoticed.
 SPELLINGS = {
     "path": (
         f"({_THING}|frames?|rel|relative|full)?(file)?(path|dir|folder)",
@@ -18,22 +19,20 @@ SPELLINGS = {
         f"({_THING})id",
         "id|name|key",
     ),
-    "label": (
-        "(label|class|action|activity|category)(id|idx|index|number)|labels|target",
-        "(label|class|action|activity|category|gesture)(name|label|class)?|tag",
-    ),
+    "label": (f"({_CLASS}|gesture)(id|idx|index|number|name|label|class)?|labels|target|tag",),
     "split": ("splits|subset|set|partition|usage|phase",),
-    "group": ("group(id|name)", f"({_PERSON})(id|no|number)?"),
-    "start": (f"(clip|segment)?(time|t)?(start|begin|onset)(time|timestamp)?(in)?({_SECONDS})?",),
-    "end": (f"(clip|segment)?(time|t)?(end|stop|finish)(time|timestamp)?(in)?({_SECONDS})?",),
+    "group": (f"group(id|name)|({_PERSON})(id|no|number)?",),
+    "start": (f"(clip|segment)?(time|t)?(start|begin|onset){_SECONDS}",),
+    "end": (f"(clip|segment)?(time|t)?(end|stop|finish){_SECONDS}",),
 }
 ROLES = (*SPELLINGS, "duration", "start_frame", "end_frame", "metadata")
+SECOND_OF_ITS_NAME = re.compile(r" \(\d+\)$")
 
 
 @lru_cache(maxsize=1024)
 def meaning(header: str) -> tuple[str, int] | None:
     """The role that a header may have, and its rank among that role's spellings."""
-    joined = "".join(words(header[:100]))
+    joined = "".join(words(SECOND_OF_ITS_NAME.sub("", header[:100])))
     for role, spellings in SPELLINGS.items():
         for rank, spelling in enumerate((role, *spellings)):
             if re.fullmatch(spelling, joined):
@@ -41,11 +40,8 @@ def meaning(header: str) -> tuple[str, int] | None:
     return None
 
 
-def spelled(role: str, headers: Iterable[str]) -> dict[str, int]:
-    """The headers that may have this role, each with its rank."""
+def spelled(role: str, headers: Iterable[str]) -> list[str]:
+    """The headers that are most surely of this role."""
     found = ((header, meaning(header)) for header in headers)
-    return {header: meant[1] for header, meant in found if meant and meant[0] == role}
-
-
-def surest(ranks: dict[str, int]) -> list[str]:
+    ranks = {header: meant[1] for header, meant in found if meant and meant[0] == role}
     return [header for header, rank in ranks.items() if rank == min(ranks.values())]

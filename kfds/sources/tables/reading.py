@@ -11,15 +11,18 @@ from kfds import locations
 from kfds.errors import InputError
 from kfds.sources.files import File, read_text
 from kfds.sources.finder import Finder
-from kfds.sources.labels import SPLIT_NAMES, split_in_name
+from kfds.sources.labels import SPLIT_NAMES, split_named, split_word, splits_of_siblings
 from kfds.sources.recipe import Recipe, built_in, load_built_in
-from kfds.sources.tables.columns import ColumnChooser, columns_of
-from kfds.sources.tables.formats import read_sheets
+from kfds.sources.tables.columns import ColumnChooser
+from kfds.sources.tables.formats import from_records, read_sheets
+from kfds.sources.tables.grid import Clues
 from kfds.sources.tables.headers import spelled
 from kfds.sources.tables.rows import RowReader
 from kfds.sources.tables.sheet import Sheet
 from kfds.sources.tables.templates import fields, place_of
 from kfds.text import some
+
+BY_NAME = "@name"  # as the split's column: it is in the table's name, however that is worded
 
 
 @dataclass
@@ -40,43 +43,66 @@ class Tables:
 
 def open_tables(recipe: Recipe, root: str, root_given: bool) -> Tables:
     finder, notes = Finder(root), list[str]()
-    spoken_of = [field for own in recipe.all_columns.values() for field in fields(own)]
-    named = {field.lower() for field in spoken_of if not field.isdecimal()}
-    found: list[tuple[Sheet, Finder, str]] = []
-    for location in recipe.table_files or _official_tables(recipe, finder, notes):
-        own = finder if root_given else finder.beside(location)
-        for sheet in read_sheets(location, named, own.exists):
-            found.append((sheet, own, location))
+    given = {field.lower() for column in recipe.all_columns.values() for field in fields(column)}
+    found = [(from_records("rows", records), finder, "") for records in recipe.records]
+    official = not (recipe.table_files or recipe.records)
+    for location in _official_tables(recipe, finder, notes) if official else recipe.table_files:
+        beside = finder if root_given else finder.beside(location)
+        for sheet in read_sheets(location, Clues(given, beside.exists), recipe.encoding):
+            found.append((sheet, beside, location))
     sheets = [sheet for sheet, _, _ in found]
     if like := _recognised(recipe, sheets):
         notes.append(f"the columns are those of the recipe {like.name}, and were read as it does")
         recipe = recipe.reading_as(like)
     if recipe.class_file and not recipe.classes and "label" not in recipe.users_columns:
-        beside = locations.join(found[0][2].rpartition("/")[0], recipe.class_file)
-        if locations.size_of(beside):
-            recipe = msgspec.structs.replace(recipe, classes=read_text(beside).splitlines())
-    by_name = recipe.all_columns.get("split") != ""
-    apart = len({name.rpartition("/")[0] for _, _, name in found}) > 1
-    splits = [
-        (split_in_name(sheet.title) or _split_of(name, apart)) if by_name else None
-        for sheet, _, name in found
-    ]
-    has_splits = len(found) > 1 and any(splits)
+        class_file = locations.join(found[0][2].rpartition("/")[0], recipe.class_file)
+        if locations.size_of(class_file):
+            recipe = msgspec.structs.replace(recipe, classes=read_text(class_file).splitlines())
+
     readers = []
-    for (sheet, own, _), split in zip(found, splits, strict=True):
-        own.preferred = recipe.preferred_folders
-        given = _given_for(sheet, sheets, recipe)
-        columns = ColumnChooser(sheet, own.exists).choose(given)
-        readers.append(RowReader(sheet, columns, recipe, own, split or "train"))
+    for sheet, beside, _ in found:
+        beside.preferred = recipe.preferred_folders
+        columns = ColumnChooser(sheet, beside, _given_for(sheet, sheets, recipe)).choose()
+        readers.append(RowReader(sheet, columns, recipe, beside))
+    splits = _splits_by_name(readers, [location for _, _, location in found], recipe)
     by_column = [bool(reader.columns.roles.get("split")) for reader in readers]
-    has_splits = has_splits or any(by_column) or recipe.official
-    for sheet, split, has_column in zip(sheets, splits, by_column, strict=True):
-        if has_splits and len(sheets) > 1 and not (split or has_column):
+    has_splits = (len(found) > 1 and any(splits)) or any(by_column) or recipe.official
+    for reader, split, has_column in zip(readers, splits, by_column, strict=True):
+        reader.split = split or "train"
+        if has_splits and len(readers) > 1 and not (split or has_column):
             raise InputError(
-                f"The other tables give splits, and {sheet.name} does not: put train, val or test "
-                "in its name, or give it a split column."
+                f"The other tables give splits, and {reader.sheet.name} does not: name it train, "
+                "val or test, or give it a split column."
             )
     return Tables(recipe, readers, has_splits, notes, finder)
+
+
+def _splits_by_name(
+    readers: list[RowReader], tables: list[str], recipe: Recipe
+) -> list[str | None]:
+    """As in val.csv, a sheet named val, or among tables in several folders val/labels.csv."""
+    asked = recipe.all_columns.get("split")
+    if asked == "":
+        return [None] * len(readers)
+    names = [posixpath.splitext(posixpath.basename(table))[0] for table in tables]
+    titles = [reader.sheet.title for reader in readers]
+    siblings = splits_of_siblings(names) | splits_of_siblings(titles)
+    read = split_word if asked == BY_NAME or recipe.published else split_named
+    apart = len({posixpath.dirname(table) for table in tables}) > 1
+    splits = []
+    for reader, title, name, table in zip(readers, titles, names, tables, strict=True):
+        folder = posixpath.basename(posixpath.dirname(table)).lower() if apart else ""
+        by_names = (read(text) or siblings.get(text) for text in (title, name))
+        splits.append(next(filter(None, by_names), SPLIT_NAMES.get(folder)))
+        doubtful = split_word(title) or split_word(name)
+        is_settled = splits[-1] or reader.columns.roles.get("split")
+        if doubtful and not is_settled and (doubtful != "train" or len(readers) > 1):
+            raise reader.sheet.refusal(
+                f"its name may mean that it is the {doubtful} split",
+                ("If it does", [f"split={BY_NAME}"]),
+                ("If not", ["split="]),
+            )
+    return splits
 
 
 def _official_tables(recipe: Recipe, finder: Finder, notes: list[str]) -> list[str]:
@@ -84,27 +110,24 @@ def _official_tables(recipe: Recipe, finder: Finder, notes: list[str]) -> list[s
     others, found = finder.files().others, []
 
     def matching(pattern: str) -> list[File]:
-        folder, _, name = pattern.lower().rpartition("/")
-        named = (file for found in fnmatch.filter(others, name) for file in others[found])
-        return [
-            f
-            for f in named
-            if not folder or posixpath.dirname(f.location).lower().endswith(f"/{folder}")
-        ]
+        names = fnmatch.filter(others, posixpath.basename(pattern.lower()))
+        files = (file for name in names for file in others[name])
+        return [f for f in files if fnmatch.fnmatch(f.location.lower(), f"*/{pattern.lower()}")]
 
     for patterns in recipe.tables:
-        files = next(filter(None, map(matching, patterns)), [])
+        files, name = (
+            next(filter(None, map(matching, patterns)), []),
+            posixpath.basename(patterns[0]),
+        )
         if len(files) > 1:
             raise InputError(
-                f"{finder.root} has several tables that may be {patterns[0].rpartition('/')[2]} "
+                f"{finder.root} has several tables that may be {name} "
                 f"({some([file.source for file in files])}): name the ones to build, as in "
                 f"kfds build {recipe.name} TABLE..."
             )
         found += [file.location for file in files]
         if not files:
-            notes.append(
-                f"{patterns[0].rpartition('/')[2]} was not found, so its clips are not here"
-            )
+            notes.append(f"{name} was not found, so its clips are not here")
     if not found:
         raise InputError(f"{finder.root} holds no table of {recipe.name}. {recipe.needs}")
     return found
@@ -116,7 +139,7 @@ def _recognised(recipe: Recipe, sheets: list[Sheet]) -> Recipe | None:
     if "path" in recipe.all_columns or recipe.columns or place_of("path", columns) is not None:
         return None
     for known in map(load_built_in, built_in()):
-        wanted = {field for own in known.columns.values() for field in fields(own)}
+        wanted = {field for column in known.columns.values() for field in fields(column)}
         lacking = {field for field in wanted if place_of(field, columns) is None}
         others = [column for column in columns if column.lower() not in wanted]
         unlabelled = lacking == set(fields(known.columns.get("label", ""))) and len(wanted) > 3
@@ -130,31 +153,22 @@ def _given_for(sheet: Sheet, sheets: list[Sheet], recipe: Recipe) -> dict[str, s
     """A test split's table may lack the label's column. A column that all lack is a slip."""
     given = {}
     # A list without a header, such as a test split's answers, cannot have a recipe's column names.
-    is_list = sheet.roles is not None and recipe.published
+    is_list = not sheet.has_header and recipe.published
     for role, template in (recipe.users_columns if is_list else recipe.all_columns).items():
-        lacking = [own for own in sheets if _lacking(template, own)]
-        excused = role in ("label", "split") and (
-            len(lacking) < len(sheets) or (recipe.published and role not in recipe.users_columns)
-        )
+        lacking = [other for other in sheets if _lacking(template, other)]
+        is_optional = recipe.published and role not in recipe.users_columns
+        excused = role in ("label", "split") and (len(lacking) < len(sheets) or is_optional)
         if sheet not in lacking:
             given[role] = template
-        elif not excused:
-            raise InputError(
-                f"{columns_of(sheet)}, but not {_lacking(template, sheet)[0]}, which was given for "
-                f"the {role}: see --columns."
-            )
-        elif role == "label":
+        elif (role, template) == ("split", BY_NAME) or (excused and role == "label"):
             given[role] = ""
+        elif not excused:
+            doubt = (
+                f"it has no column {_lacking(template, sheet)[0]}, which was given for the {role}"
+            )
+            raise sheet.refusal(doubt, ("Give a column's name or number, as in", [f"{role}=1"]))
     return given
 
 
 def _lacking(template: str, sheet: Sheet) -> list[str]:
     return [field for field in fields(template) if place_of(field, sheet.columns) is None]
-
-
-def _split_of(table: str, by_folder: bool) -> str | None:
-    """As in val.csv; or among tables in several folders, as in val/labels.csv."""
-    folder, _, name = table.rpartition("/")
-    return split_in_name(name) or (
-        SPLIT_NAMES.get(folder.rpartition("/")[2].lower()) if by_folder else None
-    )

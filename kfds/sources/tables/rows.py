@@ -13,25 +13,23 @@ from kfds.sources.finder import Finder
 from kfds.sources.labels import SPLIT_NAMES
 from kfds.sources.recipe import Recipe
 from kfds.sources.tables.columns import Columns
-from kfds.sources.tables.headers import ROLES
+from kfds.sources.tables.headers import ROLES, spelled
 from kfds.sources.tables.problems import Fault
-from kfds.sources.tables.sheet import Sheet, text_of
-from kfds.sources.tables.templates import alternatives, getter, place_of
-from kfds.sources.tables.times import parse_seconds
+from kfds.sources.tables.sheet import PLACEHOLDERS, WHOLE_NUMBER, Sheet, text_of, value_of
+from kfds.sources.tables.templates import alternatives, fields, getter, place_of
+from kfds.sources.tables.times import TimeCell, parse_frame, parse_seconds
 from kfds.text import some
 
 TIMES = ("start", "end", "duration")
 
 
 class RowReader:
-    def __init__(
-        self, sheet: Sheet, columns: Columns, recipe: Recipe, finder: Finder, split: str
-    ) -> None:
-        """`split` is for a sheet without a column of them."""
+    def __init__(self, sheet: Sheet, columns: Columns, recipe: Recipe, finder: Finder) -> None:
         self.sheet, self.columns, self.recipe, self.finder = sheet, columns, recipe, finder
-        roles, self.split, self.width = columns.roles, split, len(sheet.columns)
+        roles, self.width = columns.roles, len(sheet.columns)
+        self.split = "train"  # for a sheet without a column of them
         self.get = {role: getter(roles.get(role, ""), sheet.columns) for role in ROLES}
-        self.paths = [getter(own, sheet.columns) for own in alternatives(roles["path"])]
+        self.paths = [getter(path, sheet.columns) for path in alternatives(roles["path"])]
         self.class_name = (
             getter(columns.names, sheet.columns) if columns.names else self.get["label"]
         )
@@ -42,18 +40,23 @@ class RowReader:
         self.in_frames = bool(roles.get("start_frame") or roles.get("end_frame"))
         self.dropped = dict.fromkeys(map(ord, recipe.drop_from_labels))
         self.class_numbers: dict[str, int] = {}  # where the sheet gives both
-        self.by_stem: dict[str, str] = {}  # the sources that were found so, with the paths given
-        timed = [self.get[role] for role in TIMES if roles.get(role)]
-        commas = (
-            {t for _, cells in self._rows() for get in timed if "," in (t := get(cells))}
-            if timed
-            else set()
-        )
+        self.declared = set(recipe.classes)
+        self.by_name: dict[str, str] = {}  # the sources that were found so, with the paths given
+        places = {place_of(f, sheet.columns) for role in TIMES for f in fields(roles.get(role, ""))}
+        rows = self._rows() if places else ()
+        times = [cells[place] for _, cells in rows for place in places if place is not None]
+        commas = {time for time in times if isinstance(time, str) and "," in time}
         # Where every comma has three digits after it, only the delimiter says what it means.
         self.decimal_comma = bool(commas) and (
             sheet.delimiter == ";"
-            or not all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) for text in commas)
+            or not all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", text.strip()) for text in commas)
         )
+        clocks = {time for time in times if isinstance(time, TimeCell)} - {"0:00:00"}
+        if clocks and all(clock.endswith(":00") for clock in clocks):
+            raise sheet.refusal(
+                "its times are all whole minutes, and a spreadsheet takes 1:30 for an hour and a "
+                "half. Give them as seconds, or in cells that are formatted as text"
+            )
 
     def __iter__(self) -> Iterator[tuple[int, Clip, list[Fault]]]:
         """Each row's number, its clip, and what is wrong with it."""
@@ -66,11 +69,12 @@ class RowReader:
             yield number, cells + [""] * (self.width - len(cells))
 
     def _clip(self, cells: list[Any], wrong: list[Fault]) -> Clip:
-        if self.sheet.delimiter or self.sheet.roles:
-            self._check_cells(cells, wrong)
-        class_name = sys.intern(normal(self.class_name(cells).translate(self.dropped)))
+        self._check_cells(cells, wrong)
+        written = self.class_name(cells).translate(self.dropped)
+        class_name = sys.intern(normal(written if written in self.declared else value_of(written)))
         if self.columns.names and class_name and class_name not in self.class_numbers:
-            self.class_numbers[class_name] = _whole(self.get["label"](cells)) or 0
+            number = value_of(self.get["label"](cells))
+            self.class_numbers[class_name] = int(number) if WHOLE_NUMBER.fullmatch(number) else 0
         if self.label_place is not None and isinstance(cells[self.label_place], list):
             wrong.append(Fault("a list of labels", "a clip has one label, and this is a list"))
         splits, span = self._splits(cells, wrong), self._span(cells, wrong)
@@ -81,7 +85,7 @@ class RowReader:
             source=source,
             location=location,
             class_name=class_name,
-            group=normal(self.get["group"](cells) or source),
+            group=normal(value_of(self.get["group"](cells)) or source),
             splits=splits,
             span=span,
             metadata=self._metadata(cells),
@@ -92,7 +96,9 @@ class RowReader:
         if "".join(cells[self.width :]).strip():
             text = f"more cells than the {self.width} columns (an unquoted separator?)"
             wrong.append(Fault("too many cells", text))
-        if any(("\n" in cell or "\r" in cell) and self._swallows_rows(cell) for cell in cells):
+        if self.sheet.delimiter and any(
+            ("\n" in cell or "\r" in cell) and self._swallows_rows(cell) for cell in cells
+        ):
             wrong.append(Fault("stray quotes", "check the quotes (a cell runs on over other rows)"))
 
     def _swallows_rows(self, cell: str) -> bool:
@@ -109,9 +115,11 @@ class RowReader:
     ) -> tuple[str, str, str]:
         """The clip's name, source and location. `folders` tell files of one name apart."""
         paths = [text.replace("\\", "/") for get in self.paths if (text := get(cells))]
-        if not paths:
+        if not paths or paths[0] in PLACEHOLDERS:
             wrong.append(Fault("no path", "the path is empty"))
             return "", "", ""
+        if paths[0].endswith(".0"):
+            paths.append(value_of(paths[0]))
         for path in paths:
             if (file := self.finder.at(path)).location:
                 break
@@ -120,10 +128,12 @@ class RowReader:
                     text = f"{path} may be {some([copy.source for copy in copies], 3)}"
                     wrong.append(Fault("a name that several files have", text))
                 file = copies[0]
-                self.by_stem[file.source] = path
+                self.by_name[file.source] = path
                 break
         else:
             file = self.finder.at(paths[0])
+            if spelled("path", paths):
+                wrong.append(Fault("a header's words", "this seems to be a header; put it first"))
         # An official name is the same in every copy, however its files are laid out.
         return paths[0] if self.recipe.official else file.source, *file
 
@@ -163,19 +173,18 @@ class RowReader:
         return Span(first, last, self.in_frames, end_is_sum=bool(duration and not end))
 
     def _moment(self, text: str) -> float:
-        if not self.in_frames:
-            return parse_seconds(text, self.decimal_comma)
-        if (frame := _whole(text)) is None:
-            raise ValueError(f"the frame {text!r} is not a whole number from 0")
-        return frame
+        return parse_frame(text) if self.in_frames else parse_seconds(text, self.decimal_comma)
 
     def _metadata(self, cells: list[Any]) -> str:
         kept = {name: cells[place] for name, place in self.columns.metadata.items()}
         if self.metadata_place is not None:
-            own = cells[self.metadata_place]
-            kept = own if isinstance(own, dict) else {self.sheet.columns[self.metadata_place]: own}
-        return msgspec.json.encode(kept, enc_hook=str).decode()
+            cell = cells[self.metadata_place]
+            kept = (
+                cell if isinstance(cell, dict) else {self.sheet.columns[self.metadata_place]: cell}
+            )
+        return msgspec.json.encode(kept, enc_hook=_plain).decode()
 
 
-def _whole(text: str) -> int | None:
-    return int(found[1]) if (found := re.fullmatch(r"([0-9]{1,12})(\.0*)?", text)) else None
+def _plain(cell: Any) -> Any:
+    """For what JSON has no type for, such as NumPy's numbers in rows from Python."""
+    return cell.tolist() if hasattr(cell, "tolist") else str(cell)

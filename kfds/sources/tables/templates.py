@@ -30,21 +30,23 @@ def alternatives(template: str) -> list[str]:
 
 
 def getter(template: str, columns: Sequence[str]) -> Getter:
-    """For a template whose fields are all among the columns. With an empty cell, it is empty."""
+    """For a template whose fields are all among the columns. With empty cells, it is empty."""
     if not template:
         return lambda cells: ""
     literals = FIELD.split(template)[::3] if FIELD.search(template) else ["", ""]
     places = [place_of(field, columns) or 0 for field in fields(template)]
     if literals == ["", ""] and ":" not in template:
-        return lambda cells: text_of(cells[places[0]])
+        return lambda cells: text_of(cells[places[0]]) if places[0] < len(cells) else ""
     widths = [int(found[2] or 0) for found in FIELD.finditer(template)] or [0]
 
     def filled(cells: list[Any]) -> str:
-        values = [text_of(cells[place]) for place in places]
+        values = [text_of(cells[place]) if place < len(cells) else "" for place in places]
         parts = (
             (value.removesuffix(".0").zfill(width) if width else value) + literal
             for value, width, literal in zip(values, widths, literals[1:], strict=True)
         )
-        return literals[0] + "".join(parts) if all(values) else ""
+        # Words that only spaces join may be fewer in some rows.
+        is_filled = all(values) or (any(values) and not "".join(literals).strip())
+        return (literals[0] + "".join(parts)).strip() if is_filled else ""
 
     return filled

@@ -7,6 +7,23 @@ TIME = re.compile(
 )
 
 
+class TimeCell(str):
+    """A workbook's cell of the type time, as h:mm:ss."""
+
+    @classmethod
+    def of(cls, seconds: float) -> "TimeCell":
+        minutes, rest = divmod(round(seconds, 3), 60)
+        return cls(f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:06.3f}".removesuffix(".000"))
+
+
+def parse_frame(text: str) -> int:
+    """A template may add or take one, as in {first}-1."""
+    match = re.fullmatch(r"([0-9]{1,12})(?:\.0*)?([+-]1)?", text)
+    if not match or (frame := int(match[1]) + int(match[2] or 0)) < 0:
+        raise ValueError(f"the frame {text!r} is not a whole number from 0")
+    return frame
+
+
 def parse_seconds(text: str, decimal_comma: bool) -> float:
     """Seconds, m:ss or h:mm:ss. `decimal_comma` says which mark this table is known to use."""
     if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}" if decimal_comma else r"[1-9]\d{0,2},\d{3}", text):

@@ -1,0 +1,57 @@
+"""Whether the sources' own lengths bear out that a table's times are seconds within each."""
+
+import re
+from collections.abc import Sequence
+
+from kfds.sources.clip import Clip
+from kfds.sources.finder import length_of
+from kfds.sources.tables.rows import RowReader
+from kfds.sources.tables.sheet import text_of
+
+SAMPLED_SOURCES = 8
+TOTAL = re.compile(r"total[ _]?(length|duration)", re.IGNORECASE)
+
+
+def check_seconds(reader: RowReader, clips: Sequence[Clip]) -> None:
+    """Unless the user or a recipe has named the columns of the range."""
+    roles, sheet = reader.columns.roles, reader.sheet
+    bounds = [role for role in ("start", "end") if roles.get(role)]
+    if not bounds or reader.recipe.all_columns.keys() & bounds:
+        return
+    as_seconds = "If they are seconds in each video", [f"{role}={roles[role]}" for role in bounds]
+    latest = {clip.location: clip.span for clip in sorted(clips, key=_reach) if clip.location}
+    sample = sorted(latest, key=lambda location: latest[location].start)[-SAMPLED_SOURCES:]
+    times = (time for clip in clips for time in (clip.span.start, clip.span.end or 0))
+    are_whole = all(time == int(time) for time in times)
+    totals = [place for place, name in enumerate(sheet.columns) if TOTAL.match(name)]
+    if not (are_whole or totals):
+        return
+    measured = [(latest[at], length) for at in sample if (length := length_of(at))]
+    timed = [(span, length.seconds) for span, length in measured if length.seconds]
+    fit_frames = all((span.end or span.start) <= length.frames + 1 for span, length in measured)
+    overrun = any(max(span.start, (span.end or 0) / 2) >= seconds for span, seconds in timed)
+    if are_whole and fit_frames and overrun:
+        frames = [f"{role}_frame={roles[role]}" for role in bounds]
+        from_one = (
+            [f"start_frame={{{roles['start']}}}-1", *frames[1:]] if "start" in bounds else frames
+        )
+        raise sheet.refusal(
+            "its ranges fit the videos as frames, but not as seconds",
+            ("If they are frames from 0, without the end", frames),
+            ("If they are frames from 1, with the end", from_one),
+            as_seconds,
+        )
+    stated = {
+        text_of(cells[place]) for _, cells in sheet.rows() for place in totals if cells[place:]
+    }
+    shortest = min((float(text) for text in stated if re.fullmatch(r"\d+\.?\d*", text)), default=0)
+    if any(seconds + 1 < shortest for _, seconds in timed):
+        raise sheet.refusal(
+            f"{sheet.columns[totals[0]]} is more than a video's, so its times may run on from one "
+            "file to the next. If they do, take the length of the earlier files off each time",
+            as_seconds,
+        )
+
+
+def _reach(clip: Clip) -> float:
+    return clip.span.end or clip.span.start
