@@ -264,3 +264,10 @@ def test_every_decoder_knows_of_an_old_x264(tmp_path, monkeypatch, cores):
         job = {"method": "uniform", "budget": {"frames": frames}}
         by_index, in_order = both_ways(video, [], job, monkeypatch, cores=cores)
         assert by_index == in_order
+
+
+@pytest.mark.parametrize(("b_frames", "is_threaded"), [("0", True), ("3", False)])
+def test_no_threads_race_with_the_flag_of_a_damaged_frame(tmp_path, b_frames, is_threaded):
+    video = write_video(tmp_path / "v.mp4", busy(20), options={"bf": b_frames})
+    with VideoFile(str(video), cores=2).open() as opened:
+        assert (opened.runs.codec.thread_count > 1) == is_threaded

@@ -30,8 +30,12 @@ class IndexedVideo(Video):
         """It takes over the file of `opened`, from which the index was read."""
         vars(self).update(vars(opened))
         self.index, self.cores = index, min(cores, MAX_THREADS)
-        threads = min(THREADS_PER_CORE * cores, MAX_THREADS) if cores > 1 else 1
-        self.runs = RunDecoder(opened, index, threads)
+        codec = self.stream.codec_context
+        # Where H.264 reorders frames, one thread may give out a frame before another has flagged
+        # it as damaged.
+        is_safe = cores > 1 and not (codec.name == "h264" and codec.has_b_frames)
+        self.threads = min(THREADS_PER_CORE * cores, MAX_THREADS) if is_safe else 1
+        self.runs = RunDecoder(opened, index, self.threads)
         self.first: Frame | None = None
 
     @cached_property
@@ -68,7 +72,7 @@ class IndexedVideo(Video):
         self.first = self.first or next(self.runs.frames(np.array([0])))
         small = small and not is_hdr(self.first)
         stretches = self.index.stretches(numbers) if self.cores > 1 else []
-        if len(stretches) >= 3 * self.cores:
+        if len(stretches) >= (3 * self.cores if self.threads > 1 else 2):
             frame_bytes = size_in_memory(shrink(self.first) if small else self.first)
             if (self.cores + 2) * max(map(len, stretches)) * frame_bytes <= AHEAD_BYTES:
                 return self._side_by_side(stretches, small)
