@@ -14,7 +14,7 @@ from kfds.locations import Stamp
 from kfds.text import some
 
 VIDEO_EXTENSIONS = (
-    "264|265|3g2|3gpp?|asf|avi|divx|dv|f4v|flv|gif|h264|h265|hevc|ivf|m1v|m2t|m2ts|m2v|m4v|mjpeg"
+    "264|265|3g2|3gp|3gpp|asf|avi|divx|dv|f4v|flv|gif|h264|h265|hevc|ivf|m1v|m2t|m2ts|m2v|m4v|mjpeg"
     "|mjpg|mkv|mod|mov|mp4|mpe|mpeg|mpg|mts|mxf|nut|ogv|ps|qt|rm|rmvb|ts|vob|webm|wmv|y4m"
 )
 VIDEO_SUFFIX = re.compile(rf"(?<=[^/])\.({VIDEO_EXTENSIONS})$", re.IGNORECASE)

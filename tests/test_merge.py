@@ -232,3 +232,25 @@ def test_no_name_is_in_any_byte_and_the_owner_can_still_work(private, tmp_path, 
             was.source,
             was.group,
         }
+
+
+def test_anonymizing_keeps_only_the_fields_that_are_named_with_it(private, tmp_path):
+    out = kfds.build(private, out=tmp_path / "o", metadata="age").path
+    kfds.build(private, out=out, anonymize=True, update=True)
+    assert set(Manifest(out).column("metadata")) == {"{}"}
+
+
+def test_a_field_may_not_hold_numbers_that_are_the_clips_names(tmp_path):
+    touch(tmp_path, "4471.mp4", "4472.mp4")
+    (tmp_path / "t.csv").write_text("path,thumb\n4471.mp4,t/4471.jpg\n4472.mp4,t/4472.jpg")
+    with pytest.raises(kfds.InputError, match="field thumb"):
+        listed(tmp_path / "t.csv", None, metadata=["thumb"], anonymize=True)
+
+
+def test_an_update_asks_for_what_an_older_anonymized_dataset_did_not_record(private, tmp_path):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("kfds.pipeline.planning.request.__version__", "0.2.0")
+        out = kfds.build(private, out=tmp_path / "o", anonymize=True).path
+    with pytest.raises(kfds.InputError, match="repeat any that it was built with"):
+        kfds.build(private, out=out, update=True)
+    assert kfds.build(private, out=out, update=True, anonymize=True).changes == {}

@@ -31,6 +31,8 @@ class Augmenting(torch.nn.Module):
     ("transform", "axes"),
     [
         (Augmenting(), [2]),
+        (v2.Compose([v2.RandomHorizontalFlip(1.0).forward]), [2]),
+        (v1.RandomChoice([v1.Lambda(lambda x: x.flip(3))]), [2]),
         (v2.Lambda(v2.RandomHorizontalFlip(1.0)), [2]),
         (v2.Lambda(lambda x: x.flip(3), torch.Tensor), [2]),
         (lambda x: v2.RandomHorizontalFlip(1.0)(upside_down(x)), [1, 2]),

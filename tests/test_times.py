@@ -137,6 +137,11 @@ def test_a_frames_time_rounded_as_written_means_that_frame(tmp_path, name, digit
     assert [row.frame_indices for row in built] == [[*range(*pair)] for pair in pairwise(cuts)]
 
 
+def test_a_start_and_a_duration_keep_their_digits_where_their_sum_is_round(tmp_path):
+    video = write_video(tmp_path / "v.mp4", numbered(190), fps=Fraction(24000, 1001))
+    assert frames_in(video, (7.22, 7.22 + 0.38, False, True)) == [list(range(173, 182))]
+
+
 def test_a_time_that_is_no_frames_means_the_next_frame(tmp_path):
     video = write_video(tmp_path / "v.mp4", numbered(20))
     assert frames_in(video, (0.041, 0.121), (0.21, 0.3)) == [[2, 3], [6, 7]]

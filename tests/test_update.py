@@ -14,6 +14,7 @@ import pytest
 import webdataset
 import yaml
 from conftest import contents, wait_for
+from test_damage import spoil
 from test_faults import KILLS, command
 from test_splits import scene_of, shot
 from videos import busy, number_on, numbered, write_video
@@ -518,3 +519,55 @@ def test_killed_at_random_moments_of_an_update(tmp_path):
         assert list(Manifest(out)) in versions and kfds.verify(out).intact
         kfds.build("folder", root=root, out=out, shard_size=2, update=True)
         assert contents(out) == new
+
+
+def test_other_footage_that_is_damaged_in_the_same_piece_replaces_the_old(tmp_path):
+    video, options = tmp_path / "in/v.mp4", {"root": tmp_path / "in", "out": tmp_path / "o"}
+    for seed in (0, 1):
+        write_video(video, busy(75, seed=seed), options={"g": "25", "bf": "0", "sc_threshold": "0"})
+        spoil(video, 30)
+        assert (
+            len(
+                kfds.build(
+                    "folder", clip_seconds=1, method="motion", update=True, **options
+                ).failures
+            )
+            == 1
+        )
+        hashes = Manifest(tmp_path / "o").column("source_sha256")
+        assert hashes == [locations.sha256(str(video))] * 2
+
+
+def test_a_dataset_that_was_partial_loses_no_more_clips_unasked(tmp_path):
+    filled(tmp_path, 6)
+    names = [f"{'bd'[number % 2]}/{number}.avi" for number in range(7)]
+    (table := tmp_path / "t.csv").write_text("\n".join(["path", *names]))
+    kfds.build(table, out=tmp_path / "o", partial=True)
+    (tmp_path / names[0]).unlink()
+    with pytest.raises(kfds.InputError, match="2 clips are absent, where the dataset lacked 1"):
+        kfds.build(table, out=tmp_path / "o", update=True)
+    assert "removed" in kfds.build(table, out=tmp_path / "o", update=True, partial=True).changes
+
+
+@pytest.mark.parametrize("pieces", [{}, {"clip_seconds": 0.1}], ids=str)
+def test_an_anonymized_clip_keeps_its_split_when_it_is_converted(tmp_path, pieces):
+    root = filled(tmp_path / "in", 6)
+    options = {"root": root, "out": tmp_path / "o", "anonymize": True, "update": True, **pieces}
+    kfds.build("folder", holdout=0.3, ignore_looks=True, **options)
+    add(root, "b/0.mp4", 0)
+    (root / "b/0.avi").unlink()
+    assert kfds.build("folder", **options).changes == {"changed": ["b/0.mp4"]}
+
+
+def test_a_test_clip_returns_to_its_split_under_a_training_clips_name(tmp_path):
+    root, out = filled(tmp_path / "in", 6), tmp_path / "o"
+
+    def sides():
+        kfds.build("folder", root=root, out=out, holdout=0.3, ignore_looks=True, update=True)
+        return {row.source: row.splits[0] for row in Manifest(out)}
+
+    first = {split: root / source for source, split in sides().items()}
+    first["test"].rename(tmp_path / "away.avi")
+    sides()
+    (tmp_path / "away.avi").replace(first["train"])
+    assert sides()[first["train"].relative_to(root).as_posix()] == "test"

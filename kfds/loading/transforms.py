@@ -28,17 +28,28 @@ def transformed(transform: Transform, frames: Any) -> Any:
         is_ours = threading.get_ident() == thread  # a model may be running in another
         return _as_videos(inputs) if is_ours and _needs_video(module, inputs) else None
 
-    if getattr(transform, "__name__", "") == "forward":  # which would pass the hook by
-        transform = getattr(transform, "__self__", transform)
     with register_module_forward_pre_hook(hook):
-        return transform(frames)
+        return _in_steps(transform, frames)
+
+
+def _in_steps(transform: Any, frames: Any) -> Any:
+    """The hook misses a bare `forward`, and those of torchvision's that are no modules."""
+    if (
+        type(transform).__module__.startswith("torchvision.")
+        and type(transform).__name__ == "Compose"
+    ):
+        for step in transform.transforms:
+            frames = _in_steps(step, frames)
+        return frames
+    owner = getattr(transform, "__self__", transform)
+    return transform(_as_videos(frames) if _needs_video(owner, (frames,)) else frames)
 
 
 def _needs_video(module: Any, inputs: tuple[Any, ...]) -> bool:
     lineage = type(module).__mro__
     kinds = {kind.__name__ for kind in lineage if kind.__module__.startswith("torchvision.")}
     if "Lambda" in kinds:
-        return not issubclass(np.ndarray, module.types)
+        return not issubclass(np.ndarray, getattr(module, "types", object))
     if kinds & FROM_ARRAYS:
         return all(getattr(value, "ndim", 4) >= 4 for value in inputs)
     return bool(kinds) and "Compose" not in kinds  # whose first steps may be functions of arrays

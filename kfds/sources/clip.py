@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -65,6 +66,7 @@ class Listing:
     columns: list[str] = field(default_factory=list)  # how the tables were read
     joined: list[str] = field(default_factory=list)  # the groups that looks have made
     real_names: dict[str, str] = field(default_factory=dict)  # by alias, under --anonymize
+    alias: Callable[[str], str] | None = None  # of a source's name, under --anonymize
     owners_notes: list[str] = field(default_factory=list)  # to show, but not to store
 
 

@@ -82,7 +82,8 @@ def anonymize(listing: Listing, secret: bytes) -> None:
 
     _refuse_names_in_metadata(listing)
     # By name, since a source's path may be relative to a folder that depends on the other clips.
-    sources = {normal(c.source): alias("source", normal(c.name)) for c in reversed(listing.clips)}
+    listing.alias = lambda name: alias("source", normal(name))
+    sources = {normal(c.source): listing.alias(c.name) for c in reversed(listing.clips)}
     for clip in listing.clips:
         source = sources[normal(clip.source)]
         group = sources.get(clip.group) or alias("group", group_identity(clip.group))
@@ -111,7 +112,7 @@ def _refuse_names_in_metadata(listing: Listing) -> None:
             if name := names.first_in(text):
                 raise InputError(f"--anonymize cannot keep the field {field}: it names {name}.")
             # A number may be a clip's name by chance, but not in every other row.
-            telling[field] += bool(identities.intersection(re.split(r"[/\\?&=#]", folded(text))))
+            telling[field] += bool(identities.intersection(re.split(r"\W", folded(text))))
             filled[field] += bool(text)
     for field in (
         field for field, count in telling.items() if count and 2 * count >= filled[field]

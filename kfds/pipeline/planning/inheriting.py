@@ -102,9 +102,9 @@ def keep_splits(
     """A new clip goes where its group is, or was; the others fill each class's share."""
     returning = departed.by_file(gone, matching, listing.clips)
     fixed = {
-        **returning,
         **failed,
         **{key: match.first.splits for key, match in matching.found.items()},
+        **returning,
     }
     sides: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
     for clip in (clip for clip in listing.clips if clip.key in fixed):

@@ -11,7 +11,7 @@ from kfds.errors import InputError, VideoError
 from kfds.locations import Stamp
 from kfds.pipeline.output.receipts import read_receipt
 from kfds.sources.clip import Clip, make_key, part_key
-from kfds.sources.files import footage_name
+from kfds.sources.files import footage_name, without_suffixes
 from kfds.store.manifest import Manifest
 
 
@@ -40,17 +40,30 @@ class Match(NamedTuple):
         return next(iter(self.rows.values()))
 
 
+def _anonymized_conversions(alias: Callable[[str], str], clip: Clip) -> list[str]:
+    """An alias hides that x.avi has become x.mp4, so each name that it may have had is tried."""
+    suffixes = footage.VIDEO_EXTENSIONS.split("|")
+    names = (f"{without_suffixes(clip.name)}.{s}" for s in (*suffixes, *map(str.upper, suffixes)))
+    return [make_key(alias(name), clip.span) for name in names]
+
+
 class Matching:
-    def __init__(self, manifest: Manifest, clips: list[Clip]) -> None:
+    def __init__(
+        self, manifest: Manifest, clips: list[Clip], alias: Callable[[str], str] | None
+    ) -> None:
+        """`alias` gives a source's name under --anonymize."""
+        self.alias = alias
         columns = {name: manifest.column(name) for name in OldRow._fields[1:]}
         columns["splits"] = list(map(tuple, columns["splits"]))
         self.rows = list(map(OldRow, range(len(manifest)), *columns.values()))
         self.unclaimed = {row.key: row for row in self.rows}
         self.clip_seconds = manifest.header.settings.clip_seconds
         self.old_hashes = {row.source: row.source_sha256 for row in self.rows}
-        self.latest: dict[str, float] = defaultdict(float)  # by hash and name: its last row's start
+        self.latest: dict[str, float] = defaultdict(
+            float
+        )  # by hash, name and slug: its last row's start
         for row in self.rows if self.clip_seconds else ():
-            for own in (row.source_sha256, footage_name(row.source)):
+            for own in (row.source_sha256, footage_name(row.source), row.key[:-16]):
                 self.latest[own] = max(self.latest[own], row.start_seconds)
         self.places = {clip.source: clip.location for clip in clips}
         self.stamps: dict[str, Stamp] = {}
@@ -79,6 +92,8 @@ class Matching:
             self._claim(left, partial(old_keys, lambda clip: self.hashes[clip.source]), True)
             self._claim(left, lambda clip: [clip.key], False)
             self._claim(left, partial(old_keys, lambda clip: footage_name(clip.name)), False)
+            if self.alias and self.unclaimed:
+                self._claim(left, partial(_anonymized_conversions, self.alias), False)
 
     def _hash(self, sources: Iterable[str], receipt: dict[str, Stamp]) -> None:
         sources = list(sources)
@@ -122,7 +137,7 @@ class Matching:
         if not (seconds := self.clip_seconds):
             return [(clip.key, old_key)]
         hashes = self.hashes[clip.source], self.old_hashes.get(clip.source, "")
-        length = max(self.latest[own] for own in (*hashes, footage_name(clip.name)))
+        length = max(self.latest[own] for own in (*hashes, footage_name(clip.name), old_key[:-16]))
         if clip.span.end and not clip.span.in_frames:
             length = min(length, clip.span.end - clip.span.start)
         numbers = range(int(length / seconds) + 2)

@@ -128,7 +128,8 @@ def _check_apart(manifests: list[Manifest], parts: list[list[Row]]) -> None:
         raise InputError(
             f"Merged, {plural(len(crossing), 'group')} would be on both sides of a split: "
             f"{some([*crossing])}. Keep each in one split, and build again. For people who are "
-            "meant to be on both sides, build with --columns group=."
+            "meant to be on both sides, build with --columns group=. If x.mp4 and x.mkv are "
+            "different videos, rename one."
         )
     for splits, holders in labelled.items():
         if len(set(holders.values())) > 1 and "unused" not in splits:

@@ -21,6 +21,8 @@ def with_options_of(dataset: Header, options: BuildOptions, out: str) -> BuildOp
     given, settings = options.given(), dataset.settings
     repeated: dict[str, Any] = settings.values(StoredOptions) | {"size": settings.size or "native"}
     repeated |= _method_options(dataset, given)
+    if options.anonymize and not settings.anonymize:  # it keeps only the fields named with it
+        del repeated["metadata"]
     for alternatives in (BUDGETS, SPLITTINGS):
         if given.keys() & alternatives:
             repeated = {name: repeated[name] for name in repeated.keys() - alternatives}
@@ -30,6 +32,11 @@ def with_options_of(dataset: Header, options: BuildOptions, out: str) -> BuildOp
     )
     merged["params"] = repeated.get("params", {}) | dict(options.params or {})
     if load_recipe(options.recipe).layout == "table":
+        if settings.anonymize and dataset.versions.get("kfds") == "0.2.0" and not options.anonymize:
+            raise InputError(
+                "kfds 0.2.0 kept no record of an anonymized dataset's --columns and --class-names: "
+                "repeat any that it was built with, and pass --anonymize."
+            )
         merged["columns"] = _columns(dataset.origin) | dict(options.columns or {})
         for role in (
             role for role, column in merged["columns"].items() if column == HIDDEN_TEMPLATE

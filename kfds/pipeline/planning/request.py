@@ -82,14 +82,15 @@ def prepare(
     if not options.recipe:
         return Request(*_from_manifest(options, access))
     tables, class_names = options.recipe, options.class_names
-    class_list = None
+    class_list, absent_before = None, 0
     if options.update:
         output = _output_to_update(options, access)
         earlier = read_header(locations.join(output.location, MANIFEST)) or header_in(output)
         if earlier and not earlier.origin.merged:
             options = with_options_of(earlier, options, output.location)
             class_list = None if class_names else class_list_of(earlier.origin)
-            access = replace(access, partial=access.partial or earlier.origin.absent_clips > 0)
+            absent_before = earlier.origin.absent_clips
+            access = replace(access, partial=access.partial or absent_before > 0)
     looker = None if options.dry_run else partial(look, options)
     recipe = load_recipe(tables, options.columns, class_names or class_list, options.encoding)
     selector = selector_for(options)
@@ -98,6 +99,11 @@ def prepare(
     settings = _in_folders_format(settings, options, output)
     with _collector_paused():
         listing, origin = list_clips(recipe, access, settings)
+        if not (options.partial or recipe.incomplete) and origin.absent_clips > absent_before:
+            raise InputError(
+                f"{origin.absent_clips:,} clips are absent, where the dataset lacked "
+                f"{absent_before:,}: add them, or pass --partial to go on without them."
+            )
         settings = _for_one_fold(settings, selector, settings.kfold or listing.folds)
         header = Header(
             versions=_versions(settings),

@@ -44,7 +44,7 @@ class Update:
         """`listing` is not split yet, and is changed. `seeded`: a clip's key decides its frames."""
         self.manifest, self.listing, self.header, self.seeded = manifest, listing, header, seeded
         old, settings = manifest.header, header.settings
-        self.matching = matching = Matching(manifest, listing.clips)
+        self.matching = matching = Matching(manifest, listing.clips, listing.alias)
         failures = {failure.planned_key: failure for failure in old.failures}
         self.failed = {  # by today's key, which --anonymize may just have changed
             clip.key: failure
@@ -169,8 +169,12 @@ class Update:
         )
 
     def _had_failed(self, clips: list[Clip]) -> bool:
-        """Whether each of these is copied, or failed the last time too."""
-        return all(clip.stored_in or clip.key in self.failed for clip in clips)
+        """Whether each of these is copied, or gave no sample the last time either."""
+        failures = ((clip, self.failed.get(clip.key)) for clip in clips if not clip.stored_in)
+        return all(
+            failure and (failure.sample_kept or clip.key not in self.matching.found)
+            for clip, failure in failures
+        )
 
     def _rows_of(self, clips: Iterable[Clip]) -> dict[int, tuple[str, Clip]]:
         """By row: its key now, and its clip."""

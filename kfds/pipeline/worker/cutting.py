@@ -4,7 +4,6 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 from itertools import chain
 from typing import NamedTuple
 
@@ -65,20 +64,19 @@ def _limits(span: Span, video: Video) -> Limits:
     end = math.inf if span.end is None else span.end
     if span.in_frames:
         return Limits(span.start, end)
-    start = span.start - _rounding(span.start, video)
-    return Limits(start, end - _rounding(end, video, 2 if span.end_is_sum else 1))
+    terms = (span.start, end - span.start) if span.end_is_sum else (end,)
+    return Limits(span.start - _rounding(video, span.start), end - _rounding(video, *terms))
 
 
-def _rounding(seconds: float, video: Video, roundings: int = 1) -> float:
-    """How much earlier a frame may be, and still have this time when it is rounded as written.
+def _rounding(video: Video, *terms: float) -> float:
+    """How much earlier than their sum a frame may be, if each term is rounded as it is written.
 
     Spreadsheets drop trailing zeros. So a time with too few digits to name one frame, such as
     1.2, is taken to have just enough of them.
     """
-    exponent = Decimal(f"{seconds:.9f}").normalize().as_tuple().exponent
-    written = 10.0 ** min(exponent, 0) if isinstance(exponent, int) else 0
-    coarsest = 10.0 ** (math.ceil(math.log10(video.period) - 1e-9) - 1)
-    step = roundings * written if written <= coarsest else coarsest
+    decimals = max(len(f"{term:.9f}".partition(".")[2].rstrip("0")) for term in terms)
+    written, coarsest = 10.0**-decimals, 10.0 ** (math.ceil(math.log10(video.period) - 1e-9) - 1)
+    step = len(terms) * written if written <= coarsest else coarsest
     if video.tick < video.period / 2:  # Matroska rounds the frames' own times to milliseconds
         step = max(step, video.tick)
     return min(step, video.period) / 2 + SLACK_SECONDS
