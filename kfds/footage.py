@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from itertools import pairwise
@@ -21,10 +22,10 @@ VIDEO_SUFFIX = re.compile(rf"(?<=[^/])\.({VIDEO_EXTENSIONS})$", re.IGNORECASE)
 NUMBERED_IMAGE = re.compile(r"(?=[^.]).*[0-9].*\.(jpe?g|png|bmp|webp|tiff?|p[pg]m)", re.IGNORECASE)
 DIGITS, DECIMAL = re.compile(r"[0-9]+"), re.compile(r"[0-9]+(?:\.[0-9]+)?")
 FLOW = re.compile(r"(?<![a-z])(optical)?flow[uvxy]?(?![a-z])", re.IGNORECASE)
-DATE = r"(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d"
+DATE = r"(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d|\d\d[01]\d[0-3]\d(?=[-_T]\d{6})"
 CLOCK = r"[0-2]\d[-_.:h]?[0-5]\d([-_.:m]?[0-5]\d([-_.:s]?\d{2,6})?)?"
-STAMP = re.compile(rf"(?<!\d)({DATE}([-_ T]?{CLOCK})?|(?=\d\d\D\d\d\D\d\d){CLOCK})(?!\d)")
-JOINT = re.compile(r"[-_.: ]|[hms][-_]?")
+STAMP = re.compile(rf"(?<!\d)(({DATE})([-_ T]?{CLOCK})?|(?=\d\d\D\d\d\D\d\d){CLOCK})(?!\d)")
+JOINT = re.compile(r"[-_.: ]|[dhms][-_]?")
 
 
 def is_video(path: str) -> bool:
@@ -67,20 +68,38 @@ def _count_up(names: list[str], number: re.Pattern[str]) -> bool:
     """Whether the numbers in these names are one counter, and not also a channel's or a camera's.
 
     A date or a time of day is one number. Any other that starts again must be a digit of the one
-    before it: joined to it, and starting again where it runs out, at 60 or at a power of ten.
+    before it.
     """
     if len(number.findall(names[0])) == 1:
         return True
     names = [STAMP.sub(lambda stamp: "".join(DIGITS.findall(stamp[0])), name) for name in names]
     places = zip(*map(number.findall, names), strict=False)
-    for joint, texts in zip(number.split(names[0]), places, strict=False):
-        values = list(map(Decimal, texts))
-        steps = [after - before for before, after in pairwise(values)]
-        if restarts := [step for step in steps if step < 0]:
-            base = 60 if 50 <= max(values) < 60 else 10 ** len(str(int(max(values))))
-            if base + max(restarts) > max(Decimal(1), *steps) or not JOINT.fullmatch(joint):
-                return False
-    return True
+    varying = [
+        (j, t) for j, t in zip(number.split(names[0]), places, strict=False) if len(set(t)) > 1
+    ]
+    if not varying or len(set(varying[0][1])) == len(names):
+        return True
+    return all(_carries(joint, texts) for joint, texts in varying[1:])
+
+
+def _carries(joint: str, texts: Sequence[str]) -> bool:
+    """Whether a number starts again only where it runs out: at 24, 60 or a power of ten."""
+    values = list(map(Decimal, texts))
+    steps = [after - before for before, after in pairwise(values)]
+    if not (restarts := [step for step in steps if step < 0]):
+        return True
+    step, width = max(Decimal(1), *steps), max(map(len, texts))
+    bases = [base for base in ((24, 60, 100) if width == 2 else (10**width,)) if base > max(values)]
+    # A camera with 60 or 100 frames runs out there too, but each of its rounds is whole.
+    are_rounds_whole = (
+        step == 1 and len(set(Counter(values).values())) == 1 and len(set(values)) < len(values)
+    )
+    is_unit = joint[:1].isalpha()
+    return (
+        bool(JOINT.fullmatch(joint))
+        and bases[0] + max(restarts) <= 2 * step
+        and (is_unit or not are_rounds_whole)
+    )
 
 
 def files_of(source: str) -> list[str]:

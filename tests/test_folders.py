@@ -78,6 +78,8 @@ def test_numbered_classes_keep_their_order(tmp_path):
         ("my_train/a my_train/b held_test/a held_test/b", "may be splits or classes"),
         ("covid_test covid_training", "may be splits or classes"),
         ("train eval", "eval"),
+        ("train_val/cat train_val/dog test_final/cat", "may be splits or classes"),
+        ("train_aug/cat train_aug/dog holdout/cat", "may be splits or classes"),
         ("train/cat train/dog test_public", "test_public"),
         ("split1/train/a split1/test/a split2/train/a", "several folds"),
         ("UCF-101/cat UCF-101/dog docs", "UCF-101 seems to hold the classes"),

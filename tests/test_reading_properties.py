@@ -189,7 +189,12 @@ def test_a_list_of_classes_gives_the_truth_or_advice_that_does(root, data, form,
         listing = listed(root / "l.csv", root, class_names=file)
     except kfds.InputError as refusal:
         assert form == "plain" or "route 66" in names, refusal
-        assert title == "My classes" or {"Action", "route 66", "high jump"} & set(names), refusal
+        is_one_short = set(used) == set(range(len(names) - 1))
+        assert (
+            title == "My classes"
+            or is_one_short
+            or {"Action", "route 66", "high jump"} & set(names)
+        ), refusal
         if title == "My classes" and 'put "# " before it' in str(refusal):
             title = f"# {title}"
         assert '"0 ' in str(refusal)

@@ -4,6 +4,7 @@ import datetime
 import json
 import re
 import shlex
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -191,6 +192,72 @@ def test_a_name_that_may_be_a_splits(read, name):
     assert it_is_not.clips[0].splits == ("train",)
 
 
+def test_an_ods_workbook(tmp_path):
+    def saved(span):
+        cell = (
+            '<table:table-cell {} office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+        )
+        rows = [cell.format("", "path") + cell.format("", "label")]
+        rows.append(
+            cell.format("", "a.mp4") + cell.format(f'table:number-rows-spanned="{span}"', "x")
+        )
+        table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+        with zipfile.ZipFile(tmp_path / "t.ods", "w") as book:
+            book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+            book.writestr("content.xml", f'<table:table table:name="one">{table}</table:table>')
+        return tmp_path / "t.ods"
+
+    touch(tmp_path, "a.mp4")
+    assert labels(listed(saved(1), None)) == [("a.mp4", "x", "train")]
+    with pytest.raises(kfds.InputError, match="merged rows"):
+        listed(saved(2), None)
+
+
+def test_remarks_and_counts_make_no_sheet_a_table(tmp_path):
+    touch(tmp_path, "a.mp4", "2.mp4")
+    others = {"notes": [["Camera failed in b.mp4"]], "counts": [["cat", 2]]}
+    book = workbook(tmp_path / "t.xlsx", clips=[["path", "label"], ["a.mp4", "cat"]], **others)
+    assert listed(book, None).columns[0].endswith("ignored: sheet notes, sheet counts")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("path,source,label\na,b.mp4,cat", ["cat"]),
+        ("path,label,\na.mp4,cat,blurry", ["cat"]),
+        ('"path" "label"\n"1" "a.mp4" "cat"\n"2" "b.mp4" "dog"', ["cat", "dog"]),
+        ("a.mp4 weight training\nb.mp4 run", ["weight training", "run"]),
+        ("path,label,action\na.mp4,-1,other\nb.mp4,0,cat", ["other", "cat"]),
+    ],
+)
+def test_tables_as_tools_write_them(read, text, expected):
+    listing = read(text)
+    assert [clip.class_name for clip in listing.clips] == expected
+    assert listing.clips[0].source == "a.mp4"
+    assert listing.class_names[0] == ("run" if "run" in expected else "cat")
+
+
+def test_a_column_of_flags_can_be_the_split(read):
+    table = "path,is_test\na.mp4,False\nb.mp4,True"
+    listing = read(table, columns=choices(read, table)[0])
+    assert [clip.splits for clip in listing.clips] == [("train",), ("test",)]
+
+
+@pytest.mark.parametrize("line", ["{}) {}", "{}.{}", "{}-{}", "{} = {}"])
+def test_numbered_lines_of_classes(read, tmp_path, line):
+    (tmp_path / "c.txt").write_text("\n".join(map(line.format, (1, 2, 3), ("cat", "dog", "fox"))))
+    assert read("a.mp4 1", class_names=tmp_path / "c.txt").clips[0].class_name == "cat"
+
+
+@pytest.mark.parametrize("heading", ["behaviour", "0", '"x"', "action_label", "Action"])
+def test_a_line_more_than_the_labels_need_may_be_a_heading(read, tmp_path, heading):
+    (tmp_path / "c.txt").write_text(f"{heading}\ncat\ndog")
+    with pytest.raises(kfds.InputError, match="may be a heading or a class"):
+        read("a.mp4 0\nb.mp4 1", class_names=tmp_path / "c.txt")
+    assert len(read("a.mp4 0\nb.mp4 2", class_names=tmp_path / "c.txt").class_names) == 3
+
+
 ROWS = [
     {"path": "a.mp4", "label": 2, "start": 0.2, "end": 0.4, "seen": 3},
     {"path": "a.mp4", "label": 10, "start": None, "end": None, "seen": 4},
@@ -204,6 +271,7 @@ ROWS = [
         iter,
         pa.Table.from_pylist,
         pd.DataFrame,
+        lambda rows: pd.DataFrame(rows).assign(path=Path("a.mp4")).set_index("path"),
         lambda rows: [row | {"path": Path("a.mp4"), "seen": np.int64(row["seen"])} for row in rows],
     ],
 )
@@ -216,6 +284,12 @@ def test_rows_from_python(tmp_path, monkeypatch, form):
     assert kfds.build(form(ROWS[:1]), out=built.folder, update=True).changes == {
         "removed": ["a.mp4"]
     }
+
+
+def test_any_value_from_python_may_be_metadata(tmp_path):
+    touch(tmp_path, "a.mp4")
+    (clip,) = listed([{"path": "a.mp4", "group": pd.NA, "box": np.zeros(2)}], tmp_path).clips
+    assert (clip.group, json.loads(clip.metadata)) == ("a.mp4", {"box": [0, 0]})
 
 
 @pytest.mark.parametrize("rows", [{"path": ["a.mp4"]}, [{"path": "a.mp4"}, "b.mp4"], [3], []])

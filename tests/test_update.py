@@ -364,7 +364,7 @@ def test_classes_keep_their_numbers_when_they_get_names_or_other_names(tmp_path)
     numbers = {"b/0.avi": 0, "d/1.avi": 1}
     assert labels() == (["0", "1"], numbers)
     assert labels("dog\ncat") == (["dog", "cat"], numbers)
-    assert labels("puppy\ncat\nfox") == (["puppy", "cat", "fox"], numbers)
+    assert labels("0 puppy\n1 cat\n2 fox") == (["puppy", "cat", "fox"], numbers)
 
 
 @pytest.mark.parametrize("way", ["as they were", "renamed", "encoded again"])

@@ -163,7 +163,9 @@ class Tables(Several):
     def checked(self, name: str, value: Any) -> list[Any]:
         if isinstance(value, str | os.PathLike):
             return [value]
-        if hasattr(value, "__arrow_c_stream__"):  # an Arrow table, or any kind of DataFrame
+        if hasattr(value, "iloc") and hasattr(value, "columns"):  # pandas's, which may hold paths
+            return [value.reset_index(drop=not any(value.index.names)).to_dict("records")]
+        if hasattr(value, "__arrow_c_stream__"):  # an Arrow table, or another kind of DataFrame
             import pyarrow as pa
 
             try:

@@ -36,6 +36,7 @@ class Finder:
         self.listing, self.folder = cache(self._listing), cache(self._resolve)
         self.files = cache(self._files)
         self.by_ending, self.by_folder = cache(self._by_ending), cache(self._by_folder)
+        self.narrowed = cache(self._narrowed)
         self.videos_seen: list[str] = []  # in the folders that have been listed
 
     def beside(self, table: str) -> "Finder":
@@ -79,7 +80,11 @@ class Finder:
             return list(found)
         inside = self.by_folder(_ending(path))
         wishes = [*map(loose, self.preferred), f"{self.base}/", *map(loose, folders)]
-        for wish in (inside[wish] for wish in wishes if wish in inside):
+        return self.narrowed(path, tuple(wish for wish in wishes if wish in inside))
+
+    def _narrowed(self, path: str, folders: tuple[str, ...]) -> list[File]:
+        found, inside = self._ending_in(path), self.by_folder(_ending(path))
+        for wish in map(inside.__getitem__, folders):
             smaller, larger = sorted((wish, found), key=len)
             found = {file: None for file in smaller if file in larger} or found
         exact = [file for file in found if f"/{file.source}".endswith(f"/{path}")] or list(found)

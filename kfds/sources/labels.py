@@ -24,13 +24,18 @@ FILLER = re.compile(
     r"|lists?|labels?|annotations?|answers"
 )
 
+HEADING_WORDS = {
+    *("label", "labels", "class", "classes", "category", "categories", "action", "actions"),
+    *("name", "names", "list", "id", "index"),
+}
+
 
 class ClassList(NamedTuple):
     """What --class-names gives."""
 
     file_name: str
     names: dict[int, str]  # by the number that tables use for each, in that order
-    first_may_be_heading: bool = False  # only the labels can show that it is a class
+    is_unnumbered: bool = False  # so its first line may be a heading
 
 
 def words(name: str) -> list[str]:
@@ -86,7 +91,7 @@ def number_classes(
     names = declared or _sorted(found)
     if declared:
         meant = _declared_for(found, declared, list(listed.names) if listed else [])
-        if listed and listed.first_may_be_heading:
+        if listed and listed.is_unnumbered:
             _check_first_is_a_class(meant, listed)
         for clip in clips:
             clip.class_name = meant.get(clip.class_name, "")
@@ -104,9 +109,17 @@ def number_classes(
 
 
 def _check_first_is_a_class(meant: dict[str, str], listed: ClassList) -> None:
-    """It is if a label spells it, or if the numbers need every line."""
-    first, *_, last = listed.names.values()
-    if (last if all(map(str.isdecimal, meant)) else first) not in meant.values() and meant:
+    """It is if a label spells it, or the numbers need every line, or nothing speaks against it."""
+    (first, *others), used = listed.names.values(), set(meant.values())
+    are_numbers = all(map(str.isdecimal, meant))
+    if not used or (others[-1] if are_numbers else first) in used:
+        return
+    marks = (r"^[^\W\d_a-z]", " ")  # it alone may have a capital, or a space
+    stands_out = any(
+        re.search(m, first) and not any(re.search(m, o) for o in others) for m in marks
+    )
+    is_one_too_many = are_numbers and len(used) == len(others) > 1
+    if stands_out or is_one_too_many or first.endswith(":") or HEADING_WORDS & set(words(first)):
         raise InputError(
             f"The first line of {listed.file_name}, {first!r}, may be a heading or a class. If it "
             f'is a heading, put "# " before it. If not, number the lines, as in "0 {first}".'

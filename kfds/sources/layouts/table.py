@@ -42,7 +42,9 @@ def read(recipe: Recipe, root: str, root_given: bool, partial: bool, settings: S
         clip.class_name = named.get(clip.class_name, clip.class_name)  # from a table without names
     found = {clip.class_name for clip in clips} - {""}
     if numbers and not recipe.classes:
-        class_names = number_classes(clips, sorted(found, key=lambda name: numbers.get(name, 0)))
+        # A class that is numbered -1 comes last, so that the others keep their numbers.
+        order = sorted(found, key=lambda name: (numbers.get(name, 0) < 0, numbers.get(name, 0)))
+        class_names = number_classes(clips, order)
     else:
         class_names = number_classes(clips, recipe.classes, recipe.class_list)
     if NO_LABEL in class_names and settings.classes is None and not recipe.classes:

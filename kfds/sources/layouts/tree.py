@@ -9,7 +9,6 @@ from kfds.sources.labels import (
     FILLER,
     SPLIT_NAMES,
     split_named,
-    split_word,
     splits_of_siblings,
     words,
 )
@@ -19,6 +18,7 @@ Folders = tuple[str, ...]
 
 # Trains are filmed too, and some things are valid. Nothing is filmed "val".
 MAY_BE_CLASSES = ("train", "training", "valid", "dev", "unused")
+SPLIT_LIKE = {*SPLIT_NAMES, "eval", "holdout"}
 IF_CLASSES = "If they are classes, list all classes in a file, and pass --class-names FILE."
 
 
@@ -86,7 +86,9 @@ def _parted(paths: set[Folders], declared: Collection[str]) -> dict[Folders, Par
     # A lone folder of videos may be a class, unless another folder speaks of a split too.
     is_class = len(named) == 1 and named[0].rpartition("/")[2].lower() in MAY_BE_CLASSES
     is_class = is_class and not any(part.below for part in parted.values())
-    if not parted or (is_class and not any(split_word(name) for path in others for name in path)):
+    if not parted or (
+        is_class and not any(SPLIT_LIKE.intersection(words(" ".join(path))) for path in others)
+    ):
         return {path: Parted((), "", path) for path in paths}
     strays = sorted("/".join(path) or "loose files" for path in others)
     raise InputError(
@@ -110,8 +112,13 @@ def _split_folders(paths: set[Folders], declared: Collection[str]) -> dict[str, 
     }
     if siblings.keys() <= parents | recurring:
         splits |= siblings
-    unsure = sorted(filter(split_word, (parents | siblings.keys()) & names - splits.keys()))
-    if len(set(map(split_word, unsure))) > 1:
+    others = {name for name in parents if name not in splits and name not in declared}
+    spoken = {
+        name: SPLIT_LIKE.intersection(words(name))
+        for name in others | siblings.keys() - splits.keys()
+    }
+    unsure = sorted(name for name in spoken if spoken[name])
+    if any(spoken[name] != spoken[unsure[0]] for name in unsure):
         raise InputError(
             f"The folders {some(unsure)} may be splits or classes. If they are splits, name them "
             f"train, val or test. {IF_CLASSES}"

@@ -15,12 +15,9 @@ from kfds.sources.tables.separators import DELIMITERS, cells_of
 from kfds.sources.tables.sheet import WHOLE_NUMBER, value_of
 from kfds.text import printable
 
-NUMBER_FIRST = re.compile(r"(-?[0-9]{1,9})(?:[:.=]?\s+|[:=])(.+)")
+NUMBER_FIRST = re.compile(r"(-?[0-9]{1,9})(?:\s*[:.=)-]\s*|\s+)(.+)")
 NUMBER_LAST = re.compile(r"(.+?)(?:\s*[:=]\s*|\s+)(-?[0-9]{1,9})")
 HEADING = re.compile(r"(labels?|class(es)?|categor(y|ies)|actions?)?[ _]?(names?)?:?", re.I)
-HEADING_WORD = re.compile(
-    r"\b(labels?|class(es)?|categor(y|ies)|actions?|names?|list|id|index)\b|:$", re.I
-)
 NAME_COLUMN = re.compile(r"(label|class|action|category)?[ _]?(name|key)?", re.I)
 NUMBER_COLUMN = re.compile(r"(label|class|action|category)?[ _]?(id|idx|index|number)?", re.I)
 
@@ -28,7 +25,7 @@ Numbered = list[tuple[int, str]]
 
 
 def read_class_names(location: str, encoding: str | None = None) -> ClassList:
-    text, is_doubtful = read_text(location, encoding), False
+    text, is_unnumbered = read_text(location, encoding), False
     if location.lower().endswith(".json"):
         found = _from_data(parse_json(text, location))
     elif location.lower().endswith((".yaml", ".yml")):
@@ -38,7 +35,7 @@ def read_class_names(location: str, encoding: str | None = None) -> ClassList:
             raise InputError(f"{location} is not YAML: {' '.join(str(error).split())}.") from error
     else:
         lines = [line for _, line in filled_lines(text) if not line.startswith(("# ", "sep="))]
-        found, is_doubtful = _from_lines(lines)
+        found, is_unnumbered = _from_lines(lines)
     names = {number: normal(name.strip()) for number, name in sorted(found)}
     if not names or not all(names.values()):
         raise InputError(
@@ -50,7 +47,7 @@ def read_class_names(location: str, encoding: str | None = None) -> ClassList:
         if twice := {number, folded(name)} & seen:
             raise InputError(f"{location} lists {twice.pop()!r} twice.")
         seen |= {number, folded(name)}
-    return ClassList(printable(os.path.basename(location)), names, is_doubtful)
+    return ClassList(printable(os.path.basename(location)), names, is_unnumbered)
 
 
 def _from_data(data: Any) -> Numbered:
@@ -85,16 +82,7 @@ def _from_lines(lines: list[str]) -> tuple[Numbered, bool]:
         return [], False
     if lines and HEADING.fullmatch(lines[0]) and not lines[0].lower().endswith(("ion", "ory")):
         return list(enumerate(lines[1:])), False
-    return list(enumerate(lines)), len(lines) > 1 and _may_be_heading(lines[0], lines[1:])
-
-
-def _may_be_heading(first: str, others: list[str]) -> bool:
-    """By its words, or for being the only line with a capital or a space."""
-    marks = (r"^[^\W\d_a-z]", " ")
-    stands_out = any(
-        re.search(m, first) and not any(re.search(m, o) for o in others) for m in marks
-    )
-    return stands_out or bool(HEADING_WORD.search(first))
+    return list(enumerate(lines)), len(lines) > 1
 
 
 def _from_table(header: list[str], rows: list[list[str]]) -> Numbered:

@@ -19,6 +19,7 @@ from kfds.text import some
 SAMPLED_VALUES = 50  # of each column, to see what it holds
 SAMPLED_SOURCES = 5
 SAME_BOUND = {"start": ("start_frame",), "end": ("end_frame", "duration")}
+FORMS = "a range has two columns; times are seconds; frames count from 0, without the end"
 
 
 @dataclass
@@ -105,7 +106,8 @@ class ColumnChooser:
     def _path(self) -> str:
         free = self._free() or list(self.places) or ["1"]
         filmed = [name for name in self._free() if self._holds(name, is_video)]
-        named = spelled("path", filmed or free) or filmed
+        exact = [name for name in self.places if meaning(name) == ("path", 0)]
+        named = exact or spelled("path", filmed or free) or filmed
         if len(named) == 1:
             return named[0]
         found = [n for n in named or self._free() if any(map(self.finder.exists, self.values[n]))]
@@ -206,11 +208,6 @@ class ColumnChooser:
             (f"To read them ({FORMS})", reading),
             ("To keep them as metadata", [f"{role}=" for role in dict.fromkeys(found.values())]),
         )
-
-
-FORMS = (
-    "a range has two columns; frames count from 0, without the end; a split is train, val or test"
-)
 
 
 def _role_for(header: str, meant: str) -> str:

@@ -3,10 +3,12 @@
 import datetime
 import io
 import json
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import islice, product
+from itertools import islice
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 from kfds.errors import InputError
 from kfds.footage import is_video
@@ -22,6 +24,9 @@ TEXT = (".csv", ".tsv", ".txt", ".list", ".lst")
 JSON = (".json", ".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (*TEXT, *JSON, *WORKBOOKS, ".parquet")
+MERGED_ROWS = re.compile(
+    rb'number-rows-spanned="(?!1")'
+)  # in ods, where calamine does not see them
 
 
 def read_sheets(location: str, clues: Clues, encoding: str | None) -> list[Sheet]:
@@ -104,53 +109,52 @@ def _parquet_records(location: str) -> list[Any]:
 
 
 def _workbook_sheets(location: str, clues: Clues) -> list[Sheet]:
-    """A sheet that is hidden, or has neither a column of paths nor a source, is ignored."""
+    """Those that are visible and are tables of clips. The others are named as ignored."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+    data, is_ods = read_bytes(location), location.lower().endswith(".ods")
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(location)))
-        grids = {name: _filled_rows(book, name, location) for name in book.sheet_names}
-    except CalamineError as error:
-        raise InputError(f"{location} is not a workbook: {error}.") from error
-
-    def is_table(rows: list[tuple[int, list[str]]]) -> bool:
-        return any(
-            (clues.header_score(cells) and spelled("path", cells))
-            or any(
-                is_video(cell) or cell.lower() in clues.given
-                for cell in cells
-                if not cell.isdecimal()
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        grids = {name: _filled_rows(book, name, not is_ods) for name in book.sheet_names}
+        if is_ods and MERGED_ROWS.search(ZipFile(io.BytesIO(data)).read("content.xml")):
+            raise InputError(
+                f"{location} has merged rows, which kfds reads only in xlsx: save it so."
             )
-            or clues.names_a_source(cells)
-            for _, cells in rows[:SAMPLED_ROWS]
-        )
-
+    except (CalamineError, BadZipFile, KeyError) as error:
+        raise InputError(f"{location} is not a workbook: {error}.") from error
     shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    titles = [title for title in shown if is_table(grids[title])] or shown[:1]
+    if not shown:
+        raise InputError(f"{location} has no visible sheet.")
+    titles = [title for title in shown if _lists_clips(grids[title], clues)] or shown[:1]
     sheets = []
     for title in titles:
         grid = Sheet(f"{location}, sheet {title}", [], partial(iter, grids[title]), "row")
+        grid.title = title if len(titles) > 1 else ""
         sheets.append(with_header(grid, clues))
-        sheets[-1].title = title if len(titles) > 1 else ""
-    if not sheets:
-        raise InputError(f"{location} has no visible sheet.")
-    sheets[0].ignored += [
-        f"sheet {title}" for title in grids if grids[title] and title not in titles
-    ]
+    sheets[0].ignored += [f"sheet {name}" for name in grids if grids[name] and name not in titles]
     return sheets
 
 
-def _filled_rows(book: Any, title: str, location: str) -> list[tuple[int, list[str]]]:
+def _lists_clips(rows: list[tuple[int, list[str]]], clues: Clues) -> bool:
+    """By a header with a column of paths, or by its rows. A count or a remark is no path."""
+    clips, sample = 0, [cells for _, cells in rows[:SAMPLED_ROWS]]
+    for cells in sample:
+        score = clues.header_score(cells)
+        if score and (score[0] or spelled("path", cells)):
+            return True
+        paths = [*cells[:1], *(cell for cell in cells[1:] if not cell.isdecimal())]
+        clips += clues.names_a_source(paths) or any(is_video(p) and " " not in p for p in paths)
+    return 2 * clips >= len(sample) > 0
+
+
+def _filled_rows(book: Any, title: str, merged: bool) -> list[tuple[int, list[str]]]:
     """As text, the way that the sheet would be saved as CSV."""
-    sheet = book.get_sheet_by_name(title, load_merged_cells=not location.lower().endswith(".ods"))
+    sheet = book.get_sheet_by_name(title, load_merged_cells=merged)
     values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     rows = [list(map(_as_typed, row)) for row in values]
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-        for row, column in product(
-            range(top, len(rows))[: bottom - top + 1], range(left, right + 1)
-        ):
-            if column < len(rows[row]):
-                rows[row][column] = rows[top][left]
+    for (top, left), (bottom, right) in (sheet.merged_cell_ranges if merged else None) or ():
+        for cells in rows[top : bottom + 1]:
+            cells[left : right + 1] = rows[top][left : left + 1] * len(cells[left : right + 1])
     return [(number, cells) for number, cells in enumerate(rows, 1) if "".join(cells).strip()]
 
 

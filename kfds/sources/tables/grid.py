@@ -62,8 +62,15 @@ def with_header(grid: Sheet, clues: Clues) -> Sheet:
         return (row for row in below if not (header and _repeats(row[1], header)))
 
     # A delimiter in a cell that has no quotes gives a row too many cells, which is not a column.
-    width = len(header) if header and grid.delimiter else max(map(len, rows[start:]), default=1)
-    names = _distinct([*header, *[""] * (width - len(header))])
+    widest = max(map(len, rows[start:]), default=1)
+    as_written = next(
+        (cells for (_, cells), row in zip(top, rows, strict=True) if row is header), []
+    )
+    # R and pandas may leave the rows' own numbers without a header.
+    is_numbered = all(len(row) == len(header) + 1 and row[0].isdecimal() for row in rows[start:])
+    names = ["", *header] if rows[start:] and is_numbered else header
+    width = max(len(as_written), len(names)) if header and grid.delimiter else widest
+    names = _distinct([*names, *[""] * (width - len(names))])
     columns = names if header else [str(number + 1) for number in range(width)]
     return replace(
         grid, columns=columns, rows=data, has_header=bool(header), ignored=titles + grid.ignored

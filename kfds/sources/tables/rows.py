@@ -10,7 +10,7 @@ import msgspec
 from kfds.footage import is_video
 from kfds.sources.clip import WHOLE, Clip, Span, make_key, normal
 from kfds.sources.finder import Finder
-from kfds.sources.labels import SPLIT_NAMES
+from kfds.sources.labels import SPLIT_NAMES, split_word
 from kfds.sources.recipe import Recipe
 from kfds.sources.tables.columns import Columns
 from kfds.sources.tables.headers import ROLES, spelled
@@ -18,7 +18,6 @@ from kfds.sources.tables.problems import Fault
 from kfds.sources.tables.sheet import PLACEHOLDERS, WHOLE_NUMBER, Sheet, text_of, value_of
 from kfds.sources.tables.templates import alternatives, fields, getter, place_of
 from kfds.sources.tables.times import TimeCell, parse_frame, parse_seconds
-from kfds.text import some
 
 TIMES = ("start", "end", "duration")
 
@@ -40,6 +39,11 @@ class RowReader:
         self.in_frames = bool(roles.get("start_frame") or roles.get("end_frame"))
         self.dropped = dict.fromkeys(map(ord, recipe.drop_from_labels))
         self.class_numbers: dict[str, int] = {}  # where the sheet gives both
+        self.split_names = dict(SPLIT_NAMES)
+        if flagged := split_word(roles.get("split", "")):  # a column such as is_test
+            self.split_names |= dict.fromkeys(("1", "true", "yes"), flagged)
+            other = "test" if flagged == "train" else "train"
+            self.split_names |= dict.fromkeys(("0", "false", "no"), other)
         self.declared = set(recipe.classes)
         self.by_name: dict[str, str] = {}  # the sources that were found so, with the paths given
         places = {place_of(f, sheet.columns) for role in TIMES for f in fields(roles.get(role, ""))}
@@ -125,7 +129,7 @@ class RowReader:
                 break
             if copies := self.finder.search(path, folders):
                 if len(copies) > 1:
-                    text = f"{path} may be {some([copy.source for copy in copies], 3)}"
+                    text = f"{path} may be {copies[0].source}, {copies[1].source}"
                     wrong.append(Fault("a name that several files have", text))
                 file = copies[0]
                 self.by_name[file.source] = path
@@ -143,11 +147,13 @@ class RowReader:
             return (self.split,)
         cell = None if self.split_place is None else cells[self.split_place]
         texts = (
-            map(text_of, cell) if cell and isinstance(cell, list) else [self.get["split"](cells)]
+            map(text_of, cell)
+            if cell and isinstance(cell, list)
+            else [value_of(self.get["split"](cells))]
         )
         splits = []
         for text in texts:
-            splits.append(SPLIT_NAMES.get(text.lower(), ""))
+            splits.append(self.split_names.get(text.lower(), ""))
             if not splits[-1]:
                 problem = f"split must be train, val, test or unused, not {text!r}"
                 wrong.append(Fault("an unknown split", problem))

@@ -94,9 +94,10 @@ def _join_spaced_labels(rows: list[list[str]], clues: Clues) -> None:
     header = next((cells for cells in rows[:TITLE_ROWS] if clues.header_score(cells)), [])
     clips = [cells for cells in rows if is_video(cells[0]) or clues.exists(cells[0])]
     widths = {len(cells) for cells in (*clips, header) if cells}
-    if len(widths) > 1 and len(header) <= 2:
+    ends_in_split = all(cells[-1].lower() in SPLIT_NAMES for cells in clips)
+    if len(widths) > 1 and len(header) <= 2 and not ends_in_split:
         for cells in (cells for cells in rows if len(cells) > 2):
-            if not any(map(NUMBER.fullmatch, cells[1:])) and cells[-1].lower() not in SPLIT_NAMES:
+            if not any(map(NUMBER.fullmatch, cells[1:])):
                 cells[1:] = [" ".join(cells[1:])]
 
 

@@ -1,5 +1,6 @@
 """A table in any format, as named columns and rows of cells."""
 
+import math
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -38,6 +39,8 @@ class Sheet:
         rows += [[*cells, *[""] * width][:width] for _, cells in islice(self.rows(), ROWS_SHOWN)]
         shown = columns(["", *(_short(cell) for cell in row)] for row in rows)
         options = [f"{reading}: {columns_option(pairs)}" for reading, pairs in choices]
+        if self.title and self.unit == "row":
+            options.append("If this sheet lists no clips, hide it.")
         return InputError("\n".join([f"{self.name}: {doubt}.", shown, *options]))
 
 
@@ -49,7 +52,7 @@ def text_of(cell: Any) -> str:
     """Cells of workbooks, JSON and Parquet have types. There, 3 is often stored as 3.0."""
     if isinstance(cell, str):
         return cell.strip()
-    if cell is None or cell != cell:  # NaN is pandas's empty cell
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):  # pandas's empty cell
         return ""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
