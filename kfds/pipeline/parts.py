@@ -50,8 +50,9 @@ def name_token(kind: str, name: str) -> str:
     return hashlib.sha256(f"{kind} {name}".encode()).hexdigest()[:PART_KEY_LENGTH]
 
 
+def group_token(group: str) -> str:
+    return name_token("group", group_identity(group))
+
+
 def _names(clip: Clip) -> list[str]:
-    return [
-        name_token("group", group_identity(clip.group)),
-        name_token("source", folded(clip.source)),
-    ]
+    return [group_token(clip.group), name_token("source", folded(clip.source))]

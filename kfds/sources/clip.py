@@ -48,9 +48,7 @@ class Clip(Struct, kw_only=True, gc=False):
     part: int = 0  # from 1, if the method learnt from labels of its group: see pipeline.parts
     replay: bytes | None = None  # the packed manifest row that fixes its keyframes
     stored_in: str = ""  # the dataset that holds that row's sample, which is then only copied
-    fallback: tuple[
-        "Clip", ...
-    ] = ()  # its stored samples, which stay unless sound ones replace them
+    fallback: tuple["Clip", ...] = ()  # stored samples, which stay unless sound ones replace them
 
 
 @dataclass
@@ -80,7 +78,12 @@ def make_key(identity: str, span: Span = WHOLE) -> str:
 def part_key(key: str, seconds: float, number: int) -> str:
     """The key of one of the pieces that --clip-seconds cuts from a clip."""
     digest = hashlib.sha256(f"{key}\0{seconds:.6f}\0{number}".encode()).hexdigest()[:16]
-    return f"{key[:-16]}{digest}"
+    return f"{key_prefix(key)}{digest}"
+
+
+def key_prefix(key: str) -> str:
+    """Without its digest: what the keys of one source's clips and pieces share."""
+    return key[:-16]
 
 
 def normal(text: str) -> str:

@@ -17,7 +17,7 @@ from kfds.errors import InputError
 from kfds.folders import drafted
 from kfds.sources.clip import Clip, Listing, folded, group_identity, make_key, normal
 from kfds.sources.files import stem
-from kfds.sources.recipe import Recipe
+from kfds.sources.recipe import Recipe, reading_arguments
 from kfds.text import some
 
 SECRET_BYTES = 32
@@ -93,11 +93,11 @@ def anonymize(listing: Listing, secret: bytes) -> None:
 
 def nameless_arguments(recipe: Recipe) -> list[str]:
     """What an update must know of how the tables were read. A template may name a folder."""
-    columns = recipe.users_columns.items()
-    pairs = [f"{role}={HIDDEN_TEMPLATE if '{' in column else column}" for role, column in columns]
-    arguments = ["--columns", *pairs] if pairs else []
-    arguments += ["--encoding", recipe.encoding] if recipe.encoding else []
-    return [*arguments, "--class-names", "FILE"] if recipe.class_list else arguments
+    columns = {
+        role: HIDDEN_TEMPLATE if "{" in column else column
+        for role, column in recipe.users_columns.items()
+    }
+    return reading_arguments(columns, recipe.encoding, "FILE" if recipe.class_list else None)
 
 
 def _refuse_names_in_metadata(listing: Listing) -> None:

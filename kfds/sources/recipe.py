@@ -152,12 +152,7 @@ def load_recipe(
         raise InputError(f"Tables and --columns are not for {recipe.name}, which has no table.")
     if tables or records:
         recipe.table, recipe.records = list(map(locations.resolve, tables)), records
-    recipe.users_columns, recipe.arguments = _checked(columns or {}, "--columns"), words[1:]
-    if columns:
-        recipe.arguments += ["--columns", *map("=".join, recipe.users_columns.items())]
-    if encoding:
-        recipe.encoding = encoding
-        recipe.arguments += ["--encoding", encoding]
+    recipe.users_columns, recipe.encoding = _checked(columns or {}, "--columns"), encoding
     if recipe.columns and recipe.all_columns.get("label") != recipe.columns.get("label"):
         recipe.classes = []  # they were those of another column
     if class_names is not None:
@@ -166,8 +161,21 @@ def load_recipe(
         if not isinstance(class_names, ClassList):
             class_names = read_class_names(locations.resolve(class_names), encoding)
         recipe.classes, recipe.class_list = [*class_names.names.values()], class_names
-        recipe.arguments += ["--class-names", class_names.file_name]
+    class_file = recipe.class_list.file_name if recipe.class_list else None
+    recipe.arguments = [*words[1:], *reading_arguments(recipe.users_columns, encoding, class_file)]
     return recipe
+
+
+def reading_arguments(
+    columns: Mapping[str, str], encoding: str | None, class_file: str | None
+) -> list[str]:
+    """As they are typed in a command, and as an update reads them back."""
+    arguments = ["--columns", *map("=".join, columns.items())] if columns else []
+    if encoding:
+        arguments += ["--encoding", encoding]
+    if class_file:
+        arguments += ["--class-names", class_file]
+    return arguments
 
 
 def _named_recipe(name: str) -> Recipe | None:

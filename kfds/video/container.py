@@ -27,7 +27,7 @@ IMAGE_FORMATS = re.compile(r"image2|.*_pipe|ico")
 CROPPING = re.compile(r"^ {6}Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", re.IGNORECASE | re.M)
 
 
-def open_container(path: str, fps: float = ASSUMED_FPS) -> Container:
+def open_container(path: str, fps: float | None = None) -> Container:
     """`fps` times a raw stream that states no rate."""
     if not os.path.isfile(path):
         raise VideoError("not a file" if os.path.exists(path) else "the file is missing")
@@ -39,8 +39,8 @@ def open_container(path: str, fps: float = ASSUMED_FPS) -> Container:
         raise VideoError(f"not a video, or truncated ({error.strerror})") from error
 
 
-def _open(file: str | IO[bytes], fps: float = ASSUMED_FPS) -> Container:
-    options = LOCAL_ONLY | {"framerate": str(fps)}
+def _open(file: str | IO[bytes], fps: float | None = None) -> Container:
+    options = LOCAL_ONLY | {"framerate": str(fps or ASSUMED_FPS)}
     container: Container = av.open(file, "r", container_options=options, **ANY_TAGS)
     if format_of(container) in TEXT_FORMATS:
         container.close()

@@ -10,7 +10,7 @@ import av
 
 from kfds import locations
 from kfds.errors import VideoError
-from kfds.options.building import ASSUMED_FPS, MAX_PIXELS
+from kfds.options.building import MAX_PIXELS
 from kfds.video.clock import MAX_HOLD_SECONDS, Clock, Stamps
 from kfds.video.container import cropping, main_stream, open_container, size_of, states_times
 from kfds.video.corrections import Corrector, may_hold_measurements, refuse_faint, refuse_tiff_stack
@@ -47,7 +47,7 @@ class Video:
         """`fps` is for a source that states no rate."""
         self.path, self.max_pixels, self.given_fps = path, max_pixels, fps
         with demuxer_complaints() as complaints:
-            self.container = open_container(path, fps or ASSUMED_FPS)
+            self.container = open_container(path, fps)
         try:
             self.stream = main_stream(self.container)
             self.check_size(*size_of(self.stream))
@@ -163,7 +163,7 @@ class Video:
     def _all_stamps(self) -> Stamps:
         own: list[float] = []
         others: list[float] = []
-        container = open_container(self.path, self.given_fps or ASSUMED_FPS)
+        container = open_container(self.path, self.given_fps)
         with container, suppress(av.FFmpegError, IndexError):
             for packet in container.demux():
                 if packet.pts is not None:

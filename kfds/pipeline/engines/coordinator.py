@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from kfds import locations
 from kfds.errors import BuildError
 from kfds.options.building import BuildOptions
 from kfds.pipeline.engines.estimate import estimate
@@ -20,7 +19,7 @@ from kfds.pipeline.plan import Plan, ShardPlan
 from kfds.selection.selector import Selector
 from kfds.sources.clip import Clip
 from kfds.store.header import MANIFEST, Header
-from kfds.store.manifest import Manifest, read_header
+from kfds.store.manifest import Manifest
 
 
 class Coordinator:
@@ -73,7 +72,7 @@ class Coordinator:
     def _begin_update(self, old: Header) -> list[ShardPlan] | None:
         """The shards to write; None if the dataset is right as it is."""
         output, plan = self.output, self.plan
-        now = read_header(locations.join(output.location, MANIFEST))
+        now = output.header()
         if now is None or now.sha256 != old.sha256:
             raise BuildError(f"Another build has just changed {output.location}: run this again.")
         self._fit(None if plan.refits else old)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import msgspec
 
-from kfds import locations
 from kfds.errors import BuildError, InputError
 from kfds.locations import Stamp
 from kfds.pipeline.output.checkpoints import SUFFIX, load_checkpoint, staged_name
@@ -27,7 +26,7 @@ from kfds.store.header import (
     Totals,
     count_splits,
 )
-from kfds.store.manifest import Manifest, read_header, write_manifest
+from kfds.store.manifest import Manifest, write_manifest
 from kfds.store.row import ASSUMED_RATE, Row
 from kfds.text import csv_bytes, some
 from kfds.version import __version__
@@ -97,7 +96,7 @@ def _failures_table(header: Header) -> bytes:
 
 def refuse_names_in_edits(output: Output, header: Header) -> None:
     """Edits of the card are kept, so they must not hold what --anonymize is to remove."""
-    old = read_header(locations.join(output.location, MANIFEST))
+    old = output.header()
     if old is None or old.settings.anonymize:
         return
     fresh = card(header)
@@ -117,7 +116,7 @@ def _made_and_edited(output: Output) -> tuple[bytes, bytes]:
     """The card of the dataset that is being replaced: as kfds wrote it, and as it is."""
     if output.size(OLD_CARD) is not None:  # saved by an earlier try, which may have replaced it
         return msgspec.msgpack.decode(output.read(OLD_CARD), type=tuple[bytes, bytes])
-    old = read_header(locations.join(output.location, MANIFEST))
+    old = output.header()
     if old is None or output.size(CARD) is None:  # --overwrite may be replacing a damaged one
         return b"", b""
     edited = output.read(CARD)

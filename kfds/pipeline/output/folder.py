@@ -11,8 +11,8 @@ from typing import IO
 
 from kfds import folders, locations
 from kfds.errors import InputError
-from kfds.store.header import CARD, LOCK, MANIFEST, OLD_CARD, WORK_FOLDER
-from kfds.store.manifest import Manifest
+from kfds.store.header import CARD, LOCK, MANIFEST, OLD_CARD, WORK_FOLDER, Header
+from kfds.store.manifest import Manifest, read_header
 
 OWN_SHARD = re.compile(r"(train|val|test|unused|set\d+)-\d{5,}\.tar")
 CARD_TAG = b"\ntags:\n- kfds\n"
@@ -42,6 +42,10 @@ class Output:
 
     def read(self, name: str) -> bytes:
         return bytes(self.fs.cat_file(self.path(name)))
+
+    def header(self) -> Header | None:
+        """Of the finished dataset here; None if there is none, or its manifest is damaged."""
+        return read_header(locations.join(self.location, MANIFEST))
 
     def holds(self, manifest: str) -> bool:
         """Whether that is the location of this folder's own manifest."""

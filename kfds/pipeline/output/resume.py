@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from kfds import footage, locations
+from kfds import footage
 from kfds.errors import Occupied
 from kfds.locations import Stamp
 from kfds.pipeline.output.checkpoints import (
@@ -26,7 +26,7 @@ from kfds.selection.fingerprint import comparable
 from kfds.sources.clip import Clip
 from kfds.store.card import unfinished_card
 from kfds.store.header import CARD, MANIFEST, OLD_CARD, WORK_FOLDER, Failure, Header
-from kfds.store.manifest import Manifest, read_header
+from kfds.store.manifest import Manifest
 
 INTENT = f"{WORK_FOLDER}/build.json"
 
@@ -46,7 +46,7 @@ def header_in(output: Output) -> Header | None:
     """Of the folder's unfinished build, else of its dataset."""
     if _has_checkpoints(output):
         return Header.parse(output.read(INTENT))
-    return read_header(locations.join(output.location, MANIFEST))
+    return output.header()
 
 
 def unfinished(output: Output, plan: Plan, overwrite: bool) -> Header | None:

@@ -6,9 +6,9 @@ A clip may have been removed for good reason, so the manifest keeps only hashes 
 from collections import defaultdict
 from collections.abc import Iterable
 
-from kfds.pipeline.parts import name_token
+from kfds.pipeline.parts import group_token, name_token
 from kfds.pipeline.planning.matching import Matching
-from kfds.sources.clip import Clip, group_identity
+from kfds.sources.clip import Clip
 from kfds.sources.files import footage_name
 from kfds.store.header import PART_KEY_LENGTH, Departed, Failure
 
@@ -28,7 +28,7 @@ def remembering(
     for failure in (failure for failure in failures if failure.splits):
         names[_source_token(failure.source)] = failure.splits
     for row in (row for row in matching.rows if row.number not in staying):
-        names[_group_token(row.group)] = row.splits
+        names[group_token(row.group)] = row.splits
         if len(sides[row.source_sha256]) == 1:  # else its ranges follow their groups
             files[row.source_sha256[:PART_KEY_LENGTH]] = names[_source_token(row.source)] = (
                 row.splits
@@ -49,11 +49,7 @@ def by_file(departed: Departed, matching: Matching, clips: list[Clip]) -> dict[s
 
 def by_name(departed: Departed, clip: Clip) -> Splits | None:
     names = departed.names
-    return names.get(_group_token(clip.group)) or names.get(_source_token(clip.source))
-
-
-def _group_token(group: str) -> str:
-    return name_token("group", group_identity(group))
+    return names.get(group_token(clip.group)) or names.get(_source_token(clip.source))
 
 
 def _source_token(source: str) -> str:

@@ -10,7 +10,7 @@ from kfds import footage, locations
 from kfds.errors import InputError, VideoError
 from kfds.locations import Stamp
 from kfds.pipeline.output.receipts import read_receipt
-from kfds.sources.clip import Clip, make_key, part_key
+from kfds.sources.clip import Clip, key_prefix, make_key, part_key
 from kfds.sources.files import footage_name, without_suffixes
 from kfds.store.manifest import Manifest
 
@@ -59,12 +59,11 @@ class Matching:
         self.unclaimed = {row.key: row for row in self.rows}
         self.clip_seconds = manifest.header.settings.clip_seconds
         self.old_hashes = {row.source: row.source_sha256 for row in self.rows}
-        self.latest: dict[str, float] = defaultdict(
-            float
-        )  # by hash, name and slug: its last row's start
+        # The start of a source's last row, by its hash, its name and its keys' prefix.
+        self.latest: dict[str, float] = defaultdict(float)
         for row in self.rows if self.clip_seconds else ():
-            for own in (row.source_sha256, footage_name(row.source), row.key[:-16]):
-                self.latest[own] = max(self.latest[own], row.start_seconds)
+            for name in (row.source_sha256, footage_name(row.source), key_prefix(row.key)):
+                self.latest[name] = max(self.latest[name], row.start_seconds)
         self.places = {clip.source: clip.location for clip in clips}
         self.stamps: dict[str, Stamp] = {}
         self.hashes: dict[str, str] = {}
@@ -137,7 +136,8 @@ class Matching:
         if not (seconds := self.clip_seconds):
             return [(clip.key, old_key)]
         hashes = self.hashes[clip.source], self.old_hashes.get(clip.source, "")
-        length = max(self.latest[own] for own in (*hashes, footage_name(clip.name), old_key[:-16]))
+        names = *hashes, footage_name(clip.name), key_prefix(old_key)
+        length = max(self.latest[name] for name in names)
         if clip.span.end and not clip.span.in_frames:
             length = min(length, clip.span.end - clip.span.start)
         numbers = range(int(length / seconds) + 2)

@@ -114,8 +114,8 @@ def _check_apart(manifests: list[Manifest], parts: list[list[Row]]) -> None:
             identities = [row.source_sha256]
             if row.checksums:  # a remux has another hash, and the same stored frames
                 identities.append(row.checksums.hex())
-            if len(spellings[footage_name(row.source)]) > 1:
-                identities.append(f"conversion {footage_name(row.source)}")
+            if len(spellings[footage := footage_name(row.source)]) > 1:
+                identities.append(f"conversion {footage}")
             for identity, name in (dict.fromkeys(identities, row.source) | named).items():
                 for fold, split in _used(row):
                     own = sides[identity, fold]

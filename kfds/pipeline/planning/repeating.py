@@ -38,12 +38,11 @@ def with_options_of(dataset: Header, options: BuildOptions, out: str) -> BuildOp
                 "repeat any that it was built with, and pass --anonymize."
             )
         merged["columns"] = _columns(dataset.origin) | dict(options.columns or {})
-        for role in (
-            role for role, column in merged["columns"].items() if column == HIDDEN_TEMPLATE
-        ):
-            raise InputError(
-                f"An anonymized dataset keeps no template, so give --columns {role}=... again."
-            )
+        for role, column in merged["columns"].items():
+            if column == HIDDEN_TEMPLATE:
+                raise InputError(
+                    f"An anonymized dataset keeps no template, so give --columns {role}=... again."
+                )
     return BuildOptions.passed(merged)
 
 

@@ -40,7 +40,7 @@ from kfds.sources.gather import Access
 from kfds.sources.recipe import load_recipe, short_name
 from kfds.sources.splitting import Looker, split_and_limit
 from kfds.store.header import MANIFEST, Header
-from kfds.store.manifest import Manifest, read_header
+from kfds.store.manifest import Manifest
 from kfds.text import columns, option_name, plural, slug
 from kfds.version import __version__
 
@@ -81,18 +81,18 @@ def prepare(
     access = Access(root, options.partial, scratch, options.progress)
     if not options.recipe:
         return Request(*_from_manifest(options, access))
-    tables, class_names = options.recipe, options.class_names
     class_list, absent_before = None, 0
     if options.update:
         output = _output_to_update(options, access)
-        earlier = read_header(locations.join(output.location, MANIFEST)) or header_in(output)
+        earlier = output.header() or header_in(output)
         if earlier and not earlier.origin.merged:
             options = with_options_of(earlier, options, output.location)
-            class_list = None if class_names else class_list_of(earlier.origin)
+            class_list = None if options.class_names else class_list_of(earlier.origin)
             absent_before = earlier.origin.absent_clips
             access = replace(access, partial=access.partial or absent_before > 0)
     looker = None if options.dry_run else partial(look, options)
-    recipe = load_recipe(tables, options.columns, class_names or class_list, options.encoding)
+    class_names = options.class_names or class_list
+    recipe = load_recipe(options.recipe, options.columns, class_names, options.encoding)
     selector = selector_for(options)
     settings = selector.settings(**options.values(StoredOptions))
     output = _output(options, access, recipe.name, settings)

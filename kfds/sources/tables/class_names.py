@@ -18,6 +18,7 @@ from kfds.text import printable
 NUMBER_FIRST = re.compile(r"(-?[0-9]{1,9})(?:\s*[:.=)-]\s*|\s+)(.+)")
 NUMBER_LAST = re.compile(r"(.+?)(?:\s*[:=]\s*|\s+)(-?[0-9]{1,9})")
 HEADING = re.compile(r"(labels?|class(es)?|categor(y|ies)|actions?)?[ _]?(names?)?:?", re.I)
+MAY_BE_CLASSES = ("action", "category")  # although they are worded as headings
 NAME_COLUMN = re.compile(r"(label|class|action|category)?[ _]?(name|key)?", re.I)
 NUMBER_COLUMN = re.compile(r"(label|class|action|category)?[ _]?(id|idx|index|number)?", re.I)
 
@@ -80,7 +81,7 @@ def _from_lines(lines: list[str]) -> tuple[Numbered, bool]:
     # Read as plain names, the lines of a damaged numbered list would shift the numbers.
     if 2 * sum(bool(re.match(r"[0-9]+[,;\t|: ]", line)) for line in lines) > len(lines):
         return [], False
-    if lines and HEADING.fullmatch(lines[0]) and not lines[0].lower().endswith(("ion", "ory")):
+    if lines and HEADING.fullmatch(lines[0]) and lines[0].lower() not in MAY_BE_CLASSES:
         return list(enumerate(lines[1:])), False
     return list(enumerate(lines)), len(lines) > 1
 

@@ -126,9 +126,9 @@ class ColumnChooser:
         else:
             fitting = [name for name in self._free() if self._fits(role, name)]
             named = exact or spelled(role, fitting)
-        numbered = [name for name in named if role == "label" and self._names_of(name) in named]
-        if len(named) == 2 and numbered:
-            named = numbered[:1]
+        if role == "label" and len(named) == 2:  # one may only name the other's numbers
+            numbered = [name for name in named if self._names_of(name) in named]
+            named = numbered[:1] or named
         if len(named) > 1:
             choices = ((f"If it is {name}", [f"{role}={name}"]) for name in named)
             raise self.sheet.refusal(f"{' or '.join(named)} may be the {role}", *choices)

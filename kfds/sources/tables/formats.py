@@ -24,9 +24,7 @@ TEXT = (".csv", ".tsv", ".txt", ".list", ".lst")
 JSON = (".json", ".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (*TEXT, *JSON, *WORKBOOKS, ".parquet")
-MERGED_ROWS = re.compile(
-    rb'number-rows-spanned="(?!1")'
-)  # in ods, where calamine does not see them
+MERGED_ROWS = re.compile(rb'number-rows-spanned="(?!1")')  # calamine does not see them in ods
 
 
 def read_sheets(location: str, clues: Clues, encoding: str | None) -> list[Sheet]:

@@ -19,13 +19,13 @@ def check_seconds(reader: RowReader, clips: Sequence[Clip]) -> None:
     if not bounds or reader.recipe.all_columns.keys() & bounds:
         return
     as_seconds = "If they are seconds in each video", [f"{role}={roles[role]}" for role in bounds]
-    latest = {clip.location: clip.span for clip in sorted(clips, key=_reach) if clip.location}
-    sample = sorted(latest, key=lambda location: latest[location].start)[-SAMPLED_SOURCES:]
     times = (time for clip in clips for time in (clip.span.start, clip.span.end or 0))
     are_whole = all(time == int(time) for time in times)
     totals = [place for place, name in enumerate(sheet.columns) if TOTAL.match(name)]
     if not (are_whole or totals):
         return
+    latest = {clip.location: clip.span for clip in sorted(clips, key=_reach) if clip.location}
+    sample = sorted(latest, key=lambda location: latest[location].start)[-SAMPLED_SOURCES:]
     measured = [(latest[at], length) for at in sample if (length := length_of(at))]
     timed = [(span, length.seconds) for span, length in measured if length.seconds]
     fit_frames = all((span.end or span.start) <= length.frames + 1 for span, length in measured)
@@ -41,6 +41,8 @@ def check_seconds(reader: RowReader, clips: Sequence[Clip]) -> None:
             ("If they are frames from 1, with the end", from_one),
             as_seconds,
         )
+    if not totals:
+        return
     stated = {
         text_of(cells[place]) for _, cells in sheet.rows() for place in totals if cells[place:]
     }

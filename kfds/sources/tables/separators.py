@@ -27,10 +27,10 @@ def grid_of(text: str, name: str, clues: Clues) -> Sheet:
     """All of its rows, with titles and header. Its delimiter is a space for any run of them."""
     top = [line for _, line in islice(filled_lines(text), TITLE_ROWS)]
     scores = {
-        delimiter: clues.header_score(cells) or ()
+        delimiter: score
         for line in top
         for delimiter in DELIMITERS
-        if len(cells := cells_of(line, delimiter)) > 1 and clues.header_score(cells)
+        if len(cells := cells_of(line, delimiter)) > 1 and (score := clues.header_score(cells))
     }
     if scores:
         delimiter = max(scores, key=scores.__getitem__)
