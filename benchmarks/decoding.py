@@ -19,8 +19,8 @@ from peers import capped, decode, videos_in
 from timing import KFDS, as_in_a_worker, cpu_seconds, looped, worker_job
 from torchcodec.decoders import VideoDecoder
 
-from kfds import locations
-from kfds.arrays import centres
+from kfds.common.arrays import centres
+from kfds.disk import locations
 from kfds.video.opening import VideoFile
 
 

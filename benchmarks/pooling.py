@@ -12,7 +12,7 @@ import numpy as np
 
 import kfds
 from kfds.analysis.statistics import paired_difference
-from kfds.arrays import centres
+from kfds.common.arrays import centres
 from kfds.options.training import ModelOptions
 from kfds.store.manifest import Manifest
 from kfds.training.config import make_config

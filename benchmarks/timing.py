@@ -16,12 +16,12 @@ from typing import NamedTuple
 import psutil
 
 import kfds
+from kfds.clips.clip import Clip, Span
 from kfds.options.building import MAX_PIXELS
-from kfds.pipeline.engines.pool import KEEP_FREED_PAGES, ONE_THREAD
+from kfds.pipeline.engines.processes import KEEP_FREED_PAGES, ONE_THREAD
 from kfds.pipeline.messages import SourceJob, WorkerSetup
 from kfds.pipeline.worker.process_source import process_source
 from kfds.selection.selector import make_selector
-from kfds.sources.clip import Clip, Span
 
 KFDS = [sys.executable, "-m", "kfds"]
 PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]

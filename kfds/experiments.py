@@ -4,12 +4,12 @@ import logging
 from collections.abc import Iterator
 from typing import cast
 
-from kfds import extras
 from kfds.analysis.comparison import Comparison
-from kfds.locations import Place
+from kfds.common import extras
+from kfds.common.text import plural, some
+from kfds.disk.locations import Place
 from kfds.options.base import takes
 from kfds.options.training import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions
-from kfds.text import plural, some
 from kfds.training.results import Prediction, Scores, TrainResult
 
 logger = logging.getLogger(__name__)

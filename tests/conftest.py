@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
@@ -12,11 +12,13 @@ from videos import busy, write_video
 
 import kfds
 from kfds.cli import main
-from kfds.pipeline.engines.pool import Pool, Worker
+from kfds.clips.clip import Clip, Span
+from kfds.clips.keys import make_key
+from kfds.pipeline.build import open_pool
+from kfds.pipeline.engines.pool import InlinePool
 from kfds.pipeline.messages import SourceJob, WorkerSetup
 from kfds.pipeline.worker.process_source import process_source
 from kfds.selection.selector import make_selector
-from kfds.sources.clip import Clip, Span, make_key
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
@@ -76,38 +78,17 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: slow.index(name) if (name := item.path.stem) in slow else len(slow))
 
 
-class LastingPool(Pool):
-    """Hands its workers on to the next build."""
-
-    spare: ClassVar[list] = []
-    lasting = frozenset()
-
-    def warm_up(self, most):
-        self.idle, self.spare[:] = self.spare[: self.size], self.spare[self.size :]
-        # All in this thread, since a worker dies with the thread that started it.
-        self.idle += [Worker() for _ in range(self.size - len(self.idle))]
-        self.alive.update(self.idle)
-        self.lasting = set(self.idle)
-
-    def __exit__(self, *exception):
-        if exception[0] is None or issubclass(exception[0], kfds.InputError):
-            self.threads.shutdown(cancel_futures=True)
-            self.spare.extend(self.lasting.intersection(self.idle))
-            self.alive.difference_update(self.spare)
-        super().__exit__(*exception)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def few_new_workers(request):
-    """A worker takes a third of a second to start, and the tests use the cores already."""
+@pytest.fixture(scope="session", autouse=True)
+def inline_engine():
+    """A worker takes a third of a second to start, so builds run here unless a test needs one."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("kfds.pipeline.build.available_cores", lambda: 1)
-        # These are about the workers themselves, or have them import modules.
-        if request.path.stem not in ("test_faults", "test_methods", "test_user_methods"):
-            patch.setattr("kfds.pipeline.build.Pool", LastingPool)
+        patch.setattr("kfds.pipeline.build.open_pool", lambda options: InlinePool())
         yield
-    while LastingPool.spare:
-        LastingPool.spare.pop().stop()
+
+
+@pytest.fixture
+def worker_processes(monkeypatch):
+    monkeypatch.setattr("kfds.pipeline.build.open_pool", open_pool)
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from videos import number_on, numbered, write_video
 import kfds
 from kfds.options.building import Settings
 from kfds.sources.catalog import list_clips
-from kfds.sources.gather import Access
+from kfds.sources.fetching.gather import Access
 from kfds.sources.recipe import load_recipe
 from kfds.sources.tables.class_names import read_class_names
 from kfds.store.manifest import Manifest

@@ -14,7 +14,6 @@ from conftest import contents, free_port, wait_for
 from videos import busy, write_video
 
 import kfds
-from kfds.pipeline.engines.pool import Pool
 
 
 @pytest.fixture(autouse=True)
@@ -138,9 +137,10 @@ def test_a_failed_listing_removes_no_clip(status, s3, videos, cli, monkeypatch):
         assert cli(*build).status in (1, 2) and contents("o") == before
 
 
-def test_a_stalled_store_stops_the_build_and_fails_no_clip(s3, videos, cli, monkeypatch):
+def test_a_stalled_store_stops_the_build_and_fails_no_clip(
+    s3, videos, cli, monkeypatch, worker_processes
+):
     s3.put(f"{videos}/test/", "bucket/stalled", recursive=True)
-    monkeypatch.setattr("kfds.pipeline.build.Pool", Pool)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")
         ran = cli("build", "folder", "--root", "s3://bucket/stalled", "--out", "o", "--timeout", 1)
@@ -158,11 +158,12 @@ def test_a_web_server_that_is_down_is_not_a_missing_dataset():
         kfds.Dataset(f"http://127.0.0.1:{free_port()}/data")
 
 
-def test_an_outage_in_a_worker_stops_the_build_and_fails_no_clip(s3, videos, cli, monkeypatch):
+def test_an_outage_in_a_worker_stops_the_build_and_fails_no_clip(
+    s3, videos, cli, monkeypatch, worker_processes
+):
     s3.put(f"{videos}/test/", "bucket/three", recursive=True)
     build = "build", "folder", "--root", "s3://bucket/three", "--out", "o"
     with monkeypatch.context() as patch:  # this process keeps the client that it has
-        patch.setattr("kfds.pipeline.build.Pool", Pool)
         patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
         patch.setenv("AWS_MAX_ATTEMPTS", "1")
         ran = cli(*build)

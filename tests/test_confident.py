@@ -15,8 +15,8 @@ from videos import decode_with_opencv, texture, write_video
 
 import kfds
 from kfds.analysis.grid import make_grid
-from kfds.backbone import pick_device
-from kfds.locations import data_folder
+from kfds.disk.locations import data_folder
+from kfds.networks.backbone import pick_device
 from kfds.selection import confident
 from kfds.selection.confident import Confident
 from kfds.store.manifest import Manifest
@@ -362,7 +362,8 @@ def test_the_network_follows_the_device_everywhere(build, built, hidden, params,
     run, asked = kfds.train(built, out=tmp_path / "run", **network), []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "kfds.backbone.pick_device", lambda name: asked.append(name) or pick_device(name)
+            "kfds.networks.backbone.pick_device",
+            lambda name: asked.append(name) or pick_device(name),
         )
         kfds.predict(run.path, video, device="cpu")
         patch.setattr(

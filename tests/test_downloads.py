@@ -83,7 +83,7 @@ def host(tmp_path, monkeypatch):
         def sleep(seconds):
             server.waited += seconds
 
-        monkeypatch.setattr("kfds.sources.download.time", SimpleNamespace(sleep=sleep))
+        monkeypatch.setattr("kfds.sources.fetching.download.time", SimpleNamespace(sleep=sleep))
         (tmp_path / "recipe.toml").write_text(
             f'layout = "folder"\nterms = "Research only."\n'
             f"[[downloads]]\nsize = {len(server.body)}\n"

@@ -162,7 +162,9 @@ def test_a_killed_worker_costs_one_source(videos, tmp_path):
     assert len(kfds.Dataset(tmp_path / "o")) == 11
 
 
-def test_a_hung_worker_costs_one_source_which_a_rerun_retries(videos, tmp_path, cli):
+def test_a_hung_worker_costs_one_source_which_a_rerun_retries(
+    videos, tmp_path, cli, worker_processes
+):
     build = command(videos, *hanging_options(tmp_path), "--timeout", 2)[3:]
     assert cli(*build).status == 3 and len(kfds.Dataset("o")) == 11
     assert (

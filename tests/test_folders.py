@@ -14,8 +14,8 @@ from test_recipes import listed, touch
 from videos import busy, write_video
 
 import kfds
-from kfds.sources.clip import Clip
-from kfds.sources.holdout import hold_out
+from kfds.clips.clip import Clip
+from kfds.splits.holdout import hold_out
 
 
 def in_folders(root, folders):

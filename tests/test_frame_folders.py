@@ -12,7 +12,7 @@ from test_recipes import listed, touch
 from videos import number_on, numbered, psnr, texture
 
 import kfds
-from kfds.footage import images_in
+from kfds.disk.footage import images_in
 from kfds.video.images import ImageFolder
 
 

@@ -15,7 +15,7 @@ from videos import busy, ffmpeg, needs_ffmpeg, write_video
 
 import kfds
 from kfds.pipeline.engines import write_shards
-from kfds.pipeline.engines.pool import Pool
+from kfds.pipeline.engines.processes import ProcessPool
 from kfds.pipeline.worker.scan import frames_at
 from kfds.video.indexed import IndexedVideo
 from kfds.video.opening import VideoFile
@@ -240,9 +240,10 @@ def test_the_others_go_on_behind_a_slow_job(monkeypatch):
             last_done.set()
         return job, outcome
 
-    monkeypatch.setattr(Pool, "_run", run)
-    with Pool(2, 1) as pool:
-        assert [job for job, _ in pool.map(None, range(200))] == list(range(200))
+    monkeypatch.setattr(ProcessPool, "_run", run)
+    with ProcessPool(2, 1) as pool:
+        pool.set_up(None)
+        assert [job for job, _ in pool.map(range(200))] == list(range(200))
 
 
 def test_a_source_gets_every_core_where_the_others_would_wait(tmp_path):

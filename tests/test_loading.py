@@ -23,7 +23,7 @@ from hypothesis import strategies as st
 from videos import busy, number_on, numbered, psnr, write_video
 
 import kfds
-from kfds.arrays import parts
+from kfds.common.arrays import parts
 from kfds.store.formats import format_named
 
 

@@ -18,7 +18,7 @@ from test_recipes import listed, touch
 from videos import numbered, write_video
 
 import kfds
-from kfds.sources import finder
+from kfds.sources.finding import finder
 from kfds.store.manifest import Manifest
 
 

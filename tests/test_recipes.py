@@ -11,10 +11,10 @@ from videos import busy, number_on, numbered, write_video
 import kfds
 from kfds.options.building import Settings
 from kfds.sources.catalog import LAYOUTS, list_clips
-from kfds.sources.files import Files
-from kfds.sources.gather import Access
+from kfds.sources.fetching.gather import Access
+from kfds.sources.finding.files import Files
 from kfds.sources.recipe import load_recipe
-from kfds.sources.splitting import split_and_limit
+from kfds.splits.splitting import split_and_limit
 
 
 def from_annotations(recipe, root):

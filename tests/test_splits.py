@@ -11,13 +11,13 @@ from scipy.cluster.hierarchy import linkage, to_tree
 from videos import texture, write_video
 
 import kfds
-from kfds.locations import sha256
+from kfds.clips.clip import Clip, Listing
+from kfds.disk.locations import sha256
 from kfds.options.building import Settings
-from kfds.sources import looks
-from kfds.sources.clip import Clip, Listing
-from kfds.sources.kfold import make_folds
-from kfds.sources.linkage import clusters
-from kfds.sources.splitting import split_and_limit
+from kfds.splits import looks
+from kfds.splits.kfold import make_folds
+from kfds.splits.linkage import clusters
+from kfds.splits.splitting import split_and_limit
 from kfds.store.manifest import Manifest
 
 

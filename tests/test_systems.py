@@ -12,7 +12,7 @@ from conftest import contents
 from test_downloads import zip_of
 
 import kfds
-from kfds.pipeline.engines.pool import Worker
+from kfds.pipeline.engines.processes import Worker
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they imitate other systems")
 

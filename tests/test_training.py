@@ -24,9 +24,9 @@ from kfds.analysis.grid import Cell
 from kfds.analysis.quality import summary_quality
 from kfds.analysis.statistics import Difference, paired_difference, paper_tests
 from kfds.analysis.verdict import verdict
-from kfds.backbone import Backbone
+from kfds.disk.locations import data_folder
 from kfds.loading.stored import fetch
-from kfds.locations import data_folder
+from kfds.networks.backbone import Backbone
 from kfds.options.training import ModelOptions
 from kfds.store.manifest import Manifest
 from kfds.training import loop

@@ -20,10 +20,10 @@ from test_splits import scene_of, shot
 from videos import busy, number_on, numbered, write_video
 
 import kfds
-from kfds import locations
-from kfds.pipeline.engines.pool import Pool
+from kfds.disk import locations
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.output.receipts import leave_receipt
+from kfds.pipeline.worker.session import Session
 from kfds.store.manifest import Manifest
 
 
@@ -40,13 +40,13 @@ def filled(root, count=12):
 @pytest.fixture
 def decoded(monkeypatch):
     """The sources that workers are given to build."""
-    sources, run = [], Pool._run
+    sources, run = [], Session.run
 
-    def watched(self, setup, job):
+    def watched(self, job):
         sources.extend([] if job.excerpt_bytes else [job.clips[0].source])
-        return run(self, setup, job)
+        return run(self, job)
 
-    monkeypatch.setattr(Pool, "_run", watched)
+    monkeypatch.setattr(Session, "run", watched)
     return sources
 
 
@@ -458,7 +458,6 @@ def test_an_update_stopped_at_any_write_leaves_one_whole_dataset(tmp_path, monke
     (root / "b/0.avi").rename(root / "d/0.avi")
     kfds.build("folder", **options)
     new, versions = contents(out), [list(Manifest(own)) for own in (old, out)]
-    monkeypatch.setattr(Pool, "warm_up", lambda *given: None)
     left = [0]
 
     def stopping(step):

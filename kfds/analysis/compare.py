@@ -14,13 +14,14 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from kfds import locations
 from kfds.analysis.comparison import Comparison
 from kfds.analysis.grid import ALL, Cell, make_grid
 from kfds.analysis.quality import Quality, summary_quality
 from kfds.analysis.results import Result, write_results
+from kfds.clips.keys import stable_uniform
+from kfds.disk import locations
+from kfds.disk.folders import check_ours
 from kfds.errors import HasSplits, InputError, Occupied, check_choice
-from kfds.folders import check_ours
 from kfds.loading.stored import fetch, open_stored
 from kfds.options.building import (
     ClipOptions,
@@ -32,7 +33,6 @@ from kfds.options.building import (
 )
 from kfds.options.training import CompareOptions
 from kfds.pipeline.build import build
-from kfds.sources.clip import stable_uniform
 from kfds.sources.recipe import load_recipe, short_name
 from kfds.store.formats import format_named
 from kfds.store.manifest import Manifest

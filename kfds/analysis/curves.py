@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kfds.arrays import Array, centres
+from kfds.clips.clip import Span
+from kfds.common.arrays import Array, centres
 from kfds.errors import InputError
 from kfds.options.building import Settings
 from kfds.pipeline.source import Source
@@ -13,7 +14,6 @@ from kfds.selection.method import ClipFrames, ThumbnailMethod
 from kfds.selection.registry import METHODS, method_class
 from kfds.selection.selector import Selector, make_selector
 from kfds.selection.threshold import ThresholdMethod
-from kfds.sources.clip import Span
 from kfds.store.row import Row
 
 MATRIX_FRAMES = 120

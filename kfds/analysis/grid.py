@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from kfds.common.text import slug
 from kfds.errors import InputError, check_choice
 from kfds.selection.selector import make_selector, name_and_parameters
-from kfds.text import slug
 
 BASELINE = "uniform"
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 
 BLOCK = 1024
 

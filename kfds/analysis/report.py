@@ -10,23 +10,23 @@ import cv2
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from kfds import locations
 from kfds.analysis.curves import trace
 from kfds.analysis.siblings import crossing_pairs, joined_groups
-from kfds.arrays import Array, Pixels, centres
+from kfds.common.arrays import Array, Pixels, centres
+from kfds.common.text import size_text
+from kfds.disk import locations
 from kfds.errors import InputError
 from kfds.loading.notebook import STRIP_FRAMES, STRIP_HEIGHT, data_url
 from kfds.loading.stored import fetch
 from kfds.options.base import takes
 from kfds.options.datasets import ReportOptions
 from kfds.pipeline.source import Source
-from kfds.sources.gather import Access
-from kfds.sources.locate import locate
-from kfds.sources.subsets import in_turns
+from kfds.sources.fetching.gather import Access
+from kfds.sources.finding.locate import locate
+from kfds.splits.subsets import in_turns
 from kfds.store.header import REPORT, SPLITS
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
-from kfds.text import size_text
 
 MAX_POINTS = 1000  # of a curve, and marks on a timeline
 MAX_TABLE_ROWS = 1000

@@ -14,7 +14,7 @@ from kfds.analysis.grid import BASELINE, Cell
 from kfds.analysis.quality import Quality
 from kfds.analysis.statistics import Difference, paired_difference, paper_tests
 from kfds.analysis.verdict import Differences, level_for, verdict
-from kfds.text import columns, csv_bytes, plural, size_text
+from kfds.common.text import columns, csv_bytes, plural, size_text
 from kfds.training.results import ClipCounts, Scores
 from kfds.training.uncertainty import accuracy_interval, commonest_share
 

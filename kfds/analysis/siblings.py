@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kfds.loading.notebook import data_url
-from kfds.sources.looks import NEARLY_SAME, likeness
+from kfds.splits.looks import NEARLY_SAME, likeness
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 from kfds.training.looks import spread_frames, stored_looks

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from kfds.analysis.grid import BASELINE, Cell
 from kfds.analysis.statistics import Difference
-from kfds.text import some
+from kfds.common.text import some
 from kfds.training.uncertainty import ALPHA
 
 Differences = dict[Cell, Difference]

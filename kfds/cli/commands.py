@@ -10,12 +10,12 @@ from typing import Any
 import kfds
 from kfds.cli.listing import list_everything
 from kfds.cli.select import select
+from kfds.common.text import columns, plural
 from kfds.errors import VideoError
 from kfds.options.base import Options
 from kfds.options.building import BuildOptions, SelectOptions
 from kfds.options.datasets import DatasetOptions, ExportOptions, MergeOptions, ReportOptions
 from kfds.options.training import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions
-from kfds.text import columns, plural
 
 SOME_CLIPS_FAILED = 3
 FAILURES_SHOWN = 10

@@ -1,6 +1,6 @@
 """`kfds list`."""
 
-from kfds.text import columns, option_name
+from kfds.common.text import columns, option_name
 
 
 def list_everything() -> None:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import kfds
-from kfds.folders import check_ours
-from kfds.locations import local_path
-from kfds.text import columns
+from kfds.common.text import columns
+from kfds.disk.folders import check_ours
+from kfds.disk.locations import local_path
 
 if TYPE_CHECKING:
     from kfds.pipeline.select_video import Keyframes

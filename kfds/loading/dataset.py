@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from kfds.common.text import plural
+from kfds.disk.locations import Place
 from kfds.loading.samples import Sample, Sampler
 from kfds.loading.stored import fetch, open_stored
 from kfds.loading.transforms import Transform
-from kfds.locations import Place
-from kfds.text import plural
 
 
 class Dataset:

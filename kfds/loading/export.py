@@ -5,14 +5,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from kfds.folders import check_ours, drafted
+from kfds.common.text import slug
+from kfds.disk.folders import check_ours, drafted
+from kfds.disk.locations import local_path
 from kfds.loading.stored import fetch, open_stored
-from kfds.locations import local_path
 from kfds.options.base import takes
 from kfds.options.datasets import ExportOptions
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
-from kfds.text import slug
 
 
 @dataclass(frozen=True)

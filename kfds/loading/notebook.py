@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import simplejpeg
 
-from kfds.arrays import Array, centres
+from kfds.common.arrays import Array, centres
 
 STRIP_FRAMES = 10
 STRIP_HEIGHT = 120

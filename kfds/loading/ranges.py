@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import IO
 
-from kfds import locations
+from kfds.disk import locations
 from kfds.store.formats.base import Range
 
 FREE_GAP_BYTES = 4096  # costs less to read than to seek over

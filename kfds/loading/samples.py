@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kfds.arrays import Pixels, centres, parts
+from kfds.common.arrays import Pixels, centres, parts
 from kfds.errors import InputError, check_choice, check_whole
 from kfds.loading.batches import stacked
 from kfds.loading.notebook import filmstrip

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import IO
 
-from kfds import locations
-from kfds.arrays import Pixels
+from kfds.common.arrays import Pixels
+from kfds.disk import locations
 from kfds.errors import InputError, storage_errors
 from kfds.loading.ranges import ONE_REQUEST_BYTES, merged, read_at, read_open
 from kfds.store.formats.base import Format, Parts

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from kfds import locations
-from kfds.arrays import Array
+from kfds.common.arrays import Array
+from kfds.disk import locations
 from kfds.errors import InputError, check_whole
 from kfds.loading.dataset import Dataset
 from kfds.loading.samples import Sample

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Annotated, Any, ClassVar, NamedTuple, ParamSpec, Self, TypeVar, get_args
 
+from kfds.common.text import option_name
 from kfds.errors import InputError, storage_errors
 from kfds.options.kinds import Flag, Option
-from kfds.text import option_name
 
 REQUIRED = inspect.Parameter.empty
 

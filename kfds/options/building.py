@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any, Literal
 
+from kfds.disk.locations import Place
 from kfds.errors import InputError, check_whole
-from kfds.locations import Place
 from kfds.options.base import Options, ProgressOptions
 from kfds.options.kinds import (
     Choice,
@@ -28,6 +28,7 @@ from kfds.options.kinds import (
 
 FORMATS = ("mp4", "jpeg", "none")  # each is a module of kfds.store.formats
 DECODERS = {"pyav": "av", "decord": "decord"}  # with their packages
+ENGINES = ("local", "ray", "inline")
 MAX_PIXELS = 8192 * 8192
 ASSUMED_FPS = 25.0
 
@@ -179,7 +180,9 @@ class DeviceOptions(Options):
 class WorkerOptions(DeviceOptions, ProgressOptions):
     heading = "running"
     workers: Annotated[int | None, Whole("Worker processes. Default: one per core.")] = None
-    engine: Annotated[str, Choice("Where the workers run.", ("local", "ray"))] = "local"
+    engine: Annotated[
+        str, Choice("Where videos are decoded; inline is in this process, to debug.", ENGINES)
+    ] = "local"
     timeout: Annotated[
         float, Number("Seconds without progress that fail a source.", 1e6, metavar="S")
     ] = 120

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
-from kfds.locations import Place
+from kfds.disk.locations import Place
 from kfds.options.base import Options, ProgressOptions
 from kfds.options.kinds import Flag, Location, Several, Whole
 

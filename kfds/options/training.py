@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
-from kfds.locations import Place
+from kfds.disk.locations import Place
 from kfds.options.base import Options, ProgressOptions
 from kfds.options.building import (
     FORMATS,

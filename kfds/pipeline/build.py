@@ -7,14 +7,16 @@ from pathlib import Path
 
 import msgspec
 
-from kfds import extras
+from kfds.common import extras
+from kfds.common.text import columns
+from kfds.common.threads import available_cores
+from kfds.disk.folders import scratch_folder
 from kfds.errors import InputError
-from kfds.folders import scratch_folder
 from kfds.options.base import takes
 from kfds.options.building import BuildOptions
-from kfds.pipeline.engines.pool import Pool, available_cores
+from kfds.pipeline.engines.pool import InlinePool, Pool
+from kfds.pipeline.engines.processes import ProcessPool
 from kfds.pipeline.result import BuildResult, resumable, summed_up
-from kfds.text import columns
 
 
 @takes(BuildOptions)
@@ -33,10 +35,18 @@ def build(options: BuildOptions) -> BuildResult:
         )
     if options.update and (options.overwrite or options.from_manifest):
         raise InputError("--update goes with neither --overwrite nor --from-manifest.")
-    with resumable(), Pool(options.workers or available_cores(), options.timeout) as pool:
-        if options.engine == "local":
-            pool.warm_up(1 if options.update else 4)
+    with resumable(), open_pool(options) as pool:
         return _build(options, pool)
+
+
+def open_pool(options: BuildOptions) -> Pool:
+    """With Ray too, what comes before the shards runs on this machine."""
+    if options.engine == "inline":
+        return InlinePool()
+    pool = ProcessPool(options.workers or available_cores(), options.timeout)
+    if options.engine == "local":
+        pool.warm_up(1 if options.update else 4)
+    return pool
 
 
 def _build(options: BuildOptions, pool: Pool) -> BuildResult:

@@ -2,13 +2,13 @@
 
 from typing import cast
 
-from kfds import locations
+from kfds.disk import locations
 from kfds.errors import InputError
 from kfds.options.base import takes
 from kfds.options.building import BuildOptions
 from kfds.options.datasets import MergeOptions
 from kfds.pipeline.engines.coordinator import Coordinator
-from kfds.pipeline.engines.pool import Pool
+from kfds.pipeline.engines.processes import ProcessPool
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.planning.merging import plan_merge
 from kfds.pipeline.result import BuildResult, resumable, summed_up
@@ -27,7 +27,7 @@ def merge(options: MergeOptions) -> BuildResult:
     output = Output(locations.resolve(options.out))
     if any(output.holds(manifest.location) for manifest in manifests):
         raise InputError("--out must be another folder than those that are merged.")
-    with resumable(), Pool(1, BuildOptions.timeout) as idle:
+    with resumable(), ProcessPool(1, BuildOptions.timeout) as idle:
         output.check_ours()
         plan = plan_merge(manifests, options.shard_size)
         running = BuildOptions(overwrite=options.overwrite, progress=options.progress)

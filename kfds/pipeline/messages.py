@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from kfds.common.text import printable
 from kfds.pipeline.spool import Extent, length
 from kfds.store.header import Failure
-from kfds.text import printable
 
 if TYPE_CHECKING:  # the pool imports this module before the slow libraries are loaded
-    from kfds.locations import Stamp
+    from kfds.clips.clip import Clip
+    from kfds.disk.locations import Stamp
     from kfds.options.building import Settings
     from kfds.selection.method import Excerpt
     from kfds.selection.selector import Selector
-    from kfds.sources.clip import Clip
     from kfds.store.row import Row
 
 

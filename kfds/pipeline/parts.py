@@ -10,8 +10,10 @@ from collections.abc import Iterable
 
 import msgspec
 
-from kfds.sources import groups
-from kfds.sources.clip import WHOLE, Clip, folded, group_identity, stable_uniform
+from kfds.clips.clip import WHOLE, Clip
+from kfds.clips.keys import stable_uniform
+from kfds.clips.names import folded, group_identity
+from kfds.splits import groups
 from kfds.store.header import PART_KEY_LENGTH, Fit
 
 

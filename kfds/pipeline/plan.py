@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from kfds.locations import Stamp
-from kfds.sources.clip import Clip, Listing, stable_uniform
+from kfds.clips.clip import Clip, Listing
+from kfds.clips.keys import stable_uniform
+from kfds.disk.locations import Stamp
 from kfds.store.header import Header, Shard, count_splits
 from kfds.store.row import Row
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kfds.common.text import columns
 from kfds.errors import BuildError, Unreachable, storage_errors
-from kfds.text import columns
 
 if TYPE_CHECKING:  # workers start before these are loaded
     from kfds.pipeline.output.folder import Output

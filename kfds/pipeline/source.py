@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from kfds import extras, footage, locations
+from kfds.clips.clip import WHOLE, Clip, Span
+from kfds.clips.keys import make_key
+from kfds.common import extras
+from kfds.common.threads import available_cores
+from kfds.disk import footage, locations
 from kfds.errors import VideoError, storage_errors
 from kfds.options.building import DecodingOptions
-from kfds.pipeline.engines.pool import available_cores
 from kfds.pipeline.worker.scan import HOLD_BYTES, Scan, check_numbering, frames_at
 from kfds.pipeline.worker.selected import ClipFailure, SelectedClip
 from kfds.selection.selector import Selector
-from kfds.sources.clip import WHOLE, Clip, Span, make_key
 from kfds.store.row import Row
 from kfds.video.converter import FrameConverter
 from kfds.video.opening import VideoFile

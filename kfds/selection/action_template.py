@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from kfds.arrays import Array, Pixels, centres
+from kfds.common.arrays import Array, Pixels, centres
 from kfds.errors import check_positive, check_whole
 from kfds.selection.method import (
     BuiltIn,

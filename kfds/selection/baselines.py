@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kfds.arrays import centres
+from kfds.common.arrays import centres
 from kfds.selection.budget import Budget
 from kfds.selection.method import BuiltIn, ClipFrames, Selection
 

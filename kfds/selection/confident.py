@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kfds import extras
-from kfds.arrays import Array, Pixels, in_parts
+from kfds.common import extras
+from kfds.common.arrays import Array, Pixels, in_parts
 from kfds.errors import InputError, MethodError, check_whole
 from kfds.selection.budget import Budget
 from kfds.selection.method import BuiltIn, ClipFrames, Excerpt, Fitted, Selection, View
 
 if TYPE_CHECKING:  # `kfds list` works without torch
-    from kfds.backbone import FrameNetwork
+    from kfds.networks.backbone import FrameNetwork
 
 # Chosen on made-up untrimmed videos of groups that no fold tests: see docs/results.md.
 RIDGE = 2.0  # times the features' mean variance
@@ -58,7 +58,7 @@ class Confident(BuiltIn):
         return True
 
     def setup_on(self, device: str | None) -> None:
-        from kfds.backbone import Backbone, FrameNetwork, pick_device
+        from kfds.networks.backbone import Backbone, FrameNetwork, pick_device
 
         backbone = Backbone(name=self.backbone, image_size=self.size)
         with _network_errors():  # it is no field, since those are the parameters

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kfds.arrays import Array, Pixels
+from kfds.common.arrays import Array, Pixels
 from kfds.errors import InputError, MethodError
 from kfds.selection.budget import Budget
 from kfds.selection.fingerprint import fingerprint

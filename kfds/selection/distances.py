@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 from kfds.selection.threshold import ThresholdMethod
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from kfds.arrays import Array, Pixels, centres
+from kfds.common.arrays import Array, Pixels, centres
 from kfds.selection.method import BuiltIn, ClipFrames, Selection, View
 
 # Frames are compared by edges and colour in a grid of cells. Tuned on UCF101's training groups

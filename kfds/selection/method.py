@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from kfds.arrays import Array, Pixels
+from kfds.common.arrays import Array, Pixels
 from kfds.errors import check_whole
 from kfds.selection.budget import COUNTED, Budget
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kfds.arrays import Array, centres
+from kfds.common.arrays import Array, centres
 from kfds.selection.method import ClipFrames, Selection, ThumbnailMethod, filled
 
 BLOCK = 64  # frames at a time, so that a long clip is never copied whole

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from kfds.arrays import Array, Pixels
+from kfds.common.arrays import Array, Pixels
 from kfds.errors import check_whole
 from kfds.selection.method import (
     BuiltIn,

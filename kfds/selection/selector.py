@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kfds.common.text import option_name
 from kfds.errors import InputError, check_choice
 from kfds.options.building import BudgetOptions, DatasetBudgetOptions, MethodOptions, Settings
 from kfds.selection.budget import COUNTED, Budget
 from kfds.selection.custom import UserMethod, name_and_code
 from kfds.selection.method import ClipFrames, Fitted, Method, Selection, filled
 from kfds.selection.registry import METHODS, method_class, name_of
-from kfds.text import option_name
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 from kfds.selection.budget import COUNTED, Budget
 from kfds.selection.method import ClipFrames, Excerpt, Fitted, Selection, ThumbnailMethod, filled
 from kfds.selection.threshold_search import MAX_PASSES, Walk, Walker, between, search

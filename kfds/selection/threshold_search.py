@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 from kfds.selection.method import ClipFrames
 
 MAX_PASSES = 12

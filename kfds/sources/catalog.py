@@ -5,18 +5,20 @@ from typing import cast
 
 import msgspec
 
-from kfds import locations
+from kfds.clips.clip import Clip, Listing
+from kfds.clips.names import stem
+from kfds.common.text import plural, some
+from kfds.disk import locations
 from kfds.errors import HasSplits, InputError
 from kfds.options.building import Settings
-from kfds.sources import groups, private, subsets
-from kfds.sources.clip import Clip, Listing
-from kfds.sources.files import Files, MissingAnnotations, stem
-from kfds.sources.gather import Access, gather
+from kfds.sources import private
+from kfds.sources.fetching.gather import Access, gather
+from kfds.sources.finding.files import Files, MissingAnnotations
 from kfds.sources.labels import SPLIT_NAMES
 from kfds.sources.layouts import demo, folder, hmdb51, kth, mmac, named, table
 from kfds.sources.recipe import Recipe, built_in
+from kfds.splits import groups, subsets
 from kfds.store.header import Origin
-from kfds.text import plural, some
 
 LAYOUTS = {
     "named": named.read,

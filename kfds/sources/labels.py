@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
+from kfds.clips.clip import Clip
+from kfds.clips.names import NUMBER_PADDING, loose
+from kfds.common.text import some
 from kfds.errors import InputError
-from kfds.sources.clip import NUMBER_PADDING, Clip, loose
-from kfds.text import some
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -12,13 +12,14 @@ from urllib.parse import unquote
 import msgspec
 from filelock import FileLock
 
-from kfds import locations
+from kfds.clips.clip import Clip, Listing
+from kfds.clips.keys import make_key
+from kfds.clips.names import folded, group_identity, normal, stem
+from kfds.common.text import some
+from kfds.disk import locations
+from kfds.disk.folders import drafted
 from kfds.errors import InputError
-from kfds.folders import drafted
-from kfds.sources.clip import Clip, Listing, folded, group_identity, make_key, normal
-from kfds.sources.files import stem
 from kfds.sources.recipe import Recipe, reading_arguments
-from kfds.text import some
 
 SECRET_BYTES = 32
 ALIAS_DIGITS = 20

@@ -9,15 +9,15 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from kfds import locations
+from kfds.common.text import printable, slug, some
+from kfds.disk import locations
 from kfds.errors import InputError, check_choice
 from kfds.options.building import RECIPE
-from kfds.sources.files import read_text
+from kfds.sources.finding.files import read_text
 from kfds.sources.labels import ClassList
 from kfds.sources.tables.class_names import read_class_names
 from kfds.sources.tables.formats import SUFFIXES
 from kfds.sources.tables.headers import ROLES
-from kfds.text import printable, slug, some
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 READING = (

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 from kfds.store.header import SPLITS, Header
 from kfds.store.row import Row
 

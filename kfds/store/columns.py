@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args, get_origin
 import numpy as np
 import pyarrow as pa
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 
 
 def arrow_type(hint: Any) -> pa.DataType:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from kfds.common.text import option_name, plural, size_text, some
 from kfds.errors import InputError, check_whole
 from kfds.options.base import declared
 from kfds.options.building import Settings, StoredOptions
-from kfds.text import option_name, plural, size_text, some
 
 if TYPE_CHECKING:
     from kfds.store.formats.base import Format

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from kfds.common.text import columns
 from kfds.options.base import takes
 from kfds.options.building import Settings
 from kfds.options.datasets import DatasetOptions
 from kfds.store.header import ANONYMIZED, Failure
 from kfds.store.manifest import Manifest
 from kfds.store.verify import NAMES_LEFT, may_hold_names
-from kfds.text import columns
 
 
 @dataclass(frozen=True)

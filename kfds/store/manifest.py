@@ -13,8 +13,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from kfds import locations
-from kfds.arrays import Array, release_pages
+from kfds.common.arrays import Array, release_pages
+from kfds.disk import locations
 from kfds.errors import InputError, KfdsError, check_choice
 from kfds.store.columns import arrow_type, column
 from kfds.store.header import MANIFEST, SPLITS, WORK_FOLDER, Header

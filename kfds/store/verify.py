@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from kfds import locations
-from kfds.folders import names_in
+from kfds.common.text import plural
+from kfds.disk import locations
+from kfds.disk.folders import names_in
 from kfds.options.base import takes
 from kfds.options.datasets import DatasetOptions
 from kfds.store.formats.base import Format, Parts
 from kfds.store.header import LOCK, OLD_CARD, WORK_FOLDER, Shard
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
-from kfds.text import plural
 
 NAMES_LEFT = (
     "an unfinished build has left files here that may hold names or private fields: run it again "

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 from kfds.loading.stored import Stored
 from kfds.store.manifest import Manifest
 from kfds.training.extractor import Extractor

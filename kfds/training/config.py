@@ -5,9 +5,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from kfds import locations
-from kfds.backbone import Backbone, pinned
+from kfds.disk import locations
 from kfds.errors import InputError
+from kfds.networks.backbone import Backbone, pinned
 from kfds.options.training import ModelOptions
 
 

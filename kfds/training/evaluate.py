@@ -1,9 +1,9 @@
 """`kfds evaluate`: a finished run on clips that it never saw."""
 
+from kfds.common.text import plural, some
 from kfds.errors import InputError
 from kfds.loading.stored import open_stored
 from kfds.options.training import EvaluateOptions
-from kfds.text import plural, some
 from kfds.training.classifier import Classifier
 from kfds.training.examples import read_examples, related
 from kfds.training.metrics import score

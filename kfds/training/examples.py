@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from kfds.clips.keys import stable_uniform
+from kfds.clips.names import group_identity
 from kfds.errors import InputError
-from kfds.sources.clip import group_identity, stable_uniform
-from kfds.sources.looks import find_alike
 from kfds.sources.tables.sheet import value_of
+from kfds.splits.looks import find_alike
 from kfds.store.manifest import Manifest
 from kfds.training.config import Config
 from kfds.training.looks import stored_looks

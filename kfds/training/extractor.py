@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kfds.arrays import Array
-from kfds.backbone import FrameNetwork
+from kfds.common.arrays import Array
 from kfds.loading.stored import Stored
+from kfds.networks.backbone import FrameNetwork
 
 CROP_AREAS, CROP_STRETCH = (0.25, 1.0), 4 / 3  # of the largest square
 

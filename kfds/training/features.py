@@ -15,16 +15,16 @@ import msgspec
 import numpy as np
 import torch
 
-from kfds import locations
-from kfds.arrays import Array, in_parts
-from kfds.backbone import Backbone
+from kfds.common.arrays import Array, in_parts
+from kfds.common.progress_bar import progress_bar
+from kfds.common.text import slug
+from kfds.common.threads import ahead
+from kfds.disk import locations
 from kfds.errors import KfdsError
 from kfds.loading.stored import Stored, fetch
-from kfds.progress_bar import progress_bar
+from kfds.networks.backbone import Backbone
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
-from kfds.text import slug
-from kfds.training.ahead import ahead
 from kfds.training.extractor import Extractor
 
 CACHE_VERSION = 1  # raise it when the way from stored bytes to features changes

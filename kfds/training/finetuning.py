@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kfds.arrays import Array, centres
+from kfds.common.arrays import Array, centres
+from kfds.common.threads import ahead
 from kfds.errors import InputError
 from kfds.loading.dataset import Dataset
 from kfds.loading.stored import Stored, fetch
 from kfds.store.manifest import Manifest
-from kfds.training.ahead import ahead
 from kfds.training.config import Config
 from kfds.training.extractor import Extractor
 from kfds.training.heads import Head

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from kfds import footage, locations
+from kfds.common.text import csv_bytes
+from kfds.disk import footage, locations
+from kfds.disk.folders import drafted
 from kfds.errors import InputError, VideoError
-from kfds.folders import drafted
-from kfds.sources.files import Files
-from kfds.sources.skipped import look_over
-from kfds.text import csv_bytes
+from kfds.sources.finding.files import Files
+from kfds.sources.finding.skipped import look_over
 from kfds.training.results import Prediction
 from kfds.video.opening import VideoFile
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from kfds.arrays import Array, Pixels, centres
+from kfds.common.arrays import Array, Pixels, centres
 from kfds.loading.stored import fetch
-from kfds.sources.looks import SIDE, look_of
+from kfds.splits.looks import SIDE, look_of
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 

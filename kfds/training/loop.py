@@ -13,9 +13,9 @@ from safetensors import safe_open
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
+from kfds.common.progress_bar import progress_bar
 from kfds.errors import KfdsError
-from kfds.progress_bar import progress_bar
 from kfds.training.config import Config
 from kfds.training.finetuning import Frames, Network, low_precision, sent, usual_rate
 from kfds.training.heads import Head

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 from kfds.training.examples import Example, related
 from kfds.training.results import ClassScores, ClipPrediction, Scores
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from kfds.text import plural
+from kfds.common.text import plural
 from kfds.training.uncertainty import accuracy_interval, commonest_share
 
 FEW_GROUPS = 6  # with fewer, even a perfect score has a wide interval

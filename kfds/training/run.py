@@ -12,9 +12,9 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
+from kfds.disk.folders import check_ours, drafted
+from kfds.disk.locations import Place, local_path, sha256
 from kfds.errors import InputError, Occupied
-from kfds.folders import check_ours, drafted
-from kfds.locations import Place, local_path, sha256
 from kfds.options.building import Settings
 from kfds.store.header import MANIFEST, Fit
 from kfds.training.config import Config

@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 import numpy as np
 import torch
 
-from kfds.arrays import Array, parts
+from kfds.common.arrays import Array, parts
 from kfds.training.config import Config
 from kfds.training.features import Features
 

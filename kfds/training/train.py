@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 import torch
 
-from kfds import locations
-from kfds.arrays import Array
-from kfds.backbone import pick_device
+from kfds.common.arrays import Array
+from kfds.common.text import columns, plural, slug
+from kfds.disk import locations
 from kfds.loading.stored import open_stored
+from kfds.networks.backbone import pick_device
 from kfds.options.training import TrainOptions
 from kfds.store.manifest import Manifest
-from kfds.text import columns, plural, slug
 from kfds.training import run as files
 from kfds.training.config import Config, as_in_format_1, make_config
 from kfds.training.examples import Division, Example, divide

@@ -7,7 +7,7 @@ import numpy as np
 import simplejpeg
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
-from kfds.arrays import Pixels
+from kfds.common.arrays import Pixels
 from kfds.errors import VideoError
 from kfds.video import hdr
 from kfds.video.corrections import Orientation

@@ -11,7 +11,7 @@ import numpy as np
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from kfds.arrays import Pixels
+from kfds.common.arrays import Pixels
 from kfds.errors import VideoError
 
 FPS = 25

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import av
 
-from kfds import footage, locations
-from kfds.arrays import centres
+from kfds.common.arrays import centres
+from kfds.disk import footage, locations
 from kfds.options.building import ASSUMED_FPS
 from kfds.video.container import size_of
 from kfds.video.corrections import (

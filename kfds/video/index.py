@@ -7,7 +7,7 @@ from functools import cached_property
 import av
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 from kfds.video.corrections import may_hold_measurements
 from kfds.video.damage import Inspector
 from kfds.video.decoding import REORDER_FRAMES

@@ -10,7 +10,7 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 from kfds.video.decoding import Decoded
 from kfds.video.hdr import is_hdr
 from kfds.video.index import PacketIndex

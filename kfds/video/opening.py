@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from kfds.footage import is_frame_folder
+from kfds.disk.footage import is_frame_folder
 from kfds.options.building import MAX_PIXELS
 from kfds.video.images import ImageFolder, IndexedImages
 from kfds.video.index import may_be_indexed, read_index

@@ -5,7 +5,7 @@ import numpy as np
 from av import VideoFrame as Frame
 from av.video.plane import VideoPlane
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 
 PLAIN_420 = ("yuv420p", "yuvj420p")
 HALVED = (*PLAIN_420, "yuv420p10le", "yuv422p", "yuvj422p", "yuv422p10le", "yuv444p")

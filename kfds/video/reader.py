@@ -8,7 +8,7 @@ from typing import Self
 
 import av
 
-from kfds import locations
+from kfds.disk import locations
 from kfds.errors import VideoError
 from kfds.options.building import MAX_PIXELS
 from kfds.video.clock import MAX_HOLD_SECONDS, Clock, Stamps

@@ -6,7 +6,7 @@ from typing import Any
 import av
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 from kfds.video.container import cropping, size_of
 from kfds.video.corrections import Corrector
 from kfds.video.index import SEEK_PACKETS, PacketIndex

@@ -63,7 +63,7 @@ def exec_module(loader, module, real=SourceFileLoader.exec_module):
     real(loader, module)
     if "NTPATH" in os.environ and module.__name__.startswith("kfds.") and "os" in vars(module):
         module.os = WINDOWS_OS
-    if module.__name__ == "kfds.locations":
+    if module.__name__ == "kfds.disk.locations":
         module.WINDOWS = True
 
 

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+from kfds.clips.clip import Clip
 from kfds.errors import BuildError
 from kfds.options.building import BuildOptions
 from kfds.pipeline.engines.estimate import estimate
 from kfds.pipeline.engines.fitting import fit_method
-from kfds.pipeline.engines.pool import PackedSetup, Pool
+from kfds.pipeline.engines.pool import Pool
+from kfds.pipeline.engines.processes import PackedSetup
 from kfds.pipeline.engines.progress import Progress
 from kfds.pipeline.engines.write_shards import run_sources, write_shards
 from kfds.pipeline.messages import WorkerSetup
@@ -17,7 +19,6 @@ from kfds.pipeline.output.lock import lock_output
 from kfds.pipeline.parts import parts_by_name
 from kfds.pipeline.plan import Plan, ShardPlan
 from kfds.selection.selector import Selector
-from kfds.sources.clip import Clip
 from kfds.store.header import MANIFEST, Header
 from kfds.store.manifest import Manifest
 
@@ -43,7 +44,7 @@ class Coordinator:
     def build(self) -> tuple[Header, bool]:
         """The dataset's header, and whether anything had to be written."""
         output, plan, overwrite = self.output, self.plan, self.options.overwrite
-        PackedSetup.of(self.setup)  # a method that cannot be sent fails before anything is written
+        self.pool.set_up(self.setup)
         shards: list[ShardPlan] | None
         with lock_output(output):
             if plan.header.settings.anonymize:
@@ -101,17 +102,24 @@ class Coordinator:
 
     def _retry(self, sources: list[list[Clip]]) -> set[str]:
         with self.output.scratch() as scratch:
-            outcomes = run_sources(self.pool, PackedSetup.of(self.setup), sources, scratch)
+            self.pool.set_up(self.setup)
+            outcomes = run_sources(self.pool, sources, scratch)
             return {failure.clip for _, outcome in outcomes for failure in outcome.failures}
 
     def _write(self, shards: list[ShardPlan]) -> None:
         options = self.options
         progress = Progress(self.output, len(self.plan), shards, options.progress)
-        work = PackedSetup.of(self.setup), shards, self.output, self.plan.header.format, progress
+        self.pool.set_up(self.setup)
+        work = shards, self.output, self.plan.header.format, progress
         with progress.bar:
             if options.engine == "ray":
                 from kfds.pipeline.engines.ray import write_shards_on_ray
 
-                write_shards_on_ray(*work, workers=options.workers, timeout_seconds=options.timeout)
+                write_shards_on_ray(
+                    PackedSetup.of(self.setup),
+                    *work,
+                    workers=options.workers,
+                    timeout_seconds=options.timeout,
+                )
             else:
                 write_shards(self.pool, *work)

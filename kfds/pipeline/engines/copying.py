@@ -1,7 +1,7 @@
 """Samples that a dataset holds already, on their way to another shard without being decoded."""
 
-from kfds import locations
-from kfds.sources.clip import Clip
+from kfds.clips.clip import Clip
+from kfds.disk import locations
 from kfds.store.row import Row
 from kfds.store.shard import ShardWriter
 

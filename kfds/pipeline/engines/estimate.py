@@ -1,14 +1,14 @@
 """--dry-run: decoding a seeded sample, to estimate a build."""
 
-from kfds import footage
-from kfds.folders import scratch_folder
+from kfds.common.text import plural, size_text
+from kfds.disk import footage
+from kfds.disk.folders import scratch_folder
 from kfds.pipeline import spool
-from kfds.pipeline.engines.pool import PackedSetup, Pool
+from kfds.pipeline.engines.pool import Pool
 from kfds.pipeline.engines.write_shards import run_sources
 from kfds.pipeline.messages import WorkerSetup
 from kfds.pipeline.plan import Plan, seeded_sample
 from kfds.store.header import class_facts
-from kfds.text import plural, size_text
 
 ESTIMATE_SOURCES = 24
 ESTIMATE_SECONDS = 10
@@ -22,8 +22,9 @@ def estimate(pool: Pool, setup: WorkerSetup, plan: Plan) -> list[tuple[str, str]
     sample = seeded_sample(sources, ESTIMATE_SOURCES, setup.settings.seed)
     tried = read = stored = 0
     seconds = 0.0
+    pool.set_up(setup)
     with scratch_folder() as scratch:
-        for _, outcome in run_sources(pool, PackedSetup.of(setup), sample, scratch):
+        for _, outcome in run_sources(pool, sample, scratch):
             tried, read, seconds = tried + 1, read + outcome.stamp.size, seconds + outcome.seconds
             for row, extents in outcome.samples:
                 stored += BYTES_PER_KEYFRAME * len(row.frame_indices)

@@ -2,17 +2,17 @@
 
 from collections import Counter
 
+from kfds.clips.clip import Clip
+from kfds.common.progress_bar import progress_bar
+from kfds.disk.folders import scratch_folder
 from kfds.errors import BuildError, InputError
-from kfds.folders import scratch_folder
-from kfds.pipeline.engines.pool import PackedSetup, Pool
+from kfds.pipeline.engines.pool import Pool
 from kfds.pipeline.engines.write_shards import run_sources
 from kfds.pipeline.messages import WorkerSetup
 from kfds.pipeline.parts import deal_parts, families, is_scored, named_parts
 from kfds.pipeline.plan import Plan, seeded_sample
-from kfds.progress_bar import progress_bar
 from kfds.selection.method import Excerpt
 from kfds.selection.selector import Selector
-from kfds.sources.clip import Clip
 from kfds.store.header import Fit
 
 FIT_BYTES = 256 << 20
@@ -74,8 +74,9 @@ def fit_method(pool: Pool, setup: WorkerSetup, plan: Plan, progress: bool) -> Fi
         scratch_folder() as scratch,
         progress_bar(len(sample), "learning", "video", progress) as bar,
     ):
-        packed, share = PackedSetup.of(setup), FIT_BYTES // len(sample)
-        for job, outcome in run_sources(pool, packed, sample, scratch, share):
+        pool.set_up(setup)
+        share = FIT_BYTES // len(sample)
+        for job, outcome in run_sources(pool, sample, scratch, share):
             for excerpt in outcome.excerpts:
                 seen = excerpt if method.fits_on_labels else excerpt._replace(label=-1)
                 found.append((job.clips[0].part, seen))

@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
-from kfds import footage, locations
-from kfds.arrays import Array, centres
-from kfds.folders import scratch_folder
+from kfds.clips.clip import Clip, Span
+from kfds.common.arrays import Array, centres
+from kfds.common.progress_bar import progress_bar
+from kfds.disk import footage, locations
+from kfds.disk.folders import scratch_folder
 from kfds.options.building import ASSUMED_FPS, BuildOptions
-from kfds.pipeline.engines.pool import PackedSetup, Pool
+from kfds.pipeline.engines.pool import Pool
 from kfds.pipeline.engines.write_shards import run_sources
 from kfds.pipeline.messages import WorkerSetup
-from kfds.progress_bar import progress_bar
 from kfds.selection.baselines import Uniform
 from kfds.selection.method import View
 from kfds.selection.selector import make_selector
-from kfds.sources.clip import Clip, Span
 
 CACHE = "looks-2.sqlite"  # renumber it when the way from a source to its look changes
 SECONDS, FPS, MAX_FRAMES = 8, 2, 8
@@ -69,17 +69,17 @@ def _look(
 ) -> None:
     if not clips:
         return
-    from kfds.sources.looks import SIDE, look_of  # other builds start without OpenCV
+    from kfds.splits.looks import SIDE, look_of  # other builds start without OpenCV
 
     selector = replace(make_selector("uniform"), name="looks", method=Thumbnails(SIDE))
     settings = selector.settings(scan_fps=FPS, source_fps=fps, keep_damaged=True)
-    setup = PackedSetup.of(WorkerSetup(settings, selector, options.max_pixels))
+    pool.set_up(WorkerSetup(settings, selector, options.max_pixels))
     with (
         scratch_folder() as scratch,
         progress_bar(len(clips), "comparing looks", "video", options.progress) as bar,
     ):
         sources = [[clip] for clip in clips.values()]
-        outcomes = run_sources(pool, setup, sources, scratch, THUMBNAIL_BYTES)
+        outcomes = run_sources(pool, sources, scratch, THUMBNAIL_BYTES)
         for key, (_, outcome) in zip(clips, outcomes, strict=True):
             for excerpt in outcome.excerpts:
                 frames = excerpt.frames.descriptors

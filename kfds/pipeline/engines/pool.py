@@ -1,215 +1,37 @@
-"""Worker processes that may crash or hang, at the cost of one source each time."""
+"""Where a build's jobs run."""
 
-import os
-import pickle
-import queue
-import subprocess
-import sys
-import threading
-from collections import deque
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
-from itertools import islice
-from pathlib import Path
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager
 
-from kfds import footage
-from kfds.errors import BuildError, InputError, MethodError, Unreachable
-from kfds.locations import is_remote
 from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
 
-JOBS_AHEAD_PER_WORKER = 8
-# Finished jobs wait, with their spools, until those before them are finished too.
-MAX_WAITING_JOBS = 4096
-MAX_WAITING_BYTES = 2 << 30
 
-ONE_THREAD = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENCV_FOR_THREADS_NUM",
-)
-# glibc returns freed frames to the kernel and then faults fresh pages in, unless told not to.
-KEEP_FREED_PAGES = {
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TOP_PAD_": str(8 << 20),
-}
+class Pool(AbstractContextManager["Pool"]):
+    size = 1  # how many jobs run at once
+
+    @abstractmethod
+    def set_up(self, setup: WorkerSetup) -> None:
+        """For the jobs that follow."""
+
+    @abstractmethod
+    def map(self, jobs: Iterable[SourceJob]) -> Iterator[tuple[SourceJob, Outcome]]:
+        """Outcomes in the order of the jobs."""
 
 
-class PackedSetup(NamedTuple):
-    """A setup, with what is needed to find a user's method in another process."""
+class InlinePool(Pool):
+    """Runs jobs in the calling process, where a debugger can follow. Nothing can time out."""
 
-    paths: list[str]
-    pickled: bytes
-
-    @classmethod
-    def of(cls, setup: WorkerSetup) -> "PackedSetup":
-        import cloudpickle
-
-        try:
-            return cls([os.path.abspath(path) for path in sys.path], cloudpickle.dumps(setup))
-        except Exception as error:
-            raise InputError(f"The method cannot be sent to worker processes: {error}.") from error
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
-class WorkerLost(Exception):
-    pass
-
-
-class Worker:
     def __init__(self) -> None:
-        # -P keeps a cv2.py in the current folder out; the package's own folder goes in last.
-        start = (
-            f"import sys; sys.path.append({str(Path(__file__).parents[3])!r}); "
-            f"from kfds.pipeline.worker.main import main; main({os.getpid()})"
-        )
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", start],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | dict.fromkeys(ONE_THREAD, "1") | KEEP_FREED_PAGES,
-            # Ctrl-C goes to the parent alone; the flag does that on Windows.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
-        self.setup: PackedSetup | None = None
-        self.replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
-        threading.Thread(target=self._listen, daemon=True).start()
+        from kfds.pipeline.worker.session import Session  # other builds leave FFmpeg to workers
 
-    def _listen(self) -> None:
-        assert self.process.stdout
-        with suppress(Exception), self.process.stdout as stream:  # however the stream ends
-            while True:
-                self.replies.put(pickle.load(stream))
-        self.replies.put(("ended", None))
-
-    def run(self, setup: PackedSetup, job: SourceJob, timeout_seconds: float) -> Outcome:
-        if self.setup is not setup:
-            try:
-                self._ask("setup", (setup.paths, min(1, timeout_seconds / 4), setup.pickled), None)
-            except MethodError:
-                raise
-            except Exception as error:
-                raise BuildError(f"A worker could not start: {error}.") from error
-            self.setup = setup
-        url = job.location if is_remote(job.location) else ""
-        outcome: Outcome = self._ask("job", job, timeout_seconds, url)
-        return outcome
-
-    def _ask(
-        self, kind: str, value: object, timeout_seconds: float | None, fetching: str = ""
-    ) -> Any:
-        """Until the worker has fetched the URL `fetching`, its silence is the storage's."""
-        assert self.process.stdin
-        with suppress(OSError):  # the listener reports a closed pipe
-            self.process.stdin.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
-            self.process.stdin.flush()
-        while True:
-            setting_up = kind == "setting up"
-            try:
-                kind, value = self.replies.get(timeout=None if setting_up else timeout_seconds)
-            except queue.Empty:
-                if fetching:
-                    raise Unreachable(
-                        f"The storage sent nothing of {fetching} for {timeout_seconds:g} s."
-                    ) from None
-                raise WorkerLost(
-                    f"timed out: no progress for {timeout_seconds:g} s (see --timeout)"
-                ) from None
-            if kind == "done":
-                return value
-            if kind == "fetched":
-                fetching = ""
-            if kind == "ended":
-                code = self.process.wait()
-                how = f"signal {-code}" if code < 0 else f"status {code}"
-                if setting_up:
-                    raise BuildError(f"A worker crashed while it set up the method ({how}).")
-                raise WorkerLost(f"its worker crashed ({how})")
-            if isinstance(value, Exception):
-                raise value
-
-    def stop(self) -> None:
-        assert self.process.stdin
-        self.process.kill()
-        self.process.wait()
-        with suppress(OSError):
-            self.process.stdin.close()
-
-
-class Pool:
-    """A thread per worker waits on it; workers start as they are needed."""
-
-    def __init__(self, workers: int, timeout_seconds: float) -> None:
-        self.size, self.timeout_seconds = workers, timeout_seconds
-        self.jobs_ahead = JOBS_AHEAD_PER_WORKER * workers
-        self.threads = ThreadPoolExecutor(workers)
-        self.lock = threading.Lock()
-        self.closed = False
-        self.idle: list[Worker] = []
-        self.alive: set[Worker] = set()
-
-    def __enter__(self) -> "Pool":
-        return self
+        self.session = Session()
 
     def __exit__(self, *exception: object) -> None:
-        with self.lock:
-            self.closed = True
-        for worker in list(self.alive):
-            worker.process.kill()
-        self.threads.shutdown(cancel_futures=True)
-        for worker in self.alive:
-            worker.stop()
+        pass
 
-    def warm_up(self, most: int) -> None:
-        """Start a few workers now, so that their imports overlap with the caller's planning."""
-        self.idle += [self._take() for _ in range(min(self.size, most))]
+    def set_up(self, setup: WorkerSetup) -> None:
+        self.session.set_up(setup)
 
-    def map(
-        self, setup: PackedSetup, jobs: Iterable[SourceJob]
-    ) -> Iterator[tuple[SourceJob, Outcome]]:
-        """Outcomes in the order of the jobs. Behind a slow job the others go on, within limits."""
-        pending: deque[Future[tuple[SourceJob, Outcome]]] = deque()
-        running: set[Future[tuple[SourceJob, Outcome]]] = set()
-        left, waiting_bytes = iter(jobs), 0
-        while True:
-            full = len(pending) >= MAX_WAITING_JOBS or waiting_bytes > MAX_WAITING_BYTES
-            for job in islice(left, 0 if full else self.jobs_ahead - len(running)):
-                pending.append(self.threads.submit(self._run, setup, job))
-                running.add(pending[-1])
-            if not pending:
-                return
-            if pending[0] in running:
-                # On Windows, Ctrl-C does not end a wait.
-                finished, running = wait(running, timeout=1, return_when=FIRST_COMPLETED)
-                waiting_bytes += sum(
-                    own.result()[1].spooled_bytes for own in finished if not own.exception()
-                )
-            else:
-                job, outcome = pending.popleft().result()
-                waiting_bytes -= outcome.spooled_bytes
-                yield job, outcome
-
-    def _take(self) -> Worker:
-        with self.lock:
-            if self.closed:
-                raise BuildError("The build was stopped.")
-            worker = self.idle.pop() if self.idle else Worker()
-            self.alive.add(worker)
-            return worker
-
-    def _run(self, setup: PackedSetup, job: SourceJob) -> tuple[SourceJob, Outcome]:
-        worker = self._take()
-        try:
-            outcome = worker.run(setup, job, self.timeout_seconds)
-        except WorkerLost as error:
-            worker.stop()
-            return job, Outcome.failed(job, footage.stamp(job.location), str(error))
-        self.idle.append(worker)
-        return job, outcome
+    def map(self, jobs: Iterable[SourceJob]) -> Iterator[tuple[SourceJob, Outcome]]:
+        return ((job, self.session.run(job)) for job in jobs)

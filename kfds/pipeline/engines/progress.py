@@ -4,11 +4,11 @@ import shutil
 from collections import Counter, defaultdict
 from statistics import median
 
+from kfds.common.progress_bar import progress_bar
+from kfds.common.text import size_text
 from kfds.errors import BuildError
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.plan import ShardPlan
-from kfds.progress_bar import progress_bar
-from kfds.text import size_text
 
 # A split's sources are shuffled, so a few dozen of them predict the rest to within the margin.
 STEPS_PER_SPACE_CHECK = 32

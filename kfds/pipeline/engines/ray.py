@@ -9,7 +9,7 @@ from typing import Any
 import ray
 
 from kfds.errors import BuildError, KfdsError, storage_errors
-from kfds.pipeline.engines.pool import PackedSetup, Pool
+from kfds.pipeline.engines.processes import PackedSetup, ProcessPool
 from kfds.pipeline.engines.write_shards import OnProgress, write_shards
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.plan import ShardPlan
@@ -79,6 +79,8 @@ def _write_shard(
             f"A Ray node cannot see {output.location}: --root and --out must be on shared storage."
         )
     stored: list[int] = []
-    with Pool(1, timeout_seconds) as pool:
-        write_shards(pool, setup, [shard], output, format, lambda *step: stored.append(step[-1]))
+    pool = ProcessPool(1, timeout_seconds)
+    pool.setup = setup
+    with pool:
+        write_shards(pool, [shard], output, format, lambda *step: stored.append(step[-1]))
     return shard.splits, len(shard), sum(stored)

@@ -7,15 +7,16 @@ from itertools import count, repeat
 
 from msgspec import structs
 
-from kfds import footage, locations
+from kfds.clips.clip import Clip
+from kfds.disk import footage, locations
 from kfds.pipeline import spool
 from kfds.pipeline.engines.copying import copy_sample
-from kfds.pipeline.engines.pool import MAX_WAITING_JOBS, PackedSetup, Pool
+from kfds.pipeline.engines.pool import Pool
+from kfds.pipeline.engines.processes import JOBS_AHEAD_PER_WORKER, MAX_WAITING_JOBS
 from kfds.pipeline.messages import Outcome, SourceJob
 from kfds.pipeline.output.checkpoints import Checkpoint, save_checkpoint, staged_name
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.plan import ShardPlan
-from kfds.sources.clip import Clip
 from kfds.store.formats.base import Format
 from kfds.store.header import MANIFEST, Shard
 from kfds.store.shard import ShardWriter
@@ -28,7 +29,6 @@ OnProgress = Callable[[tuple[str, ...], int, int], None]
 
 def run_sources(
     pool: Pool,
-    setup: PackedSetup,
     sources: list[list[Clip]],
     scratch: str,
     excerpt_bytes: int = 0,
@@ -40,10 +40,13 @@ def run_sources(
         SourceJob(clips, free.pop() if free else next(fresh), excerpt_bytes, cores)
         for clips, cores in zip(sources, _cores(sources, pool.size), strict=True)
     )
-    for job, outcome in pool.map(setup, jobs):
+    for job, outcome in pool.map(jobs):
         yield job, outcome
         with suppress(FileNotFoundError):
-            if len(free) >= pool.jobs_ahead or os.path.getsize(job.spool) > KEEP_SPOOL_BYTES:
+            if (
+                len(free) >= JOBS_AHEAD_PER_WORKER * pool.size
+                or os.path.getsize(job.spool) > KEEP_SPOOL_BYTES
+            ):
                 os.remove(job.spool)
         free.append(job.spool)
 
@@ -62,7 +65,6 @@ def _cores(sources: list[list[Clip]], workers: int) -> Iterator[int]:
 
 def write_shards(
     pool: Pool,
-    setup: PackedSetup,
     shards: list[ShardPlan],
     output: Output,
     format: Format,
@@ -70,7 +72,7 @@ def write_shards(
 ) -> None:
     with output.scratch() as scratch:
         sources = [clips for shard in shards for clips in shard.to_decode]
-        outcomes = run_sources(pool, setup, sources, scratch)
+        outcomes = run_sources(pool, sources, scratch)
         for shard in shards:
             checkpoint = Checkpoint(staged=output.size(MANIFEST) is not None)
             name = staged_name(shard.path) if checkpoint.staged else shard.path

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from kfds.locations import Stamp
+from kfds.disk.locations import Stamp
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.plan import ShardPlan
 from kfds.store.header import WORK_FOLDER, Failure, Shard

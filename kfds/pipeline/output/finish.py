@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import msgspec
 
+from kfds.common.text import csv_bytes, some
+from kfds.disk.locations import Stamp
 from kfds.errors import BuildError, InputError
-from kfds.locations import Stamp
 from kfds.pipeline.output.checkpoints import SUFFIX, load_checkpoint, staged_name
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.output.receipts import leave_receipt
@@ -28,7 +29,6 @@ from kfds.store.header import (
 )
 from kfds.store.manifest import Manifest, write_manifest
 from kfds.store.row import ASSUMED_RATE, Row
-from kfds.text import csv_bytes, some
 from kfds.version import __version__
 
 EVENTS = {  # by the column that marks them

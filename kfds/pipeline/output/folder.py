@@ -9,7 +9,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import IO
 
-from kfds import folders, locations
+from kfds.disk import folders, locations
 from kfds.errors import InputError
 from kfds.store.header import CARD, LOCK, MANIFEST, OLD_CARD, WORK_FOLDER, Header
 from kfds.store.manifest import Manifest, read_header

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
-from kfds import locations
+from kfds.disk import locations
 from kfds.errors import InputError, Unreachable, storage_errors
 from kfds.pipeline.output.folder import Output
 from kfds.store.header import LOCK, WORK_FOLDER

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from kfds import locations
-from kfds.locations import Stamp
+from kfds.common.text import slug
+from kfds.disk import locations
+from kfds.disk.locations import Stamp
 from kfds.store.header import Header
-from kfds.text import slug
 
 
 def leave_receipt(header: Header, stamps: Mapping[str, Stamp]) -> None:

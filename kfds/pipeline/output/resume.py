@@ -9,9 +9,10 @@ from typing import Any
 
 import msgspec
 
-from kfds import footage
+from kfds.clips.clip import Clip
+from kfds.disk import footage
+from kfds.disk.locations import Stamp
 from kfds.errors import Occupied
-from kfds.locations import Stamp
 from kfds.pipeline.output.checkpoints import (
     SUFFIX,
     Checkpoint,
@@ -23,7 +24,6 @@ from kfds.pipeline.output.checkpoints import (
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.plan import Plan, ShardPlan
 from kfds.selection.fingerprint import comparable
-from kfds.sources.clip import Clip
 from kfds.store.card import unfinished_card
 from kfds.store.header import CARD, MANIFEST, OLD_CARD, WORK_FOLDER, Failure, Header
 from kfds.store.manifest import Manifest

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator
 
+from kfds.clips.clip import Clip
+from kfds.common.text import some
 from kfds.pipeline.planning.matching import Match
-from kfds.sources.clip import Clip
-from kfds.text import some
 
 KINDS = (
     *("added", "removed", "changed", "restored", "moved", "relabelled", "new classes"),

@@ -6,10 +6,10 @@ A clip may have been removed for good reason, so the manifest keeps only hashes 
 from collections import defaultdict
 from collections.abc import Iterable
 
+from kfds.clips.clip import Clip
+from kfds.clips.names import footage_name
 from kfds.pipeline.parts import group_token, name_token
 from kfds.pipeline.planning.matching import Matching
-from kfds.sources.clip import Clip
-from kfds.sources.files import footage_name
 from kfds.store.header import PART_KEY_LENGTH, Departed, Failure
 
 Splits = tuple[str, ...]

@@ -5,13 +5,15 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import partial
 
+from kfds.clips.clip import Clip, Listing
+from kfds.clips.names import folded, group_identity, loose, normal
+from kfds.common.text import some
 from kfds.options.building import Settings
 from kfds.pipeline.parts import families, is_scored, parts_by_name
 from kfds.pipeline.planning import departed
 from kfds.pipeline.planning.matching import Matching, OldRow
-from kfds.sources import groups, subsets
-from kfds.sources.clip import Clip, Listing, folded, group_identity, loose, normal
-from kfds.sources.splitting import (
+from kfds.splits import groups, subsets
+from kfds.splits.splitting import (
     INDISTINCT,
     LOOKS_MISS,
     Fixed,
@@ -21,7 +23,6 @@ from kfds.sources.splitting import (
     note_joined,
 )
 from kfds.store.header import Departed, Header
-from kfds.text import some
 
 
 def keep_numbers(listing: Listing, old: Header) -> None:

@@ -6,12 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
-from kfds import footage, locations
+from kfds.clips.clip import Clip
+from kfds.clips.keys import key_prefix, make_key, part_key
+from kfds.clips.names import footage_name, without_suffixes
+from kfds.disk import footage, locations
+from kfds.disk.locations import Stamp
 from kfds.errors import InputError, VideoError
-from kfds.locations import Stamp
 from kfds.pipeline.output.receipts import read_receipt
-from kfds.sources.clip import Clip, key_prefix, make_key, part_key
-from kfds.sources.files import footage_name, without_suffixes
 from kfds.store.manifest import Manifest
 
 

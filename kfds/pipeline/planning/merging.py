@@ -6,17 +6,17 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+from kfds.clips.keys import make_key
+from kfds.clips.names import folded, footage_name, group_identity, normal
+from kfds.common.text import plural, some
 from kfds.errors import InputError
 from kfds.options.base import declared
 from kfds.options.building import Settings, StoredOptions
 from kfds.pipeline.plan import Plan, assign_shards, digest, stored_clip
-from kfds.sources.clip import folded, group_identity, make_key, normal
-from kfds.sources.files import footage_name
 from kfds.store.header import Header, Origin, Totals
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 from kfds.store.verify import is_whole
-from kfds.text import plural, some
 from kfds.version import __version__
 
 # A dataset has one way from a video to its frames, which a replay and `predict` follow.

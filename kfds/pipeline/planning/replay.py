@@ -4,16 +4,16 @@ from collections import defaultdict
 
 import msgspec
 
+from kfds.clips.clip import Clip
+from kfds.common.text import plural, some
 from kfds.errors import InputError
 from kfds.options.building import Settings
 from kfds.pipeline.output.folder import OWN_SHARD
 from kfds.pipeline.plan import Plan, ShardPlan, assign_shards, by_source, digest
-from kfds.sources.clip import Clip
-from kfds.sources.gather import Access
-from kfds.sources.locate import locate
+from kfds.sources.fetching.gather import Access
+from kfds.sources.finding.locate import locate
 from kfds.store.header import Totals
 from kfds.store.manifest import Manifest
-from kfds.text import plural, some
 
 
 def plan_replay(

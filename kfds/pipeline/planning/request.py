@@ -11,8 +11,11 @@ from importlib.metadata import version
 from pathlib import Path
 from textwrap import indent
 
-from kfds import extras, locations
-from kfds.arrays import Array
+from kfds.clips.clip import Clip, Listing
+from kfds.common import extras
+from kfds.common.arrays import Array
+from kfds.common.text import columns, option_name, plural, slug
+from kfds.disk import locations
 from kfds.errors import InputError, Occupied, check_whole
 from kfds.options.base import declared
 from kfds.options.building import (
@@ -35,13 +38,11 @@ from kfds.pipeline.planning.replay import plan_replay
 from kfds.pipeline.planning.update import Update
 from kfds.selection.selector import Selector, selector_for
 from kfds.sources.catalog import list_clips
-from kfds.sources.clip import Clip, Listing
-from kfds.sources.gather import Access
+from kfds.sources.fetching.gather import Access
 from kfds.sources.recipe import load_recipe, short_name
-from kfds.sources.splitting import Looker, split_and_limit
+from kfds.splits.splitting import Looker, split_and_limit
 from kfds.store.header import MANIFEST, Header
 from kfds.store.manifest import Manifest
-from kfds.text import columns, option_name, plural, slug
 from kfds.version import __version__
 
 # They choose clips and words, so an update can change them.

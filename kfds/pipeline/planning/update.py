@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import count
 
+from kfds.clips.clip import Clip, Listing
+from kfds.clips.keys import make_key
 from kfds.errors import InputError
 from kfds.pipeline.output.resume import changed_settings
 from kfds.pipeline.parts import named_parts
@@ -23,9 +25,8 @@ from kfds.pipeline.planning import inheriting
 from kfds.pipeline.planning.changes import KINDS, Changes, differences, same_metadata
 from kfds.pipeline.planning.departed import remembering
 from kfds.pipeline.planning.matching import Matching
-from kfds.sources import groups
-from kfds.sources.clip import Clip, Listing, make_key
-from kfds.sources.splitting import Looker, crossing_groups, keep_one_fold, lopsided_classes
+from kfds.splits import groups
+from kfds.splits.splitting import Looker, crossing_groups, keep_one_fold, lopsided_classes
 from kfds.store.header import Departed, Failure, Header, Shard
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
-from kfds.sources.clip import Clip, Span, part_key
+from kfds.clips.clip import Clip, Span
+from kfds.clips.keys import part_key
 from kfds.video.reader import Moment, Video
 
 SLACK_SECONDS = 1e-6

@@ -6,7 +6,7 @@ from typing import IO
 
 import numpy as np
 
-from kfds.arrays import Array, Pixels, release_pages
+from kfds.common.arrays import Array, Pixels, release_pages
 from kfds.selection.method import Method
 
 MEMORY_BYTES = 32 << 20

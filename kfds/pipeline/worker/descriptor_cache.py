@@ -8,12 +8,12 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from kfds import locations
-from kfds.arrays import Array
-from kfds.folders import drafted
+from kfds.clips.clip import Clip
+from kfds.common.arrays import Array
+from kfds.disk import locations
+from kfds.disk.folders import drafted
 from kfds.options.building import DecodingOptions, Settings
 from kfds.pipeline.worker.selected import ClipFailure, DescribedClip
-from kfds.sources.clip import Clip
 from kfds.version import __version__
 from kfds.video.reader import Video
 

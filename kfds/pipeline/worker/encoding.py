@@ -1,10 +1,10 @@
 """A sample's keyframes to the bytes of its frames member, within the limit of its size."""
 
+from kfds.common.text import size_text
 from kfds.options.building import Settings
 from kfds.store.formats import format_named
 from kfds.store.formats.base import Encoder, Write
 from kfds.store.row import Row
-from kfds.text import size_text
 from kfds.video.converter import FrameConverter
 from kfds.video.reader import Frame
 

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import IO, Any
 
-from kfds.locations import is_remote
+from kfds.disk.locations import is_remote
 
 PR_SET_PDEATHSIG = 1
 

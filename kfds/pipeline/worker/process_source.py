@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from kfds import footage, locations
+from kfds.clips.clip import Clip
+from kfds.disk import footage, locations
 from kfds.errors import BuildError, KfdsError, VideoError
 from kfds.pipeline import spool
 from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
@@ -21,7 +22,6 @@ from kfds.pipeline.worker.excerpts import Excerpts
 from kfds.pipeline.worker.scan import Scan, check_numbering, frames_at
 from kfds.pipeline.worker.selected import ClipFailure, DescribedClip
 from kfds.selection.selector import Selector
-from kfds.sources.clip import Clip
 from kfds.store.formats import format_named
 from kfds.store.header import Failure
 from kfds.store.row import Row

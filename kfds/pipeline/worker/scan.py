@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.clips.clip import WHOLE, Clip
+from kfds.common.arrays import Array
 from kfds.errors import VideoError
 from kfds.options.building import DecodingOptions
 from kfds.pipeline.worker.cutting import SLACK_SECONDS, Cutter, Piece
@@ -15,7 +16,6 @@ from kfds.pipeline.worker.descriptor_buffer import DescriptorBuffer
 from kfds.pipeline.worker.selected import ClipFailure, DescribedClip, SelectedClip
 from kfds.selection.method import ClipFrames
 from kfds.selection.selector import Selector
-from kfds.sources.clip import WHOLE, Clip
 from kfds.video.converter import FrameConverter
 from kfds.video.planes import is_small, size_in_memory
 from kfds.video.reader import Frame, Moment, Video

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 from kfds.pipeline.worker.cutting import Piece
 from kfds.selection.method import ClipFrames, Selection
 from kfds.store.row import ASSUMED_RATE, Row

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from kfds.arrays import Pixels
-from kfds.sources.clip import Clip, Listing, make_key
-from kfds.sources.files import Files
+from kfds.clips.clip import Clip, Listing
+from kfds.clips.keys import make_key
+from kfds.common.arrays import Pixels
+from kfds.sources.finding.files import Files
 from kfds.sources.recipe import Recipe
 
 PAIRS = (("right", "left"), ("down", "up"), ("grow", "shrink"))

@@ -3,14 +3,16 @@
 import re
 from collections import Counter, defaultdict
 
+from kfds.clips.clip import Clip, Listing
+from kfds.clips.keys import make_key
+from kfds.clips.names import group_identity, normal, without_suffixes
+from kfds.common.text import plural, some
 from kfds.errors import InputError
-from kfds.sources.clip import Clip, Listing, group_identity, make_key, normal
-from kfds.sources.files import Files, without_suffixes
+from kfds.sources.finding.files import Files
+from kfds.sources.finding.skipped import look_over
 from kfds.sources.labels import number_classes, unlabelled_among_labelled
 from kfds.sources.layouts.tree import Place, read_tree
 from kfds.sources.recipe import Recipe
-from kfds.sources.skipped import look_over
-from kfds.text import plural, some
 
 UCF_STYLE = re.compile(r"(v_.+_g\d+)_c\d+", re.IGNORECASE)
 

@@ -2,9 +2,11 @@
 
 import re
 
+from kfds.clips.clip import Clip, Listing
+from kfds.clips.keys import make_key
+from kfds.clips.names import stem
 from kfds.errors import InputError
-from kfds.sources.clip import Clip, Listing, make_key
-from kfds.sources.files import Files, MissingAnnotations, numbered_lines, stem
+from kfds.sources.finding.files import Files, MissingAnnotations, numbered_lines
 from kfds.sources.recipe import Recipe
 
 FOLDS = (1, 2, 3)

@@ -2,9 +2,10 @@
 
 import re
 
+from kfds.clips.clip import Clip, Listing, Span
+from kfds.clips.keys import make_key
 from kfds.errors import InputError
-from kfds.sources.clip import Clip, Listing, Span, make_key
-from kfds.sources.files import Files, MissingAnnotations, numbered_lines
+from kfds.sources.finding.files import Files, MissingAnnotations, numbered_lines
 from kfds.sources.recipe import Recipe
 
 LIST = "00sequences.txt"

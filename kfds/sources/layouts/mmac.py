@@ -4,9 +4,11 @@ import json
 import re
 from collections.abc import Iterator
 
+from kfds.clips.clip import Clip, Listing, Span
+from kfds.clips.keys import make_key
+from kfds.clips.names import folded
 from kfds.errors import InputError
-from kfds.sources.clip import Clip, Listing, Span, folded, make_key
-from kfds.sources.files import File, Files, numbered_lines
+from kfds.sources.finding.files import File, Files, numbered_lines
 from kfds.sources.recipe import Recipe
 
 WEARABLE_CAMERA = "7150991"

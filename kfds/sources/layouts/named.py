@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 
+from kfds.clips.clip import Clip, Listing
+from kfds.clips.keys import make_key
+from kfds.clips.names import folded
 from kfds.errors import InputError
-from kfds.sources.clip import Clip, Listing, folded, make_key
-from kfds.sources.files import Files
+from kfds.sources.finding.files import Files
 from kfds.sources.recipe import Recipe
 
 FIELD = re.compile(r"\{(stem|group|clip)(?::0\d)?\}")

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cache
 
-from kfds import footage, locations
+from kfds.clips.clip import Clip, Listing
+from kfds.clips.names import loose, normal
+from kfds.common.text import plural, printable, some
+from kfds.disk import footage, locations
 from kfds.errors import InputError, VideoError
 from kfds.options.building import Settings
-from kfds.sources.clip import Clip, Listing, loose, normal
-from kfds.sources.files import unlisted
-from kfds.sources.finder import ANY_FOLDER
-from kfds.sources.groups import unify_spellings
+from kfds.sources.finding.files import unlisted
+from kfds.sources.finding.finder import ANY_FOLDER
 from kfds.sources.labels import number_classes, split_named, unlabelled_among_labelled
 from kfds.sources.recipe import Recipe
 from kfds.sources.tables.lengths import check_seconds
@@ -20,7 +21,7 @@ from kfds.sources.tables.problems import Fault, crossing_groups, refuse, shared_
 from kfds.sources.tables.reading import open_tables
 from kfds.sources.tables.rows import RowReader
 from kfds.sources.tables.sheet import columns_option
-from kfds.text import plural, printable, some
+from kfds.splits.groups import unify_spellings
 
 NO_LABEL = "-1"  # where a whole split has it
 FEW_CLASSES = 50  # more, each with one clip, look like captions

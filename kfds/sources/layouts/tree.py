@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
+from kfds.common.text import some
 from kfds.errors import InputError
 from kfds.sources.labels import (
     FILLER,
@@ -12,7 +13,6 @@ from kfds.sources.labels import (
     splits_of_siblings,
     words,
 )
-from kfds.text import some
 
 Folders = tuple[str, ...]
 

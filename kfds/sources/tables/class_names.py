@@ -6,14 +6,14 @@ from typing import Any
 
 import yaml
 
+from kfds.clips.names import folded, normal
+from kfds.common.text import printable
 from kfds.errors import InputError
-from kfds.sources.clip import folded, normal
-from kfds.sources.files import filled_lines, read_text
+from kfds.sources.finding.files import filled_lines, read_text
 from kfds.sources.labels import ClassList
 from kfds.sources.tables.formats import parse_json
 from kfds.sources.tables.separators import DELIMITERS, cells_of
 from kfds.sources.tables.sheet import WHOLE_NUMBER, value_of
-from kfds.text import printable
 
 NUMBER_FIRST = re.compile(r"(-?[0-9]{1,9})(?:\s*[:.=)-]\s*|\s+)(.+)")
 NUMBER_LAST = re.compile(r"(.+?)(?:\s*[:=]\s*|\s+)(-?[0-9]{1,9})")

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from itertools import islice
 from math import inf
 
-from kfds.footage import is_video
-from kfds.sources.finder import Finder, length_of
+from kfds.common.text import some
+from kfds.disk.footage import is_video
+from kfds.sources.finding.finder import Finder, length_of
 from kfds.sources.labels import SPLIT_NAMES
 from kfds.sources.tables.headers import ROLES, SPELLINGS, meaning, spelled
 from kfds.sources.tables.sheet import NUMBER, WHOLE_NUMBER, Sheet, text_of, value_of
 from kfds.sources.tables.templates import fields, getter, place_of
 from kfds.sources.tables.unread import unread_roles
-from kfds.text import some
 
 SAMPLED_VALUES = 50  # of each column, to see what it holds
 SAMPLED_SOURCES = 5

@@ -10,9 +10,9 @@ from itertools import islice
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
+from kfds.disk.footage import is_video
 from kfds.errors import InputError
-from kfds.footage import is_video
-from kfds.sources.files import filled_lines, read_bytes, read_text
+from kfds.sources.finding.files import filled_lines, read_bytes, read_text
 from kfds.sources.labels import split_named
 from kfds.sources.tables.grid import SAMPLED_ROWS, Clues, with_header
 from kfds.sources.tables.headers import spelled

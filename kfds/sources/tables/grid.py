@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 
+from kfds.disk.footage import is_video
 from kfds.errors import InputError
-from kfds.footage import is_video
 from kfds.sources.tables.headers import meaning
 from kfds.sources.tables.sheet import NUMBER, Rows, Sheet
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from kfds.sources.clip import Clip
-from kfds.sources.finder import length_of
+from kfds.clips.clip import Clip
+from kfds.sources.finding.finder import length_of
 from kfds.sources.tables.rows import RowReader
 from kfds.sources.tables.sheet import text_of
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from kfds.clips.clip import Clip
 from kfds.errors import InputError
-from kfds.sources.clip import Clip
 
 ALL_SHOWN = 10  # more are counted by kind
 SHOWN_OF_A_KIND = 3

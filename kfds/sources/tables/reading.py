@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import msgspec
 
-from kfds import locations
+from kfds.common.text import some
+from kfds.disk import locations
 from kfds.errors import InputError
-from kfds.sources.files import File, read_text
-from kfds.sources.finder import Finder
+from kfds.sources.finding.files import File, read_text
+from kfds.sources.finding.finder import Finder
 from kfds.sources.labels import SPLIT_NAMES, split_named, split_word, splits_of_siblings
 from kfds.sources.recipe import Recipe, built_in, load_built_in
 from kfds.sources.tables.columns import ColumnChooser
@@ -20,7 +21,6 @@ from kfds.sources.tables.headers import spelled
 from kfds.sources.tables.rows import RowReader
 from kfds.sources.tables.sheet import Sheet
 from kfds.sources.tables.templates import fields, place_of
-from kfds.text import some
 
 BY_NAME = "@name"  # as the split's column: it is in the table's name, however that is worded
 

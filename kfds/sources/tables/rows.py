@@ -7,9 +7,11 @@ from typing import Any
 
 import msgspec
 
-from kfds.footage import is_video
-from kfds.sources.clip import WHOLE, Clip, Span, make_key, normal
-from kfds.sources.finder import Finder
+from kfds.clips.clip import WHOLE, Clip, Span
+from kfds.clips.keys import make_key
+from kfds.clips.names import normal
+from kfds.disk.footage import is_video
+from kfds.sources.finding.finder import Finder
 from kfds.sources.labels import SPLIT_NAMES, split_word
 from kfds.sources.recipe import Recipe
 from kfds.sources.tables.columns import Columns

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice, zip_longest
 
+from kfds.disk.footage import VIDEO_EXTENSIONS, is_video
 from kfds.errors import InputError
-from kfds.footage import VIDEO_EXTENSIONS, is_video
-from kfds.sources.files import filled_lines
+from kfds.sources.finding.files import filled_lines
 from kfds.sources.labels import SPLIT_NAMES
 from kfds.sources.tables.grid import SAMPLED_ROWS, TITLE_ROWS, Clues
 from kfds.sources.tables.sheet import NUMBER, Rows, Sheet

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from kfds.common.text import columns
 from kfds.errors import InputError
-from kfds.text import columns
 
 Rows = Iterator[tuple[int, list[Any]]]  # each with its line or number
 PLACEHOLDERS = {

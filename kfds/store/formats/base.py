@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 import simplejpeg
 
-from kfds.arrays import Array, Pixels
+from kfds.common.arrays import Array, Pixels
 from kfds.store.row import Row
 
 if TYPE_CHECKING:  # loading JPEG needs no FFmpeg

@@ -10,7 +10,7 @@ import msgpack
 import numpy as np
 import simplejpeg
 
-from kfds.arrays import Pixels
+from kfds.common.arrays import Pixels
 from kfds.store.formats.base import (
     Extent,
     Format,

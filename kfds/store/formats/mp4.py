@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from kfds.arrays import Array, Pixels
+from kfds.common.arrays import Array, Pixels
 from kfds.store.formats.base import Extent, Format, Parts, Snippets, Write, checked_extents
 from kfds.store.row import Row
 from kfds.video.nal import first_slice

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kfds import locations
+from kfds.disk import locations
 from kfds.errors import InputError, storage_errors
 
 LITTER = {".DS_Store", "Thumbs.db", "lost+found"}

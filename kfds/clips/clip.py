@@ -1,16 +1,9 @@
 """Clips before they are decoded."""
 
-import hashlib
-import re
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from msgspec import Struct
-
-from kfds.text import printable, slug
-
-NUMBER_PADDING = re.compile(r"(?<![\d.])0+(?=\d)|(?<=\d)\.0+$")
 
 
 class Span(Struct, frozen=True, gc=False):
@@ -66,45 +59,3 @@ class Listing:
     real_names: dict[str, str] = field(default_factory=dict)  # by alias, under --anonymize
     alias: Callable[[str], str] | None = None  # of a source's name, under --anonymize
     owners_notes: list[str] = field(default_factory=list)  # to show, but not to store
-
-
-def make_key(identity: str, span: Span = WHOLE) -> str:
-    identity = normal(identity)
-    digest = hashlib.sha256(f"{identity}\0{span}".encode()).hexdigest()[:16]
-    file_name = identity.rpartition("/")[2]
-    return f"{slug(file_name.rpartition('.')[0] or file_name) or 'clip'}-{digest}"
-
-
-def part_key(key: str, seconds: float, number: int) -> str:
-    """The key of one of the pieces that --clip-seconds cuts from a clip."""
-    digest = hashlib.sha256(f"{key}\0{seconds:.6f}\0{number}".encode()).hexdigest()[:16]
-    return f"{key_prefix(key)}{digest}"
-
-
-def key_prefix(key: str) -> str:
-    """Without its digest: what the keys of one source's clips and pieces share."""
-    return key[:-16]
-
-
-def normal(text: str) -> str:
-    """One spelling of a name, whichever system wrote it."""
-    return text if text.isascii() else unicodedata.normalize("NFC", printable(text))
-
-
-def folded(text: str) -> str:
-    return normal(text).casefold()
-
-
-def loose(name: str) -> str:
-    """What Riding_a_bike and "riding [a] bike" share."""
-    return re.sub(r"[\s_\-()\[\]'\"]+", "", folded(name))
-
-
-def group_identity(name: str) -> str:
-    """What the spellings of one group share: case, spacing and leading zeros make no other."""
-    return NUMBER_PADDING.sub("", " ".join(folded(name).split()))
-
-
-def stable_uniform(seed: int, name: str) -> float:
-    """A number in [0, 1) that depends on nothing but its arguments."""
-    return int.from_bytes(hashlib.sha256(f"{seed} {name}".encode()).digest()[:6]) / 2**48

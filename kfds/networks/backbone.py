@@ -9,7 +9,7 @@ import torch
 from msgspec import UNSET, Struct, UnsetType, structs
 from torch import Tensor, nn
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 from kfds.errors import InputError, KfdsError
 
 LUMA_WEIGHTS = (0.299, 0.587, 0.114)

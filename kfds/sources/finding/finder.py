@@ -10,12 +10,12 @@ from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from kfds import footage, locations
+from kfds.clips.names import folded, footage_name, loose, without_suffixes
+from kfds.common.text import printable
+from kfds.disk import footage, locations
+from kfds.disk.folders import names_in
 from kfds.errors import VideoError, storage_errors
-from kfds.folders import names_in
-from kfds.sources.clip import folded, loose
-from kfds.sources.files import File, Files, footage_name, without_suffixes
-from kfds.text import printable
+from kfds.sources.finding.files import File, Files
 
 MAX_DEPTH = 100  # a cell of prose with many slashes is no path
 ANY_FOLDER = "*/"  # before a path: it may lie even in the folder of another class or split

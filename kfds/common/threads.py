@@ -1,17 +1,21 @@
-"""Work done in threads, ahead of its use, so that a network need not wait for its frames."""
+"""Work done in threads, ahead of its use, so that its user need not wait."""
 
+import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
-from kfds.pipeline.engines.pool import available_cores
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 16  # decoders and torch release the GIL, but what lies between them does not
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def ahead(

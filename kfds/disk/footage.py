@@ -8,11 +8,11 @@ from contextlib import suppress
 from decimal import Decimal
 from itertools import pairwise
 
-from kfds import locations
+from kfds.common.text import some
+from kfds.disk import locations
+from kfds.disk.folders import names_in
+from kfds.disk.locations import Stamp
 from kfds.errors import VideoError
-from kfds.folders import names_in
-from kfds.locations import Stamp
-from kfds.text import some
 
 VIDEO_EXTENSIONS = (
     "264|265|3g2|3gp|3gpp|asf|avi|divx|dv|f4v|flv|gif|h264|h265|hevc|ivf|m1v|m2t|m2ts|m2v|m4v|mjpeg"

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
-from kfds import locations
+from kfds.disk import locations
 from kfds.errors import InputError
 
 SUFFIXES = (".zip", ".rar")

@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.clips.clip import Clip, Listing
+from kfds.clips.names import normal
+from kfds.common.arrays import Array
+from kfds.common.text import plural, some
 from kfds.options.building import Settings
-from kfds.sources import groups, subsets
-from kfds.sources.clip import Clip, Listing, normal
-from kfds.sources.holdout import hold_out
-from kfds.sources.kfold import make_folds
-from kfds.text import plural, some
+from kfds.splits import groups, subsets
+from kfds.splits.holdout import hold_out
+from kfds.splits.kfold import make_folds
 
 # Gives the look of each clip's source; None where it does not decode.
 Looker = Callable[[list[Clip]], list[Array | None]]
@@ -113,7 +114,7 @@ def join_by_looks(listing: Listing, looker: Looker, new: set[str] | None = None)
     seen = [(own, look) for own, look in zip(candidates, looks, strict=False) if look is not None]
     if not seen:
         return []
-    from kfds.sources.looks import find_alike  # other builds start without OpenCV
+    from kfds.splits.looks import find_alike  # other builds start without OpenCV
 
     # A recording of many actions is of no one class.
     classes = [own[0].class_name * (len({c.class_name for c in own}) == 1) for own, _ in seen]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.common.arrays import Array
 
 
 class Cluster(NamedTuple):

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kfds.clips.clip import Clip
+from kfds.common.text import plural, some
 from kfds.errors import InputError
-from kfds.sources.clip import Clip
-from kfds.sources.groups import members_in_order
-from kfds.text import plural, some
+from kfds.splits.groups import members_in_order
 
 
 def make_folds(clips: list[Clip], folds: int, seed: int, placed: Sequence[Clip] = ()) -> list[str]:

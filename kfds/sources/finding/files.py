@@ -9,11 +9,12 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from kfds import locations
+from kfds.clips.clip import Clip
+from kfds.clips.names import folded, footage_name, stem
+from kfds.common.text import printable
+from kfds.disk import locations
+from kfds.disk.footage import is_numbered_image, is_video
 from kfds.errors import InputError
-from kfds.footage import is_numbered_image, is_video
-from kfds.sources.clip import Clip, folded
-from kfds.text import printable
 
 # Among all encodings, the likeliest for a short file is often absurd. Spreadsheets write these.
 CODE_PAGES = [*(f"cp{page}" for page in range(1250, 1259)), "cp932", "gb18030", "cp949", "cp950"]
@@ -26,24 +27,6 @@ class MissingAnnotations(InputError):
 class File(NamedTuple):
     source: str  # POSIX path relative to the root
     location: str
-
-
-def without_suffixes(name: str) -> str:
-    """Without video extensions, of which a converted copy may have two."""
-    while is_video(name):
-        name = name.rpartition(".")[0]
-    return name
-
-
-def stem(path: str) -> str:
-    return without_suffixes(folded(path.rpartition("/")[2]))
-
-
-def footage_name(source: str) -> str:
-    """What x.avi and x.mp4, or avi/x.avi and mp4/x.mp4, share."""
-    *folders, name = folded(source).split("/")
-    kept = [folder for folder in folders if not name.endswith(f".{folder}")]
-    return "/".join([*kept, without_suffixes(name)])
 
 
 class Files:

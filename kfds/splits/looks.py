@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from kfds.arrays import Array, Pixels
-from kfds.sources.linkage import clusters
+from kfds.common.arrays import Array, Pixels
+from kfds.splits.linkage import clusters
 
 SIDE = 48  # of the square thumbnails that a look is made from
 BANDS, BINS = 3, (4, 8, 8)  # colours are counted in the top, middle and bottom, as L, a and b

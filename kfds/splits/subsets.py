@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
+from kfds.clips.clip import Clip, Listing
+from kfds.clips.keys import stable_uniform
+from kfds.clips.names import folded
+from kfds.common.text import some
 from kfds.errors import InputError, check_whole
-from kfds.sources.clip import Clip, Listing, folded, stable_uniform
-from kfds.text import some
 
 
 def keep_classes(listing: Listing, wanted: Sequence[str]) -> None:

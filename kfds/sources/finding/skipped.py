@@ -5,11 +5,12 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from kfds import locations
-from kfds.footage import is_video
-from kfds.sources import archives
-from kfds.sources.files import File, Files, stem
-from kfds.text import plural, some
+from kfds.clips.names import stem
+from kfds.common.text import plural, some
+from kfds.disk import locations
+from kfds.disk.footage import is_video
+from kfds.sources.fetching import archives
+from kfds.sources.finding.files import File, Files
 
 NOT_VIDEO = re.compile(
     r"\.(txt|md|pdf|html|csv|tsv|xlsx|json|jsonl|xml|ya?ml|toml|ini|db|log|py|srt|vtt|arrow"

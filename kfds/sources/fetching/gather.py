@@ -11,14 +11,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from kfds import locations
+from kfds.common.text import size_text, slug
+from kfds.disk import locations
+from kfds.disk.folders import drafted
 from kfds.errors import BuildError, InputError
-from kfds.folders import drafted
-from kfds.sources import archives
-from kfds.sources.files import File, Files
+from kfds.sources.fetching import archives
+from kfds.sources.finding.files import File, Files
 from kfds.sources.layouts import demo
 from kfds.sources.recipe import Recipe, short_name
-from kfds.text import size_text, slug
 
 logger = logging.getLogger(__name__)
 
@@ -103,7 +103,7 @@ def _notice(recipe: Recipe, home: Path) -> str:
 
 
 def _download(recipe: Recipe, home: Path, progress: bool) -> None:
-    from kfds.sources.download import BadCertificate, fetch
+    from kfds.sources.fetching.download import BadCertificate, fetch
 
     missing = [
         download

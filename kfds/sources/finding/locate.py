@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
-from kfds import footage
+from kfds.clips.names import stem
+from kfds.disk import footage
 from kfds.errors import VideoError
-from kfds.sources.files import File, stem
-from kfds.sources.gather import Access, gather
+from kfds.sources.fetching.gather import Access, gather
+from kfds.sources.finding.files import File
 from kfds.sources.recipe import Recipe, built_in, load_built_in
 
 

@@ -12,11 +12,11 @@ from tqdm import tqdm
 from urllib3.exceptions import InvalidHeader, MaxRetryError
 from urllib3.util import Retry
 
-from kfds import locations
+from kfds.common.text import size_text
+from kfds.disk import locations
+from kfds.disk.folders import drafted
 from kfds.errors import BuildError
-from kfds.folders import drafted
 from kfds.sources.recipe import Download
-from kfds.text import size_text
 
 # Waits 90 s in all for a new byte, or as long as the host asks.
 RETRY = Retry(7, backoff_factor=1, backoff_max=30, status_forcelist=(408, 429, 500, 502, 503, 504))

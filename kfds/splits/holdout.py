@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
-from kfds.arrays import Array
+from kfds.clips.clip import Clip
+from kfds.common.arrays import Array
 from kfds.errors import InputError
-from kfds.sources.clip import Clip
-from kfds.sources.groups import members_in_order
-from kfds.sources.subsets import apportion
+from kfds.splits.groups import members_in_order
+from kfds.splits.subsets import apportion
 
 UNSETTLED = 12  # groups of a class, of which every combination is tried
 MAX_SWEEPS = 4

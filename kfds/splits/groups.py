@@ -7,10 +7,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 
-from kfds import footage, locations
+from kfds.clips.clip import Clip
+from kfds.clips.keys import stable_uniform
+from kfds.clips.names import footage_name, group_identity, normal
+from kfds.disk import footage, locations
 from kfds.errors import VideoError
-from kfds.sources.clip import Clip, group_identity, normal, stable_uniform
-from kfds.sources.files import footage_name
 
 
 def unify_spellings(clips: list[Clip]) -> None:

@@ -1,0 +1,1 @@
+"""The pretrained networks that methods and the trainer share."""

@@ -1,0 +1,1 @@
+"""Getting a dataset's files at hand: downloads and archives."""

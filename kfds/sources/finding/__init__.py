@@ -1,0 +1,1 @@
+"""Finding videos among the files that are at hand."""

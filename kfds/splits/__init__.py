@@ -1,0 +1,1 @@
+"""Which clips belong together, and which side of a split each goes to."""
