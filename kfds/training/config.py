@@ -94,13 +94,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 PAPER_HEAD = {"hidden": 40, "dense": 256}  # of Rahnama and Mansouri, whom the first paper follows
 
 
-def as_in_format_1(config: Config) -> Config:
-    """The settings that the same options gave in runs of format 1, which go on as they began."""
-    backbone = msgspec.structs.replace(config.backbone, own_preprocessing=False)
-    pooling = "max" if config.model == "resnet-lstm" else "mean"
-    return msgspec.structs.replace(config, backbone=backbone, pooling=pooling)
-
-
 def make_config(chosen: ModelOptions, *, fold: int = 1, seed: int = 0) -> Config:
     """Defaults, then the model's settings, then the preset's, then the options given."""
     options = {name: v for name, v in chosen.values(ModelOptions).items() if v is not None}

@@ -95,14 +95,6 @@ class RunFolder:
         model.to(device).eval()
         return model
 
-    def is_begun(self) -> bool:
-        return any((self.folder / name).exists() for name in (METRICS, *CHECKPOINTS))
-
-    def is_of_format_1(self) -> bool:
-        with suppress(InputError):
-            return self.is_begun() and self.settings().run_version == 1
-        return False
-
     def check_ours(self) -> None:
         check_ours("--out", self.folder, lambda names: TRAINED_ON in names)
 
@@ -113,7 +105,8 @@ class RunFolder:
         (self.folder / TRAINED_ON).touch()  # marks the folder as a run's
         try:
             with FileLock(self.folder / LOCK, timeout=0):
-                finished, begun = (self.folder / METRICS).exists(), self.is_begun()
+                finished = (self.folder / METRICS).exists()
+                begun = finished or any((self.folder / name).exists() for name in CHECKPOINTS)
                 same = begun and self._has(settings)
                 if begun and not same and not overwrite:
                     raise Occupied(
@@ -129,8 +122,7 @@ class RunFolder:
 
     def _has(self, settings: RunSettings) -> bool:
         with suppress(InputError):
-            versions = {"kfds": settings.kfds, "run_version": settings.run_version}
-            return msgspec.structs.replace(self.settings(), **versions) == settings
+            return msgspec.structs.replace(self.settings(), kfds=settings.kfds) == settings
         return False
 
     def keep_backbone(self, weights: str) -> None:

@@ -18,7 +18,7 @@ from kfds.networks.backbone import pick_device
 from kfds.options.training import TrainOptions
 from kfds.store.manifest import Manifest
 from kfds.training import run as files
-from kfds.training.config import Config, as_in_format_1, make_config
+from kfds.training.config import Config, make_config
 from kfds.training.examples import Division, Example, divide
 from kfds.training.extractor import Extractor
 from kfds.training.features import Features
@@ -38,8 +38,6 @@ def train_dataset(options: TrainOptions) -> TrainResult:
     model = config.model + "-finetuned" * config.finetune
     name = f"{slug(Path(manifest.folder).name, 80)}-{model}-fold{config.fold}-seed{config.seed}"
     run = RunFolder(Path("runs", name) if options.out is None else options.out)
-    if run.is_of_format_1() and not options.overwrite:
-        config = as_in_format_1(config)
     features = open_features(config, options.weights, options.device)
     metrics = train_run(
         run, manifest, config, features, overwrite=options.overwrite, progress=options.progress
@@ -91,7 +89,7 @@ def train_run(
     progress: bool = True,
 ) -> Metrics:
     """Bring `run` to its end, on the clips with these keys or on all; return its metrics."""
-    division = divide(manifest, config, keys, by_looks=overwrite or not run.is_of_format_1())
+    division = divide(manifest, config, keys)
     # No more steps than the longest clip has keyframes: the rest would be repeats.
     longest = max(example.keyframes for example in division.train)
     config = msgspec.structs.replace(config, steps=min(config.steps, longest))
