@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kfds.common.text import csv_bytes
 from kfds.disk import footage, locations
-from kfds.disk.folders import drafted
+from kfds.disk.folders import drafted, names_in
 from kfds.errors import InputError, VideoError
 from kfds.sources.finding.files import Files
 from kfds.sources.finding.skipped import look_over
@@ -40,8 +40,14 @@ def why_unreadable(video: str) -> str | None:
             with VideoFile(path).open_in_order():
                 pass
     except (VideoError, OSError) as error:
-        return f"{video}: {error}.".replace("no numbered images", "no videos or numbered images")
+        if isinstance(error, VideoError) and _is_folder_without_images(path):
+            return f"{video}: the folder holds no videos or numbered images."
+        return f"{video}: {error}."
     return None
+
+
+def _is_folder_without_images(path: str) -> bool:
+    return footage.is_frame_folder(path) and not any(map(footage.is_numbered_image, names_in(path)))
 
 
 def checked_file(out: locations.Place) -> Path:

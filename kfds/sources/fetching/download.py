@@ -1,8 +1,8 @@
 """Fetching a dataset's archives."""
 
 import logging
-import re
 import shutil
+import ssl
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -18,11 +18,11 @@ from kfds.disk.folders import drafted
 from kfds.errors import BuildError
 from kfds.sources.recipe import Download
 
-# Waits 90 s in all for a new byte, or as long as the host asks.
+# Pauses between tries add up to 90 s, unless the host asks for more. New bytes reset the count.
 RETRY = Retry(7, backoff_factor=1, backoff_max=30, status_forcelist=(408, 429, 500, 502, 503, 504))
 MAX_WAIT_SECONDS = 600
-BAD_CERTIFICATE = re.compile(r"certificate verify failed: (.+?)\.? \(")
 TIMEOUT_SECONDS = 60
+WEB_PAGE = "the host sent a web page in place of the file"
 INTERRUPTIONS = (
     requests.ConnectionError,
     requests.Timeout,
@@ -69,8 +69,8 @@ def _fill(download: Download, part: Path, progress: bool) -> None:
 
 def _wait_after(error: requests.RequestException, retry: Retry, download: Download) -> Retry:
     """Gives what is left of `retry`; raises if another try is of no use."""
-    if reason := BAD_CERTIFICATE.search(str(error)):
-        raise BadCertificate(reason[1]) from error
+    if refusal := _certificate_error(error):
+        raise BadCertificate(refusal.verify_message.removesuffix(".")) from error
     asked, trouble = 0.0, "the connection failed"
     if (reply := error.response) is not None:
         if not retry.is_retry("GET", reply.status_code):
@@ -90,6 +90,13 @@ def _wait_after(error: requests.RequestException, retry: Retry, download: Downlo
     return retry
 
 
+def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    """urllib3 and requests each raise another error while they handle it."""
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__context__
+    return error
+
+
 def _continue(download: Download, part: Path, progress: bool) -> None:
     have = part.stat().st_size
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
@@ -98,7 +105,7 @@ def _continue(download: Download, part: Path, progress: bool) -> None:
             return  # it was complete
         reply.raise_for_status()
         if "html" in reply.headers.get("Content-Type", ""):
-            raise OSError("the host sent a web page in place of the file")
+            raise OSError(WEB_PAGE)
         if reply.status_code != requests.codes.partial_content:
             have = 0
         total = download.size or have + int(reply.headers.get("Content-Length", 0))
@@ -123,7 +130,7 @@ def _continue(download: Download, part: Path, progress: bool) -> None:
 def _problem(download: Download, part: Path) -> str | None:
     with part.open("rb") as file:
         if file.read(512).lstrip().lower().startswith((b"<!doctype", b"<html")):
-            return "the host sent a web page in place of the file"
+            return WEB_PAGE
     if download.size and part.stat().st_size != download.size:
         return f"it has {part.stat().st_size:,} bytes, not {download.size:,}"
     if download.sha256 and locations.sha256(str(part)) != download.sha256.lower():
