@@ -15,13 +15,13 @@ MAX_HOLD_SECONDS = 24 * 3600
 class Stamps:
     """The times of all of a file's packets: the picture's, in file order, and the others'."""
 
-    def __init__(self, own: list[float], others: list[float]) -> None:
-        self.order = np.argsort(own, kind="stable")
-        self.own, self.others = np.array(own)[self.order], np.sort(others)
+    def __init__(self, picture: list[float], others: list[float]) -> None:
+        self.order = np.argsort(picture, kind="stable")
+        self.picture, self.others = np.array(picture)[self.order], np.sort(others)
 
     def come_back(self, start: float, stamp: float) -> bool:
         """Whether packets after the one at `stamp` return to the time since `start`."""
-        first, at = np.searchsorted(self.own, (start + EQUAL_SECONDS, stamp - EQUAL_SECONDS))
+        first, at = np.searchsorted(self.picture, (start + EQUAL_SECONDS, stamp - EQUAL_SECONDS))
         return bool(at < len(self.order) and (self.order[first:at] > self.order[at]).any())
 
     def sound_fills(self, start: float, stop: float) -> bool:
@@ -38,7 +38,7 @@ class Clock:
         self.max_jump = MAX_JUMP_SECONDS if joinable else MAX_HOLD_SECONDS
         self.previous = -period
         self.origin: float | None = None  # the stamp of second 0
-        self.restart: float | None = None  # the same, while the stamps have fallen far behind
+        self.restart: float | None = None  # a second origin, for stamps that have jumped back
 
     def start(self, stamp: float | None, lead: float, after_loss: bool) -> float:
         """The first frame comes `lead` seconds after the file begins."""

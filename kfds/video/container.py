@@ -59,6 +59,14 @@ def main_stream(container: Container) -> av.VideoStream:
     return max(streams, key=lambda s: (bool(s.disposition & Disposition.default), prod(size_of(s))))
 
 
+def new_decoder(name: str) -> av.VideoCodecContext:
+    """With one thread, since processes use the cores better."""
+    codec = av.CodecContext.create(name, "r")
+    assert isinstance(codec, av.VideoCodecContext)
+    codec.thread_count = 1
+    return codec
+
+
 def size_of(stream: av.VideoStream) -> tuple[int, int]:
     return stream.codec_context.width, stream.codec_context.height
 
@@ -111,8 +119,8 @@ def cropping(container: Container, stream: av.VideoStream) -> tuple[int, ...]:
     with log_level(av.logging.INFO):
         description: str = container.dumps_format()  # type: ignore[attr-defined]
     streams = description.split("\n  Stream #0:")[1:]
-    own = next((text for text in streams if re.match(rf"{stream.index}\D", text)), "")
-    found = CROPPING.search(own)
+    about_stream = next((text for text in streams if re.match(rf"{stream.index}\D", text)), "")
+    found = CROPPING.search(about_stream)
     left, right, top, bottom = map(int, found.groups()) if found else (0, 0, 0, 0)
     width, height = size_of(stream)
     fits = left + right < width and top + bottom < height

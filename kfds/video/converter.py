@@ -68,7 +68,7 @@ class FrameConverter:
         # After halving, little is left to scale, and averaging areas again would only blur.
         last_step = self.shrinks and min(self.width, self.height) > SHRUNK_SIDE // 2
         self.scaling = BICUBIC if last_step and not hdr.is_hdr(first) else SCALING
-        # What `yuv` gives. Changing the matrix would cost a detour through RGB.
+        # `yuv` keeps the source's matrix, since changing it would cost a detour through RGB.
         self.matrix = BT709 if first.colorspace == BT709 and not hdr.is_hdr(first) else SMPTE_170M
         self.scalers: dict[object, VideoReformatter] = defaultdict(VideoReformatter)
         self.last_shrunk: tuple[Frame, Frame] | None = None

@@ -11,7 +11,7 @@ import av.logging
 from av.format import Flags
 from av.stream import Discard
 
-from kfds.video.container import Container, format_of, log_level
+from kfds.video.container import Container, format_of, log_level, new_decoder
 from kfds.video.endings import ends_properly
 
 SLACK_SECONDS = 0.2
@@ -22,11 +22,15 @@ SLACK_FRAMES = 2
 BROADCAST = ("mpegts", "mpeg")
 MAX_JUMP_SECONDS = 10
 
+# In these, a packet's stamp is only its number.
 COUNTING = ("avi", "mjpeg", "jpeg_pipe", "mpegvideo")
+# These state only the whole file's duration, which may be that of its sound.
+ONE_DURATION = ("matroska", "flv", "rm")
 AVI_CHUNK_HEAD = 8
 
 BROKEN = re.compile("EBML number|ended prematurely|exceeds containing|Read error|CRC mismatch")
 BROKEN_CONTAINER = "truncated or damaged (the container is broken)"
+MISSING_PACKETS = "damaged (packets are missing)"
 NO_COMPLAINTS: AbstractContextManager[list[str]] = nullcontext([])
 
 
@@ -61,9 +65,8 @@ class Inspector:
         self.stamps_by_place = {entry.pos + AVI_CHUNK_HEAD: entry.timestamp for entry in entries}
         self.skipped = 0
         untimed = Flags.no_timestamps in Flags(container.format.flags) or self.format in COUNTING
-        self.timed = not untimed or bool(
-            self.stamps_by_place
-        )  # so frames after a loss have a place
+        # Whether the frames after a loss can still be given their true times.
+        self.timed = not untimed or bool(self.stamps_by_place)
         self.lost_end: str | None = None  # why frames are missing after the last packet
 
     def packets(self) -> Iterator[tuple["av.Packet[Any]", str | None]]:
@@ -97,16 +100,16 @@ class Inspector:
     def _demuxed(self) -> Iterator["av.Packet[Any] | str"]:
         """The stream's packets, and what goes wrong between them."""
         watching = self.format in ("matroska", "ogg")
-        # Where only the whole file has a duration, its sound may be what lasts that long.
-        whole_file = self.format in ("matroska", "flv", "rm")
-        ends, own = self.ends, self.stream.index
+        ends = self.ends
+        picture_index = self.stream.index
         try:
             if self.complained:  # opening read ahead; reading again shows where the damage is
                 with demuxer_complaints():
                     self.container.seek(self.container.start_time or 0)
-            streams = list(self.container.streams) if whole_file else [self.stream]
-            for other in (other for other in self.container.streams if other not in streams):
-                other.discard = Discard.all  # or its sound would be read and parsed
+            streams = list(self.container.streams) if self.format in ONE_DURATION else [self.stream]
+            for stream in self.container.streams:
+                if stream not in streams:
+                    stream.discard = Discard.all  # or FFmpeg would still read and parse it
             packets = self.container.demux(streams)
             while True:
                 with demuxer_complaints() if watching else NO_COMPLAINTS as logged:
@@ -117,15 +120,15 @@ class Inspector:
                     return
                 if packet.size:
                     if self.stamps_by_place and self._restamped(packet):
-                        yield "damaged (packets are missing)"
+                        yield MISSING_PACKETS
                     index, start = packet.stream_index, packet.pts
                     if start is not None or (start := packet.dts) is not None:
                         ends[index] = max(ends.get(index, 0), start + (packet.duration or 0))
-                    if index == own:
+                    if index == picture_index:
                         yield packet
         except av.FFmpegError as error:
             yield f"damaged ({error.strerror})"
-        except IndexError:  # PyAV's, where damage makes up a stream
+        except IndexError:  # PyAV raises it for a packet of a stream that does not exist
             yield BROKEN_CONTAINER
 
     def _restamped(self, packet: "av.Packet[Any]") -> bool:
@@ -144,7 +147,7 @@ class Inspector:
         if self.suspect and self.last and self.last.dts is not None and packet.dts is not None:
             gap = (packet.dts - self.last.dts) * packet.time_base
             if SLACK_FRAMES * self.period - 1e-9 <= gap < MAX_JUMP_SECONDS:
-                return "damaged (packets are missing)"
+                return MISSING_PACKETS
         return None
 
     def _shortfall(self) -> str | None:
@@ -161,7 +164,7 @@ class Inspector:
             return f"truncated (the header promises {stream.frames} frames)" if cut else None
         if self.format == "mxf" and reached < (stream.duration or 0):
             return f"truncated (the header promises {stream.duration} frames)"
-        if self.format in ("matroska", "flv", "rm") and container.duration:
+        if self.format in ONE_DURATION and container.duration:
             promised = container.duration / av.time_base
             ends = [end * (container.streams[i].time_base or 0) for i, end in self.ends.items()]
             if max(ends, default=0) + max(SLACK_SECONDS, SLACK_FRAMES * self.period) < promised:
@@ -182,10 +185,9 @@ class Inspector:
         return False
 
     def _decoded_with(self, padding: bytes) -> list[bytes]:
-        """The last frame, roughly: of the frames that it refers to, it gets the key frame alone."""
-        codec = av.CodecContext.create("hevc", "r")
-        assert isinstance(codec, av.VideoCodecContext)
-        codec.extradata, codec.thread_count = self.stream.codec_context.extradata, 1
+        """The last frame, decoded roughly: from the last key frame, without those between."""
+        codec = new_decoder("hevc")
+        codec.extradata = self.stream.codec_context.extradata
         codec.options = {"flags": "+output_corrupt", "flags2": "+showall"}
         before = [self.last_key] if self.last_key not in (None, self.last) else []
         frames = []

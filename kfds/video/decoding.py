@@ -4,13 +4,15 @@ import heapq
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import av
 from av.codec.context import Flags
 from av.video.frame import PictureType
 
+from kfds.common.arrays import in_parts
+from kfds.video.container import new_decoder
 from kfds.video.damage import Inspector
 
 REORDER_FRAMES = 16  # the most that H.264 can put between a frame's decoding and its showing
@@ -18,9 +20,9 @@ REORDER_PIXELS = 64_000_000
 BURST_PIXELS = 1_300_000
 B_FRAME, I_FRAME = int(PictureType.B), int(PictureType.I)
 
-# These flag no frame as damaged unless they may refuse it.
+# These decoders report damage only when they are told to fail on it.
 REFUSING = ("mjpeg", "hevc")
-# These decode most garbage without a word.
+# These decode most garbage without reporting it.
 UNCHECKED = ("hevc", "vp8", "vp9", "libdav1d")
 # FFmpeg's own VP8 and VP9 decoders ignore transparency.
 WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
@@ -54,11 +56,11 @@ class Decoder:
         self.pixels = max(self.codec.width * self.codec.height, BURST_PIXELS // 64)
         tick = self.stream.time_base or 1
         self.time_base = tick.numerator, tick.denominator
-        self.passed_over = False  # the packets before the first key frame
+        self.passed_over = False  # whether there were packets before the first key frame
         self.window = 0  # how many frames are held back, to put their times in order
         self.problem: str | None = None
         self.lost_end: str | None = None
-        self.overrun: dict[int | None, str] = {}  # by stamp: where a hole may have begun unseen
+        self.overrun: dict[int | None, str] = {}  # frames just before an error, by stamp
 
     def seconds(self, stamp: int | None) -> float | None:
         return None if stamp is None else stamp * self.time_base[0] / self.time_base[1]
@@ -118,7 +120,10 @@ class Decoder:
 
     def _decoded(self) -> Iterator[av.VideoFrame]:
         decode, inspector = self.codec.decode, self.inspector
-        begun, count, failed, last = False, 0, None, None
+        begun = False
+        count = 0
+        failure = None
+        last_stamp = None
         waiting: list[av.VideoFrame] = []  # until the next packet has shown no hole
         for packet, problem in in_bursts(inspector.packets(), BURST_PIXELS // self.pixels):
             begun = begun or packet.is_keyframe or self._is_listed_as_key(packet)
@@ -130,15 +135,16 @@ class Decoder:
                 packet.opaque = mark = Mark(self.problem, recovers)
                 self.problem = None if mark.recovers else self.problem
             try:
-                frames, failed = decode(packet), None
+                frames = decode(packet)
             except av.FFmpegError as error:
                 if count or (begun and not inspector.broadcast):
-                    failed = f"damaged ({error.strerror})"
-                    self.problem = self.problem or f"{failed} near frame {count}"
-                    if last is not None and self.codec.name in UNCHECKED:
-                        self.overrun[last] = self.problem
+                    failure = f"damaged ({error.strerror})"
+                    self.problem = self.problem or f"{failure} near frame {count}"
+                    if last_stamp is not None and self.codec.name in UNCHECKED:
+                        self.overrun[last_stamp] = self.problem
                 continue
-            last = packet.pts
+            failure = None
+            last_stamp = packet.pts
             if not begun:  # a recording may start anywhere; some codecs then paint on grey
                 begun = any(frame.key_frame or frame.pict_type == I_FRAME for frame in frames)
             if begun:
@@ -146,10 +152,11 @@ class Decoder:
                 yield from waiting
                 waiting = frames
         yield from waiting
-        if lost := inspector.lost_end or failed:
+        if lost := inspector.lost_end or failure:
             self.lost_end = f"{lost} near frame {count}"
         try:
-            yield from decode(None) if begun else ()
+            if begun:
+                yield from decode(None)
         except av.FFmpegError as error:
             self.lost_end = self.lost_end or f"damaged ({error.strerror}) near frame {count}"
 
@@ -163,18 +170,17 @@ class Decoder:
 
 
 def in_bursts(items: Iterator[Item], count: int) -> Iterator[Item]:
-    """A step is quicker many times in a row, since a decoder pushes it out of the CPU's caches."""
-    while burst := list(islice(items, max(1, count))):
-        yield from burst
+    """The same items, made `count` at a time: a step that repeats stays in the CPU's caches."""
+    return chain.from_iterable(in_parts(items, max(1, count)))
 
 
 def codec_for(stream: av.VideoStream) -> av.VideoCodecContext:
     codec = stream.codec_context
     transparent = any(key.lower() == "alpha_mode" for key in stream.metadata)
     if transparent and codec.name in WITH_ALPHA:
-        other = av.CodecContext.create(WITH_ALPHA[codec.name], "r")
-        assert isinstance(other, av.VideoCodecContext)
-        other.color_range, other.colorspace, codec = codec.color_range, codec.colorspace, other
+        codec = new_decoder(WITH_ALPHA[codec.name])
+        codec.color_range = stream.codec_context.color_range
+        codec.colorspace = stream.codec_context.colorspace
     codec.thread_count = 1  # processes use the cores better
     codec.flags |= Flags.copy_opaque
     if codec.name in REFUSING:

@@ -13,13 +13,14 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from kfds.common.arrays import Pixels
 from kfds.errors import VideoError
+from kfds.video.container import new_decoder
 
 FPS = 25
 MAX_SIDE = 16384
 
 
 class _PerThread(threading.local):
-    """What costs as much to set up as a frame does to decode."""
+    """Kept for reuse, since setting these up costs as much as decoding a frame."""
 
     def __init__(self) -> None:
         self.scaler = VideoReformatter()
@@ -71,18 +72,23 @@ def read_packets(mp4: bytes | memoryview) -> tuple[bytes, list[tuple[int, bool, 
     except (av.FFmpegError, LookupError) as error:
         raise VideoError("the MP4 cannot be read") from error
     numbers = np.argsort(np.argsort([stamp or 0 for stamp, _, _ in found])).tolist()
-    return header, [(number, *own[1:]) for number, own in zip(numbers, found, strict=True)]
+    return header, [
+        (number, key, data) for number, (_, key, data) in zip(numbers, found, strict=True)
+    ]
 
 
 def decode_packets(
     header: bytes, packets: Iterable[tuple[int, memoryview]], wanted: set[int]
 ) -> Iterator[tuple[int, Pixels]]:
     """(number, RGB) of the wanted frames in order, from numbered packets in the file's order."""
-    codec = PER_THREAD.idle.pop(header, None) or _decoder(header)
+    codec = PER_THREAD.idle.pop(header, None)
+    if codec is None:
+        codec = new_decoder("h264")
+        codec.extradata = header
 
     def decoded() -> Iterator[av.VideoFrame]:
         for number, data in packets:
-            packet = av.Packet(len(data))  # which has the padding that the decoder reads into
+            packet = av.Packet(len(data))  # adds the padding that the decoder reads into
             packet.update(data)  # type: ignore[arg-type]
             packet.pts = number
             yield from codec.decode(packet)
@@ -100,10 +106,3 @@ def decode_packets(
         raise VideoError("the MP4 does not decode") from error
     codec.flush_buffers()
     PER_THREAD.idle = {header: codec}
-
-
-def _decoder(header: bytes) -> av.VideoCodecContext:
-    codec = av.CodecContext.create("h264", "r")
-    assert isinstance(codec, av.VideoCodecContext)
-    codec.extradata, codec.thread_count = header, 1
-    return codec

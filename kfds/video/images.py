@@ -11,7 +11,7 @@ import av
 from kfds.common.arrays import centres
 from kfds.disk import footage, locations
 from kfds.options.building import ASSUMED_FPS
-from kfds.video.container import size_of
+from kfds.video.container import new_decoder, size_of
 from kfds.video.corrections import (
     FAINT_FRAMES,
     Corrector,
@@ -32,7 +32,7 @@ class ImageFolder(Video):
         self.nominal_fps, self.has_times = fps or ASSUMED_FPS, fps is not None
         self.period, self.pixel_aspect = 1 / self.nominal_fps, 1
         self.codecs: dict[bytes, av.VideoCodecContext] = {}
-        self.correct = Corrector((), False)
+        self.correct = Corrector(cropping=(), alpha_may_be_padding=False)
 
     def __exit__(self, *exception: object) -> None:
         pass
@@ -50,8 +50,10 @@ class ImageFolder(Video):
             if moment.frame is None:
                 moment.lost = True
                 moment.damage = f"damaged (image {place + 1} of {len(self.images)} does not decode)"
-                moment.end = moment.end if place + 1 < len(self.images) else math.inf
-            index += not moment.lost
+                if place + 1 == len(self.images):
+                    moment.end = math.inf
+            else:
+                index += 1
             yield moment
 
     def _moment(self, place: int) -> Moment:
@@ -62,7 +64,7 @@ class ImageFolder(Video):
         frame = self._as_saved(place)
         if frame is None:
             return None
-        if not place and may_hold_measurements(frame.format):
+        if place == 0 and may_hold_measurements(frame.format):
             spread = centres(len(self.images), min(len(self.images), FAINT_FRAMES))
             refuse_faint(filter(None, map(self._as_saved, spread)))
         return upright(self.correct(frame))
@@ -72,7 +74,7 @@ class ImageFolder(Video):
         try:
             # By the file's first bytes, since extensions often lie.
             codec = self.codecs.get(data[:2]) or self.codecs.setdefault(data[:2], self._codec(data))
-            packet = av.Packet(len(data))  # which has the padding that the decoder reads into
+            packet = av.Packet(len(data))  # adds the padding that the decoder reads into
             packet.update(data)
             packet.is_keyframe = True  # or a PNG would be added to the one before it
             frames = codec.decode(packet)
@@ -90,11 +92,10 @@ class ImageFolder(Video):
         with av.open(io.BytesIO(image), "r", options=limit) as container:
             stream = container.streams.video[0]
             self.check_size(*size_of(stream))
-            codec = av.CodecContext.create(stream.codec_context.name, "r")
-        assert isinstance(codec, av.VideoCodecContext)
-        # A TIFF with a tag that FFmpeg does not know would be refused too.
+            codec = new_decoder(stream.codec_context.name)
+        # Strictness would also refuse a sound TIFF with a tag that FFmpeg does not know.
         strict = {} if codec.name == "tiff" else {"err_detect": "crccheck+explode"}
-        codec.thread_count, codec.options = 1, limit | strict
+        codec.options = limit | strict
         return codec
 
 
@@ -114,14 +115,14 @@ class IndexedImages(ImageFolder):
         for place in range(len(self.images)):
             moment = self._moment(place)
             if wanted is None or place in wanted:
-                moment.frame = self._sound(place) if place else self._first
+                moment.frame = self._undamaged(place) if place else self._first
             yield moment
 
     @cached_property
     def _first(self) -> Frame:
-        return self._sound(0)
+        return self._undamaged(0)
 
-    def _sound(self, place: int) -> Frame:
+    def _undamaged(self, place: int) -> Frame:
         frame = self._decoded(place)
         if frame is None:
             raise Inexact

@@ -29,7 +29,7 @@ class PacketIndex:
     durations: Array
     entries: Array  # whether decoding may start at it
     references: Array  # whether other frames may need it
-    shown: Array  # or hidden by an edit list
+    shown: Array  # False where an edit list hides it
     frames: Array  # the packet of each shown frame, in showing order
 
     @cached_property
@@ -54,27 +54,30 @@ class PacketIndex:
 
     def _entries_for(self, packets: Array) -> Array:
         entries = np.flatnonzero(self.entries)
-        own = np.searchsorted(entries, packets, side="right") - 1
+        latest = np.searchsorted(entries, packets, side="right") - 1
         # In an open group, frames that show before its key frame come from the group before.
-        own -= self.stamps[packets] < self.stamps[entries[own]]
-        return entries[np.maximum(own, 0)]
+        latest -= self.stamps[packets] < self.stamps[entries[latest]]
+        return entries[np.maximum(latest, 0)]
 
 
 def may_be_indexed(inspector: Inspector) -> bool:
     codec = inspector.stream.codec_context
-    header, place = codec.extradata or b"", LENGTH_BYTES_AT.get(codec.name)
     return (
         inspector.format in FORMATS
         and codec.name in CODECS
         and not inspector.complained
         and not may_hold_measurements(codec.format)
-        and (
-            place is None
-            or (header[:1] == b"\1" and len(header) > place and header[place] & 3 == 3)
-        )
+        and (codec.name not in LENGTH_BYTES_AT or _has_four_byte_lengths(codec))
         # Old x264 wrote 4:4:4 wrongly, and the decoder learns that from the first packet alone.
         and not (codec.name == "h264" and "444" in (codec.pix_fmt or "444"))
     )
+
+
+def _has_four_byte_lengths(codec: av.VideoCodecContext) -> bool:
+    """Whether its packets are in the only form that `first_slice` reads."""
+    header = codec.extradata or b""
+    place = LENGTH_BYTES_AT[codec.name]
+    return header[:1] == b"\1" and len(header) > place and header[place] & 3 == 3
 
 
 def read_index(inspector: Inspector, heartbeat: Callable[[], None]) -> PacketIndex | None:
@@ -103,12 +106,12 @@ def read_index(inspector: Inspector, heartbeat: Callable[[], None]) -> PacketInd
         and stamps[frames[0]] >= stamps[0]  # frames shown before the first key frame may not decode
         and parted[keys[1:] > 0].all()
         and np.diff(stamps[order]).all()
-        # Stamps that reorder no frame of a stream that does, or the reverse, are not its own.
+        # True stamps reorder frames if, and only if, the stream has B-frames.
         and bool(displaced) == bool(codec.has_b_frames)
         and displaced <= REORDER_FRAMES + 1
     )
-    needed_above = layers < layers.max()
-    entries, references = keys & entries > 0, (references > 0) | needed_above
-    return (
-        PacketIndex(stamps, durations, entries, references, hidden == 0, frames) if sure else None
-    )
+    if not sure:
+        return None
+    is_entry = (keys & entries) > 0
+    is_reference = (references > 0) | (layers < layers.max())  # a higher layer may need any frame
+    return PacketIndex(stamps, durations, is_entry, is_reference, hidden == 0, frames)

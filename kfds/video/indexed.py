@@ -1,16 +1,16 @@
 """Decoding only what given frames need. Anything unexpected makes the caller decode in order."""
 
-from collections import deque
-from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Collection, Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from queue import SimpleQueue
+from typing import cast
 
 import numpy as np
 
 from kfds.common.arrays import Array
+from kfds.common.threads import ahead
 from kfds.video.decoding import Decoded
 from kfds.video.hdr import is_hdr
 from kfds.video.index import PacketIndex
@@ -28,7 +28,7 @@ class IndexedVideo(Video):
 
     def __init__(self, opened: Video, index: PacketIndex, cores: int) -> None:
         """It takes over the file of `opened`, from which the index was read."""
-        vars(self).update(vars(opened))
+        super().__init__(opened.path, opened.max_pixels, opened.given_fps, opened.decoder)
         self.index, self.cores = index, min(cores, MAX_THREADS)
         codec = self.stream.codec_context
         # Where H.264 reorders frames, one thread may give out a frame before another has flagged
@@ -94,14 +94,10 @@ class IndexedVideo(Video):
             for _ in range(self.cores):
                 opened = stack.enter_context(Video(self.path, self.max_pixels))
                 runs = RunDecoder(opened, self.index)
-                # Only the first packet names the encoder, whose old faults a decoder makes up for.
+                # A decoder works around an old encoder's bugs, but only the first packet names it.
                 next(runs.frames(np.array([0])))
                 idle.put(runs)
-            threads = ThreadPoolExecutor(self.cores)
-            stack.callback(threads.shutdown, cancel_futures=True)
-            futures = (threads.submit(decoded, numbers) for numbers in stretches)
-            ahead = deque(islice(futures, self.cores + 1))
-            while ahead:
-                frames = ahead.popleft().result()
-                ahead.extend(islice(futures, 1))
-                yield from frames
+            results = ahead(decoded, stretches, depth=self.cores + 1, threads=self.cores)
+            # Closing it stops the threads, which must happen before their files are closed.
+            with closing(cast(Generator[list[Frame], None, None], results)):
+                yield from chain.from_iterable(results)

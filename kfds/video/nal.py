@@ -22,16 +22,14 @@ def first_slice(
     """
     position, size, found = 0, len(packet), None
     while position + 5 < size:
-        head, end = (
-            packet[position + 4],
-            position + 4 + int.from_bytes(packet[position : position + 4]),
-        )
+        head = packet[position + 4]
+        end = position + 4 + int.from_bytes(packet[position : position + 4])
         kind = head >> 1 if hevc else head & 31
         if kind in (HEVC_PARAMETERS if hevc else H264_PARAMETERS):
             if bytes(packet[position + 4 : end]).rstrip(b"\0") not in header:
                 return None
         elif found is None and not hevc and kind in H264_SLICES:
-            # Not other I-frames: what follows those may need earlier frames.
+            # Only an IDR frame is an entry: after another I-frame, earlier ones may be needed.
             found = Slice(kind == H264_IDR, head & 0x60 > 0)
         elif found is None and hevc and kind in HEVC_SLICES:
             if kind in HEVC_SPLICES:  # the decoder drops some of the frames that follow

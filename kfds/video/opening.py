@@ -21,7 +21,7 @@ class VideoFile:
     path: str
     decoder: str = "pyav"
     max_pixels: int = MAX_PIXELS
-    cores: int = 1  # they change no pixel
+    cores: int = 1  # the frames are the same with any number
     heartbeat: Callable[[], None] = lambda: None
     fps: float | None = None  # of a source that states no rate
 

@@ -52,8 +52,8 @@ def shrink(frame: Frame) -> Frame:
 def plane_of(plane: VideoPlane, dtype: type[np.generic] = np.uint8, channels: int = 1) -> Array:
     """A view of a plane without its row padding."""
     height, width, stride = plane.height, plane.width, plane.line_size
-    item = 1 if dtype is np.uint8 else 2
-    shape, strides = (height, width, channels), (stride, item * channels, item)
+    item_bytes = 1 if dtype is np.uint8 else 2
+    shape, strides = (height, width, channels), (stride, item_bytes * channels, item_bytes)
     offset = max(0, -stride) * (height - 1)  # uncompressed AVI is stored bottom up
     rank = 2 if channels == 1 else 3
     return np.ndarray(shape[:rank], dtype, memoryview(plane), offset, strides[:rank])

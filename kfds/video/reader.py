@@ -20,9 +20,9 @@ from kfds.video.decoding import Decoded, Decoder
 Frame = av.VideoFrame
 CodecError = av.FFmpegError
 
-# A frame is held if it stays for this many periods; but never under, and always over, these times.
+# A frame counts as held once it stays for HELD_PERIODS, a time that is kept within these bounds.
 HELD_PERIODS = 3
-HELD_SECONDS = 0.25, 1.5
+MIN_HELD_SECONDS, MAX_HELD_SECONDS = 0.25, 1.5
 
 
 @dataclass(slots=True)
@@ -43,26 +43,37 @@ class Video:
 
     tick = 0.0  # the seconds to which its container rounds times
 
-    def __init__(self, path: str, max_pixels: int = MAX_PIXELS, fps: float | None = None) -> None:
-        """`fps` is for a source that states no rate."""
+    def __init__(
+        self,
+        path: str,
+        max_pixels: int = MAX_PIXELS,
+        fps: float | None = None,
+        decoder: Decoder | None = None,
+    ) -> None:
+        """`fps` is for a source that states no rate. Pass `decoder` if the file is open already."""
         self.path, self.max_pixels, self.given_fps = path, max_pixels, fps
-        with demuxer_complaints() as complaints:
-            self.container = open_container(path, fps)
-        try:
-            self.stream = main_stream(self.container)
-            self.check_size(*size_of(self.stream))
-            if self.stream.codec_context.name == "tiff":
-                refuse_tiff_stack(locations.read_bytes(path))
-        except VideoError:
-            self.container.close()
-            raise
-        self.inspector = Inspector(self.container, self.stream, path, bool(complaints))
-        self.decoder = Decoder(self.inspector)
+        self.decoder = decoder or self._open()
+        self.inspector = self.decoder.inspector
+        self.container = self.inspector.container
+        self.stream = self.inspector.stream
         self.nominal_fps = float(self.stream.guessed_rate or self.stream.average_rate or 25)
         self.period, self.tick = 1 / self.nominal_fps, float(self.stream.time_base or 0)
         self.has_times = fps is not None or states_times(self.container, self.stream)
-        self.held_seconds = min(max(HELD_PERIODS * self.period, HELD_SECONDS[0]), HELD_SECONDS[1])
+        self.held_seconds = min(max(HELD_PERIODS * self.period, MIN_HELD_SECONDS), MAX_HELD_SECONDS)
         self.pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
+
+    def _open(self) -> Decoder:
+        with demuxer_complaints() as complaints:
+            container = open_container(self.path, self.given_fps)
+        try:
+            stream = main_stream(container)
+            self.check_size(*size_of(stream))
+            if stream.codec_context.name == "tiff":
+                refuse_tiff_stack(locations.read_bytes(self.path))
+        except VideoError:
+            container.close()
+            raise
+        return Decoder(Inspector(container, stream, self.path, bool(complaints)))
 
     def __enter__(self) -> Self:
         return self
@@ -78,7 +89,7 @@ class Video:
             )
 
     def first_frame(self, earliest: Frame) -> Frame:
-        """Frame 0, which fixes size and orientation, given the first that `moments` gave."""
+        """Frame 0, which fixes size and orientation. `earliest` is the first from `moments`."""
         return earliest
 
     def again(self) -> AbstractContextManager["Video"]:
@@ -121,18 +132,17 @@ class Video:
         if reason := self.decoder.lost_end:
             start = shown.end if shown else 0.0
             promised = min(self.inspector.promised_seconds(), start + MAX_HOLD_SECONDS)
-            yield Moment(
-                index + 1, None, start, math.inf, max(start, promised - period), reason, True
-            )
+            reach = max(start, promised - period)
+            yield Moment(index + 1, None, start, math.inf, reach, reason, lost=True)
 
     def _ended(self, moment: Moment, end: float) -> Moment:
         moment.end = end
         if end - moment.start > self.held_seconds:
-            moment.reach = end - min(self.period, HELD_SECONDS[0])
+            moment.reach = end - min(self.period, MIN_HELD_SECONDS)
         return moment
 
     def _lost(self, index: int, start: float, end: float, reason: str) -> Moment:
-        return Moment(index, None, start, end, max(start, end - self.period), reason, True)
+        return Moment(index, None, start, end, max(start, end - self.period), reason, lost=True)
 
     def _lead(self, first: Decoded) -> float:
         """The time from the start of the file, which may be its sound's, to the first frame."""
@@ -150,7 +160,7 @@ class Video:
     def _pictures(self) -> Iterator[Decoded]:
         if may_hold_measurements(self.stream.codec_context.format):
             with Video(self.path, self.max_pixels) as again:
-                refuse_faint(own.frame for own in again.decoder.frames() if own.frame)
+                refuse_faint(decoded.frame for decoded in again.decoder.frames() if decoded.frame)
         # 32-bit RGB in AVI often has a fourth byte that is always 0.
         correct = Corrector(cropping(self.container, self.stream), self.inspector.format == "avi")
         for decoded in self.decoder.frames():
@@ -161,12 +171,12 @@ class Video:
             yield decoded
 
     def _all_stamps(self) -> Stamps:
-        own: list[float] = []
+        picture: list[float] = []
         others: list[float] = []
         container = open_container(self.path, self.given_fps)
         with container, suppress(av.FFmpegError, IndexError):
             for packet in container.demux():
                 if packet.pts is not None:
-                    is_own = packet.stream_index == self.stream.index
-                    (own if is_own else others).append(float(packet.pts * packet.time_base))
-        return Stamps(own, others)
+                    stamps = picture if packet.stream_index == self.stream.index else others
+                    stamps.append(float(packet.pts * packet.time_base))
+        return Stamps(picture, others)

@@ -25,7 +25,7 @@ class RunDecoder:
             opened.decoder.codec,
         )
         self.index, self.size = index, size_of(self.stream)
-        self.correct = Corrector(cropping(self.container, self.stream), False)
+        self.correct = Corrector(cropping(self.container, self.stream), alpha_may_be_padding=False)
         self.codec.thread_count, self.codec.thread_type = threads, "FRAME"
         self.position = len(index.stamps)  # of the packet that the demuxer would give next
 
@@ -40,7 +40,7 @@ class RunDecoder:
                         yield self.correct(frame)
         except av.FFmpegError as error:
             raise Inexact from error
-        raise Inexact  # more was asked for than has come
+        raise Inexact  # the caller wants a frame that never came out
 
     def _decoded(self, run: Array) -> Iterator[Frame]:
         """The frames of these packets, each checked before any that is made from it is given."""
