@@ -17,7 +17,7 @@ import numpy as np
 from kfds.analysis.comparison import Comparison
 from kfds.analysis.grid import ALL, Cell, make_grid
 from kfds.analysis.quality import Quality, summary_quality
-from kfds.analysis.results import Result, write_results
+from kfds.analysis.results import CellResult, write_results
 from kfds.clips.keys import stable_uniform
 from kfds.disk import locations
 from kfds.disk.folders import check_ours
@@ -75,9 +75,9 @@ def compare_methods(options: CompareOptions) -> Comparison:
     folds = _folds(first, options.folds)
     by_fold = {cells[0]: dict.fromkeys(folds, first)}
     by_fold |= {cell: study.build_for_folds(cell, folds, first.header.folds) for cell in cells[1:]}
-    built = [manifest for own in by_fold.values() for manifest in own.values()]
+    built = [manifest for of_cell in by_fold.values() for manifest in of_cell.values()]
     common = set.intersection(*(set(manifest.column("key")) for manifest in built))
-    manifests = {cell: own[folds[0]] for cell, own in by_fold.items()}
+    manifests = {cell: by_fold[cell][folds[0]] for cell in cells}
     qualities: dict[Cell, list[Quality]] = {cell: [] for cell in cells}
     # Coverage needs features of every frame, so it is measured on a sample of the clips.
     if limit := min(options.quality_clips, options.limit or options.quality_clips):
@@ -134,10 +134,8 @@ class Study:
         if "fold" in more:
             name += f"-fold{more['fold']}"
         if limit:
-            name, options = (
-                f"{name}-{limit}-clips",
-                options | {"limit": limit, "ignore_looks": self.makes_split},
-            )
+            name += f"-{limit}-clips"
+            options |= {"limit": limit, "ignore_looks": self.makes_split}
         logger.info("building %s", name)
         out = self.folder / "datasets" / name
         built = self._step(partial(build, self.recipe, out=out, **options))
@@ -177,7 +175,7 @@ class Study:
         grid: Iterable[Config],
         common: set[str],
         qualities: list[Quality],
-    ) -> Result:
+    ) -> CellResult:
         tests: list[Scores] = []
         counts: dict[int, ClipCounts] = {}
         for config in grid:
@@ -186,7 +184,8 @@ class Study:
                 self.folder / "runs" / cell.name / f"fold{config.fold}-seed{config.seed}"
             )
             manifest = by_fold[config.fold]
-            shown = self.progress and (not tests or cell.learns_labels)  # else all are cached
+            # After a cell's first run its features are cached, unless each fold has its own build.
+            shown = self.progress and (not tests or cell.learns_labels)
             metrics = self._step(
                 partial(
                     train_run, run, manifest, config, self.features, keys=common, progress=shown
@@ -199,7 +198,9 @@ class Study:
         sizes = [(len(row.frame_indices), row.size or 0) for row in manifest if row.key in common]
         keyframes, stored_bytes = np.mean(sizes, axis=0).tolist()
         seconds = self._inference_seconds(run, manifest, common)
-        return Result(cell, [*counts.values()], tests, qualities, keyframes, stored_bytes, seconds)
+        return CellResult(
+            cell, [*counts.values()], tests, qualities, keyframes, stored_bytes, seconds
+        )
 
     def _inference_seconds(self, run: RunFolder, manifest: Manifest, common: set[str]) -> float:
         """From stored frames to class scores, without the cache: the mean over a few clips."""

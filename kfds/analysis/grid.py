@@ -37,7 +37,10 @@ class Cell:
 
     def build_options(self) -> dict[str, Any]:
         budget = {self.kind: self.value} if self.kind else {}
-        if (self.method, self.kind) == ("fps", "frames"):  # its ticks, held to the same cost
+        if (self.method, self.kind) == (
+            "fps",
+            "frames",
+        ):  # fps takes no --frames, so bound its count
             budget = {"min_frames": self.value, "max_frames": self.value}
         return {"method": self.given or self.method, "params": self.params, **budget}
 
@@ -60,13 +63,15 @@ def make_grid(
     named = {BASELINE: None} | dict(_named(method) for method in methods if method != "all")
     if len(named.keys() - {BASELINE}) < len({*map(_identity, methods)} - {BASELINE, "all"}):
         raise InputError("Two of the methods have the same name: make each a class of its own.")
-    own = _shared_out(params, named)
+    params_of = _shared_out(params, named)
     cells = [
-        Cell(name, kind, value, given, own[name])
+        Cell(name, kind, value, given, params_of[name])
         for kind, value in budgets
         for name, given in named.items()
     ]
-    cells = list(dict.fromkeys(cells + [ALL] * ("all" in methods)))
+    if "all" in methods:
+        cells.append(ALL)
+    cells = list(dict.fromkeys(cells))
     for cell in cells:
         make_selector(**cell.build_options())
     return cells
@@ -74,21 +79,21 @@ def make_grid(
 
 def _shared_out(params: Mapping[str, Any], named: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """Each method's parameters. METHOD.NAME overrides NAME."""
-    own: dict[str, dict[str, Any]] = {name: {} for name in named}
+    params_of: dict[str, dict[str, Any]] = {name: {} for name in named}
     for key in sorted(params, key=lambda key: "." in key):
         owner, _, param = key.rpartition(".")
         if owner:
             check_choice(f"The method in --param {key}", owner, named)
-        takers = (
-            [owner]
-            if owner
-            else [n for n in named if param in name_and_parameters(named[n] or n)[1]]
-        )
+            takers = [owner]
+        else:
+            takers = [
+                name for name in named if param in name_and_parameters(named[name] or name)[1]
+            ]
         if not takers:
             raise InputError(f"None of the methods takes the parameter {key!r}: see kfds list.")
         for name in takers:
-            own[name][param] = params[key]
-    return own
+            params_of[name][param] = params[key]
+    return params_of
 
 
 def _named(method: Any) -> tuple[str, Any]:

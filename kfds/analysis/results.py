@@ -22,7 +22,7 @@ Outcomes = dict[tuple[int, str], tuple[bool, str]]  # (run, key) -> (whether rig
 
 
 @dataclass(frozen=True)
-class Result:
+class CellResult:
     cell: Cell
     counts: list[ClipCounts]  # of each fold
     tests: list[Scores]  # one for each fold and seed, in the same order in every result
@@ -51,7 +51,7 @@ class Result:
 
     @property
     def commonest(self) -> float:
-        return commonest_share([own.truth for test in self.tests for own in test.predictions])
+        return commonest_share([clip.truth for test in self.tests for clip in test.predictions])
 
     @property
     def beats_guessing(self) -> bool:
@@ -70,7 +70,7 @@ class Result:
             )
 
 
-def write_results(folder: Path, results: list[Result]) -> Comparison:
+def write_results(folder: Path, results: list[CellResult]) -> Comparison:
     by_cell = {result.cell: result for result in results}
     differences = {
         result.cell: difference_of(result.outcomes(), by_cell[baseline].outcomes())
@@ -86,38 +86,47 @@ def write_results(folder: Path, results: list[Result]) -> Comparison:
         csv_bytes([("budget", "test", "methods", "statistic", "p"), *tests])
     )
     _plot(results, differences, folder / "accuracy.png")
-    overall = [(b, t, f"{s:.3g}", f"{p:.3g}") for b, t, about, s, p in tests if about == "all"]
-    said = verdict(differences, {result.cell for result in results if not result.beats_guessing})
-    sampled = len(results[0].qualities)
-    blocks = [
-        _sizes(results[0]),
-        columns(_table_rows(results, differences)),
-        f"Accuracy and F1 are in percent, over {plural(len(results[0].tests), 'run')} a row. "
-        f"Always guessing the commonest class scores {100 * results[0].commonest:.1f}."
-        + f" The summary scores rest on {plural(sampled, 'clip')}."
-        * bool(sampled),
-        columns(
-            [("budget", "test on the runs' accuracies", "statistic", "p"), *overall] * bool(overall)
-        ),
-        f"In {folder}: results.csv, tests.csv (with Kolmogorov-Smirnov and Tukey), accuracy.png.",
-        said,
+    overall = [
+        (budget, test, f"{statistic:.3g}", f"{p_value:.3g}")
+        for budget, test, methods, statistic, p_value in tests
+        if methods == "all"
     ]
-    text = "\n\n".join(filter(None, blocks))
+    said = verdict(differences, {result.cell for result in results if not result.beats_guessing})
+    blocks = [_sizes(results[0]), columns(_table_rows(results, differences)), _legend(results[0])]
+    if overall:
+        blocks.append(
+            columns([("budget", "test on the runs' accuracies", "statistic", "p"), *overall])
+        )
+    blocks.append(
+        f"In {folder}: results.csv, tests.csv (with Kolmogorov-Smirnov and Tukey), accuracy.png."
+    )
+    text = "\n\n".join([*blocks, said])
     (folder / "results.txt").write_text(text + "\n", "utf-8")
     return Comparison(folder, rows, said, text)
 
 
-def _sizes(result: Result) -> str:
+def _legend(result: CellResult) -> str:
+    text = (
+        f"Accuracy and F1 are in percent, over {plural(len(result.tests), 'run')} a row. "
+        f"Always guessing the commonest class scores {100 * result.commonest:.1f}."
+    )
+    if result.qualities:
+        text += f" The summary scores rest on {plural(len(result.qualities), 'clip')}."
+    return text
+
+
+def _sizes(result: CellResult) -> str:
     def each(name: str) -> str:
-        counts = [getattr(own, name) for own in result.counts]
+        counts = [getattr(fold, name) for fold in result.counts]
         low, high = min(counts), max(counts)
         return f"{low:,} {name}" if low == high else f"{low:,} to {high:,} {name}"
 
-    predictions = [own for test in result.tests for own in test.predictions]
+    clips = {clip.key for test in result.tests for clip in test.predictions}
+    groups = {clip.group for test in result.tests for clip in test.predictions}
     text = (
         f"{plural(len(result.counts), 'fold')} of {each('train')}, {each('val')} and "
-        f"{each('test')} clips. In all, {plural(len({own.key for own in predictions}), 'clip')} of "
-        f"{plural(len({own.group for own in predictions}), 'group')} were tested."
+        f"{each('test')} clips. In all, {plural(len(clips), 'clip')} of "
+        f"{plural(len(groups), 'group')} were tested."
     )
     if leaking := max(test.leaking for test in result.tests):
         text += (
@@ -134,75 +143,86 @@ def difference_of(mine: Outcomes, theirs: Outcomes) -> Difference:
     return found._replace(low=max(found.low, -1), high=min(found.high, 1))
 
 
-def _paper_tests(results: list[Result]) -> list[tuple[str, str, str, float, float]]:
+def _paper_tests(results: list[CellResult]) -> list[tuple[str, str, str, float, float]]:
     accuracies: dict[str, dict[str, list[float]]] = defaultdict(dict)
     for result in results:
         accuracies[result.cell.budget][result.cell.method] = [t.accuracy for t in result.tests]
     return [(budget, *test) for budget, runs in accuracies.items() for test in paper_tests(runs)]
 
 
-def _row(r: Result, difference: Difference | None, level: float) -> ComparisonRow:
+def _row(result: CellResult, difference: Difference | None, level: float) -> ComparisonRow:
+    difference = difference or Difference(math.nan, math.nan, math.nan, math.nan)
+    quality = result.quality
+    accuracy_low, accuracy_high = result.interval
     return ComparisonRow(
-        r.cell.method,
-        r.cell.budget,
-        r.keyframes,
-        r.accuracy,
-        r.macro_f1,
-        *(difference or Difference(math.nan, math.nan, math.nan, math.nan))[:4],
-        *r.quality,
-        r.stored_bytes,
-        r.inference_seconds,
-        *r.interval,
-        r.commonest,
-        difference.detectable(level) if difference else math.nan,
+        method=result.cell.method,
+        budget=result.cell.budget,
+        frames_per_clip=result.keyframes,
+        accuracy=result.accuracy,
+        macro_f1=result.macro_f1,
+        difference=difference.mean,
+        ci_low=difference.low,
+        ci_high=difference.high,
+        p_value=difference.p_value,
+        coverage=quality.coverage,
+        redundancy=quality.redundancy,
+        diversity=quality.diversity,
+        bytes_per_clip=result.stored_bytes,
+        inference_seconds_per_clip=result.inference_seconds,
+        accuracy_low=accuracy_low,
+        accuracy_high=accuracy_high,
+        commonest_class=result.commonest,
+        detectable=difference.detectable(level),
     )
 
 
 def _cells(row: ComparisonRow) -> list[object]:
-    return [*row[:2], *("" if math.isnan(number) else round(number, 6) for number in row[2:])]
+    method, budget, *numbers = row
+    return [method, budget, *("" if math.isnan(number) else round(number, 6) for number in numbers)]
 
 
-def _table_rows(results: list[Result], differences: Differences) -> list[tuple[str, ...]]:
+def _table_rows(results: list[CellResult], differences: Differences) -> list[tuple[str, ...]]:
     names = "method", "budget", "frames", "accuracy (95%)", "F1", f"vs {BASELINE} (95%)"
     rows: list[tuple[str, ...]] = [(*names, *Quality._fields, "bytes/clip", "ms/clip")]
-    for r in results:
-        d = differences.get(r.cell)
+    for result in results:
+        d = differences.get(result.cell)
         rows.append(
             (
-                r.cell.method,
-                r.cell.budget,
-                f"{r.keyframes:.1f}",
-                "{:.1f} ({:.1f} to {:.1f})".format(*100 * np.array([r.accuracy, *r.interval])),
-                f"{100 * r.macro_f1:.1f}",
+                result.cell.method,
+                result.cell.budget,
+                f"{result.keyframes:.1f}",
+                "{:.1f} ({:.1f} to {:.1f})".format(
+                    *100 * np.array([result.accuracy, *result.interval])
+                ),
+                f"{100 * result.macro_f1:.1f}",
                 f"{100 * d.mean:+.1f} ({100 * d.low:+.1f} to {100 * d.high:+.1f})" if d else "",
-                *("" if math.isnan(score) else f"{score:.4f}" for score in r.quality),
-                size_text(r.stored_bytes),
-                f"{1000 * r.inference_seconds:.0f}",
+                *("" if math.isnan(score) else f"{score:.4f}" for score in result.quality),
+                size_text(result.stored_bytes),
+                f"{1000 * result.inference_seconds:.0f}",
             )
         )
     return rows
 
 
-def _plot(results: list[Result], differences: Differences, path: Path) -> None:
+def _plot(results: list[CellResult], differences: Differences, path: Path) -> None:
     """Accuracy against frames kept, with the paired interval around each point."""
     from matplotlib import colormaps
     from matplotlib.figure import Figure
 
-    methods: dict[str, list[Result]] = defaultdict(list)
+    methods: dict[str, list[CellResult]] = defaultdict(list)
     for result in sorted(results, key=lambda result: result.keyframes):
         methods[result.cell.method].append(result)
     figure = Figure((9, 5), layout="constrained")
     axes = figure.subplots()
-    for number, (method, own) in enumerate(methods.items()):
-        found = [differences.get(result.cell) for result in own]
+    for number, (method, points) in enumerate(methods.items()):
+        found = [differences.get(result.cell) for result in points]
+        colour = colormaps["tab20"]((2 * number + number // 10) % 20)  # its ten dark ones first
         axes.errorbar(
-            [result.keyframes * 1.012**number for result in own],  # side by side, not on top
-            [100 * result.accuracy for result in own],
+            [result.keyframes * 1.012**number for result in points],  # side by side, not on top
+            [100 * result.accuracy for result in points],
             [100 * (d.high - d.mean) if d else 0 for d in found],
             label=method,
-            color="black"
-            if method == BASELINE
-            else colormaps["tab20"]((2 * number + number // 10) % 20),
+            color="black" if method == BASELINE else colour,
             marker="o",
             linewidth=2 if method == BASELINE else 0.8,
         )

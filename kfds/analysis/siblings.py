@@ -1,10 +1,12 @@
 """For the report: clips that were joined by their looks, and look-alikes across a given split."""
 
+import math
 from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
+from kfds.common.arrays import Array
 from kfds.loading.notebook import data_url
 from kfds.splits.looks import NEARLY_SAME, likeness
 from kfds.store.manifest import Manifest
@@ -38,9 +40,9 @@ def joined_groups(manifest: Manifest) -> list[Joined]:
         members[group].append(number)
     largest = sorted((members[group] for group in manifest.header.joined), key=len, reverse=True)
     return [
-        Joined([_pictured(manifest, n) for n in own[:CLIPS_SHOWN]], len(own[CLIPS_SHOWN:]))
-        for own in largest[:SETS_SHOWN]
-        if len(own) > 1
+        Joined([_pictured(manifest, n) for n in rows[:CLIPS_SHOWN]], len(rows[CLIPS_SHOWN:]))
+        for rows in largest[:SETS_SHOWN]
+        if len(rows) > 1
     ]
 
 
@@ -52,14 +54,9 @@ def crossing_pairs(manifest: Manifest) -> Crossing | None:
     labels = np.array(manifest.column("label"))
     train = manifest.indices("train")
     scored = np.r_[manifest.indices("test"), manifest.indices("val")]
-    # Class by class, so that a large dataset's sample holds its clips' siblings.
     share = MAX_COMPARED / max(MAX_COMPARED, len(train) + len(scored))
-    train, scored = (
-        own[np.argsort(labels[own].astype(np.uint32), kind="stable")][
-            : int(np.ceil(share * len(own)))
-        ]
-        for own in (train, scored)
-    )
+    train = _first_classes(train, labels, share)
+    scored = _first_classes(scored, labels, share)
     if not len(train) or not len(scored):
         return None
     same_class = (labels[scored, None] == labels[train]) | (labels[scored, None] < 0)
@@ -71,6 +68,12 @@ def crossing_pairs(manifest: Manifest) -> Crossing | None:
         for n in found[:SETS_SHOWN]
     ]
     return Crossing(pairs, len(found), len(scored), len(scored) + len(train))
+
+
+def _first_classes(rows: Array, labels: Array, share: float) -> Array:
+    """A share of the rows, taken class by class so that it holds its clips' siblings."""
+    order = np.argsort(labels[rows].astype(np.uint32), kind="stable")  # unlabelled clips go last
+    return rows[order[: math.ceil(share * len(rows))]]
 
 
 def _pictured(manifest: Manifest, number: int) -> Pictured:

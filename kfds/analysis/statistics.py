@@ -26,7 +26,7 @@ class Difference(NamedTuple):
             return np.nan
         spread = stats.t(self.groups - 1)
         error = (self.high - self.mean) / spread.isf(ALPHA / 2)
-        # However alike the two are, so many groups must differ before chance is ruled out.
+        # Even with no spread, this share of the groups must differ to rule out chance.
         fewest = special.gammaincinv(np.ceil(np.log2(2 / level)), POWER) / self.groups
         return float(min(1, max(fewest, error * (spread.isf(level / 2) + spread.ppf(POWER)))))
 
@@ -44,7 +44,7 @@ def paired_difference(differences: Sequence[float], groups: Sequence[str]) -> Di
     per_group = mean + np.bincount(members, values - mean) / sizes.mean()
     # By chance alone, the groups that differ at all would agree in sign this often.
     chance = min(1.0, 0.5 ** (int(np.count_nonzero(np.bincount(members, values))) - 1))
-    if np.ptp(per_group) < 1e-12:  # all agree, but a share that does not could have been missed
+    if np.ptp(per_group) < 1e-12:  # all groups agree, but a sample may miss some that do not
         missed = 1 - ALPHA ** (1 / len(sizes))
         return Difference(mean, mean - missed, mean + missed, chance, len(sizes))
     test = stats.ttest_1samp(per_group, 0)

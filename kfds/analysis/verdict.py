@@ -29,7 +29,9 @@ def verdict(differences: Differences, guessing: Collection[Cell] = ()) -> str:
             f"so their scores say nothing of the methods. {reach} Add clips, or try a stronger "
             "--backbone or --finetune."
         )
-    sure = "at the 95% level" + f", allowing for {len(tested)} comparisons" * (len(tested) > 1)
+    sure = "at the 95% level"
+    if len(tested) > 1:
+        sure += f", allowing for {len(tested)} comparisons"
     clear = [
         f"{_named(cell)} is {abs(100 * d.mean):.1f} points {'better' if d.mean > 0 else 'worse'}"
         for cell, d in tested.items()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from msgspec import UNSET, Struct, UnsetType, structs
+from msgspec import UNSET, Struct, UnsetType, field, structs
 from torch import Tensor, nn
 
 from kfds.common.arrays import Array
@@ -23,12 +23,13 @@ class Backbone(Struct, frozen=True, kw_only=True):
     image_size: int = 224
     grey: bool = False
     local: bool = False  # a map of features, not one vector
-    own_preprocessing: bool = False  # timm's for it; the first runs took the whole central square
+    # Scale and crop as timm says for this model. Runs of format 1 took the whole central square.
+    timm_preprocessing: bool = field(default=False, name="own_preprocessing")
     loaded_sha256: str | UnsetType = UNSET  # of the weights, where its name does not fix them
 
 
 def pinned(backbone: Backbone) -> Backbone:
-    """The weights behind local-dir:... or hf-hub:... may change, unlike those of a timm name."""
+    """With its weights' hash, if they may change: those of local-dir: and hf-hub: names may."""
     if ":" not in backbone.name or backbone.weights_sha256:
         return backbone
     return structs.replace(backbone, loaded_sha256=_digest(_timm_model(backbone, None, True)))
@@ -105,7 +106,7 @@ class FrameNetwork(nn.Module):
         return maps.permute(0, 3, 1, 2) if getattr(self.model, "output_fmt", "") == "NHWC" else maps
 
     def _tried_shape(self) -> tuple[int, ...]:
-        """Of one frame's features."""
+        """The shape of one frame's features, found by running the model."""
         size = self.backbone.image_size
         try:
             with torch.no_grad():
@@ -127,8 +128,8 @@ def _timm_model(backbone: Backbone, weights: str | None, pretrained: bool) -> An
             f"Cannot load the backbone {backbone.name} ({' '.join(str(error).split())[:300]}): "
             "it must be a timm model's name, whose weights are on huggingface.co or in a file."
         ) from error
-    own = model.pretrained_cfg
-    if not own.get("fixed_input_size") or own["input_size"][-1] == backbone.image_size:
+    made_for = model.pretrained_cfg
+    if not made_for.get("fixed_input_size") or made_for["input_size"][-1] == backbone.image_size:
         return model
     try:
         return timm.create_model(backbone.name, img_size=backbone.image_size, **options)

@@ -37,13 +37,13 @@ class Classifier:
 
     @torch.inference_mode()
     def classify(self, stored: Stored) -> dict[str, float]:
-        """Without the cache."""
+        """Each class's probability, computed without the feature cache."""
         if isinstance(self.model, Network):
             clip = centre_frames(stored, self.model.extractor, self.config.steps)
         else:
             places = range(len(stored.positions))
             sequence = pooled(
-                places, lambda own: self.features.extract(stored.only(own)), self.config
+                places, lambda part: self.features.extract(stored.only(part)), self.config
             )
             clip = torch.from_numpy(sequence).float()
         scores = self.model(clip[None].to(self.features.device))[0]

@@ -53,7 +53,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "linear": {"name": RESNET, "steps": 4},
 }
 
-# Chosen on the validation clips of UCF101's fold 1. To train again would double a long run.
+# Chosen on the validation clips of UCF101's fold 1. A refit would double a long run.
 FINETUNING = {"learning_rate": 1e-3, "batch_size": 8, "epochs": 8, "refit": False}
 
 # What the papers state, without the defaults' additions.
@@ -105,8 +105,8 @@ def make_config(chosen: ModelOptions, *, fold: int = 1, seed: int = 0) -> Config
     values: dict[str, Any] = {"model": model, "preset": preset, "fold": fold, "seed": seed}
     if not chosen.finetune and (chosen.mirror or chosen.backbone_rate):
         raise InputError("--mirror and --backbone-rate are for --finetune.")
-    own: dict[str, Any] = {"own_preprocessing": True} | (FINETUNING if chosen.finetune else {})
-    values = MODELS[model] | own | stated | options | values
+    finetuning = FINETUNING if chosen.finetune else {}
+    values = MODELS[model] | finetuning | stated | options | values
     if chosen.given_splits and not values.get("patience"):  # early stopping needs its hold-out
         values["val_share"] = 0.0
     if (preset, model) == ("norm-of-rows", "resnet-lstm"):
@@ -118,8 +118,8 @@ def make_config(chosen: ModelOptions, *, fold: int = 1, seed: int = 0) -> Config
             values["weights_sha256"] = locations.sha256(locations.resolve(weights))
         except OSError as error:
             raise InputError(f"--weights must be a readable file: {error}.") from error
-    own = {name: values.pop(name) for name in Backbone.__struct_fields__ if name in values}
-    config = Config(backbone=pinned(Backbone(**own)), **values)
+    of_backbone = {name: values.pop(name) for name in Backbone.__struct_fields__ if name in values}
+    config = Config(backbone=pinned(Backbone(timm_preprocessing=True, **of_backbone)), **values)
     # A linear head takes the mean, so frozen features need no more than that.
     averaged = model == "linear" and not config.finetune
     return msgspec.structs.replace(config, steps=1) if averaged else config

@@ -29,9 +29,9 @@ def evaluate_run(options: EvaluateOptions) -> Scores:
         )
     trained_on = run.trained_on()
     seen = related(examples, trained_on)
-    if config.given_splits:  # its scores are marked instead, but not on the very clips it learnt
-        learnt = {(own.key, own.source_sha256) for own in trained_on}
-        seen = [own for own in seen if (own.key, own.source_sha256) in learnt]
+    if config.given_splits:  # only its training clips are refused; related ones count as leaks
+        learnt = {(example.key, example.source_sha256) for example in trained_on}
+        seen = [example for example in seen if (example.key, example.source_sha256) in learnt]
     if seen:
         raise InputError(
             f"The run trained on {len(seen):,} of these {plural(len(examples), 'clip')}, or on "

@@ -17,7 +17,7 @@ CROP_AREAS, CROP_STRETCH = (0.25, 1.0), 4 / 3  # of the largest square
 class Extractor(FrameNetwork):
     def prepared(self, stored: Stored) -> Tensor:
         """uint8 [T, S, S, 3], scaled and cropped as the backbone's makers tested it."""
-        if not self.backbone.own_preprocessing:
+        if not self.backbone.timm_preprocessing:
             return torch.from_numpy(stored.decode(self.backbone.image_size))
         # timm's own transform goes through floats, and takes three times as long.
         frames, size = stored.decode(), self.backbone.image_size
@@ -30,7 +30,7 @@ class Extractor(FrameNetwork):
         return self._scaled(frames, rows, columns)[:, top : top + size, left : left + size]
 
     def augmented(self, frames: Array, rng: random.Random, mirror: bool) -> Tensor:
-        """The same from a clip's RGB frames, with one random crop for all of them."""
+        """uint8 [T, S, S, 3] from a clip's RGB frames, with one random crop for all of them."""
         height, width = frames.shape[1:3]
         side = min(height, width) * math.sqrt(rng.uniform(*CROP_AREAS))
         stretch = CROP_STRETCH ** rng.uniform(-0.5, 0.5)

@@ -32,12 +32,12 @@ def low_precision(device: torch.device) -> torch.dtype | None:
 
 
 def sent(tensor: Tensor, device: torch.device) -> Tensor:
-    """Without waiting, on CUDA alone: MPS would read the memory after it has been freed."""
+    """Only CUDA copies in the background: MPS would read the memory after it has been freed."""
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 def usual_rate(extractor: Extractor) -> float:
-    """Without batch normalization, as in transformers, such steps would wreck what it knows."""
+    """A backbone without batch normalization, such as a transformer, needs far smaller steps."""
     normalized = any(isinstance(module, nn.BatchNorm2d) for module in extractor.modules())
     return 1e-3 if normalized else 2e-5
 
@@ -53,7 +53,7 @@ class Network(nn.Module):
         with torch.autocast(clips.device.type, dtype) if dtype else nullcontext():
             try:
                 features: Tensor = self.extractor(clips.flatten(0, 1))
-            except ValueError as error:  # batch normalization, of one frame that has become a point
+            except ValueError as error:  # batch normalization got a single value per channel
                 raise InputError(
                     f"The backbone cannot learn from so little at once ({error}): raise "
                     "--batch-size or --image-size."
@@ -65,7 +65,7 @@ class Network(nn.Module):
         return scores
 
     def standardize_on(self, batches: Iterable[Tensor]) -> None:
-        # As in training: batch normalization changes features that its makers' statistics gave.
+        # In training mode, because batch normalization gives other features there.
         self.train()
         with torch.no_grad():
             self.head.standardize_on(map(self.features, islice(batches, STANDARDIZING_BATCHES)))
@@ -81,7 +81,7 @@ class Frames:
     def __init__(
         self, manifest: Manifest, rows: Sequence[int], extractor: Extractor, config: Config
     ) -> None:
-        """`rows` says which of the manifest's each number stands for."""
+        """`rows` holds the manifest's row for each clip number."""
         self.dataset = Dataset(manifest.location, frames=config.steps, sampling="random")
         self.rows, self.extractor, self.config = rows, extractor, config
 

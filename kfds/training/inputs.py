@@ -21,7 +21,7 @@ OPENINGS = {".csv": b"video,class,", ".json": b'[\n {\n  "video"', ".jsonl": b'{
 def videos_in(places: Iterable[locations.Place]) -> list[str]:
     """A folder stands for the videos under it, unless it is itself one clip's frames."""
     videos = []
-    for place in (os.fspath(own) for own in places):
+    for place in map(os.fspath, places):
         found, location = [], locations.resolve(place)
         if locations.is_folder(location):
             files = Files(location)
@@ -33,7 +33,7 @@ def videos_in(places: Iterable[locations.Place]) -> list[str]:
 
 
 def why_unreadable(video: str) -> str | None:
-    """What its header shows. Over a network, that is left until it is fetched."""
+    """The problem that opening it shows. A remote file is not opened until it is fetched."""
     path = locations.resolve(video)
     try:
         if not locations.is_remote(path) or footage.is_frame_folder(path):
@@ -62,15 +62,18 @@ def checked_file(out: locations.Place) -> Path:
 
 
 def write_predictions(path: Path, predictions: Sequence[Prediction]) -> None:
-    records = [asdict(own) for own in predictions]
+    records = [asdict(prediction) for prediction in predictions]
     if path.suffix.lower() == ".csv":
-        most = max(1, *(len(own.probabilities) for own in predictions))
+        most = max(1, *(len(prediction.probabilities) for prediction in predictions))
         ranks = ["", *(f"_{rank}" for rank in range(2, most + 1))]
         header = [name + rank for rank in ranks for name in ("class", "probability")]
         rows: list[list[object]] = [["video", *header, "error"]]
-        for own in predictions:
-            cells = [cell for name, p in own.probabilities.items() for cell in (name, round(p, 6))]
-            rows.append([own.video, *cells, *[""] * (len(header) - len(cells)), own.error or ""])
+        for prediction in predictions:
+            cells: list[object] = []
+            for name, probability in prediction.probabilities.items():
+                cells += [name, round(probability, 6)]
+            padding = [""] * (len(header) - len(cells))
+            rows.append([prediction.video, *cells, *padding, prediction.error or ""])
         data = csv_bytes(rows)
     elif path.suffix.lower() == ".json":
         data = json.dumps(records, indent=1).encode()

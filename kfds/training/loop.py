@@ -44,7 +44,7 @@ def scores_of(
     """[len(numbers), classes], before softmax."""
     model.eval()
     batches = clips.batches(numbers, batch_size, device_of(model))
-    return torch.cat([model(own) for _, own in batches]).cpu()
+    return torch.cat([model(batch) for _, batch in batches]).cpu()
 
 
 def device_of(model: Head | Network) -> torch.device:
@@ -52,7 +52,7 @@ def device_of(model: Head | Network) -> torch.device:
 
 
 @dataclass
-class Fit:
+class Trainer:
     model: Head | Network
     config: Config
     clips: Sequences | Frames
@@ -74,13 +74,11 @@ class Fit:
         if self.checkpoint.exists():
             self._restore()
         elif config.standardize:
-            order = (
-                np.random.default_rng(config.seed).permutation(self.train)
-                if config.finetune
-                else self.train
-            )
+            order = self.train
+            if config.finetune:  # only the first batches are used, so they must be a fair sample
+                order = np.random.default_rng(config.seed).permutation(self.train)
             batches = self.clips.batches(order, config.batch_size, self.device, config.seed)
-            model.standardize_on(own for _, own in batches)
+            model.standardize_on(batch for _, batch in batches)
         history = self.history
         self.saved_at, self.saving_seconds = time.monotonic(), 0.0
         with progress_bar(epochs, "training", "epoch", progress, len(history.epochs)) as shown:
@@ -142,12 +140,14 @@ class Fit:
     def _save(self) -> None:
         started = time.monotonic()
         state = {
-            slot.format(number): own[name]
-            for number, own in self.optimizer.state_dict()["state"].items()
+            slot.format(number): parameter_state[name]
+            for number, parameter_state in self.optimizer.state_dict()["state"].items()
             for name, slot in STATE_NAMES[self.config.optimizer].items()
         }
         parts = {"head": self.model.state_dict(), "best": self.best, "state": state}
-        tensors = {f"{part}/{name}": v for part, own in parts.items() for name, v in own.items()}
+        tensors = {
+            f"{part}/{name}": tensor for part in parts for name, tensor in parts[part].items()
+        }
         save_tensors(self.checkpoint, tensors, {"history": json.dumps(asdict(self.history))})
         self.saved_at = time.monotonic()
         self.saving_seconds = self.saved_at - started
@@ -163,13 +163,13 @@ class Fit:
         self.best = parts["best"]
         saved, restored = parts["state"], self.optimizer.state_dict()
         slots = STATE_NAMES[self.config.optimizer].items()
-        weights = (own for group in self.optimizer.param_groups for own in group["params"])
-        for number, own in enumerate(weights):
+        weights = (weight for group in self.optimizer.param_groups for weight in group["params"])
+        for number, weight in enumerate(weights):
             if f"momentum{number}" in saved:  # a backbone may have weights that it never uses
                 state = {name: saved[slot.format(number)] for name, slot in slots}
                 # Fused AdamW takes for granted that they are laid out in memory as the weights are.
                 restored["state"][number] = {
-                    name: value.clone() if name == "step" else torch.empty_like(own).copy_(value)
+                    name: value.clone() if name == "step" else torch.empty_like(weight).copy_(value)
                     for name, value in state.items()
                 }
         self.optimizer.load_state_dict(restored)

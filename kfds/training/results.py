@@ -15,7 +15,7 @@ class ClassScores(Struct):
     precision: float
     recall: float
     f1: float
-    support: int  # its clips
+    support: int  # how many clips are of this class
 
 
 class ClipPrediction(Struct):
@@ -39,30 +39,30 @@ class Scores(Struct):
     commonest: float | None = None  # the accuracy of always guessing the commonest class
 
     def __post_init__(self) -> None:
-        if self.commonest is None:  # so runs of format 1 get them too
-            own = self.predictions
-            hits, groups = [p.truth == p.predicted for p in own], [p.group for p in own]
-            self.interval = accuracy_interval(hits, groups, len(own))
-            self.commonest = commonest_share([p.truth for p in own])
+        if self.commonest is None:  # new scores, or those of a run of format 1
+            hits = [clip.truth == clip.predicted for clip in self.predictions]
+            groups = [clip.group for clip in self.predictions]
+            self.interval = accuracy_interval(hits, groups, len(self.predictions))
+            self.commonest = commonest_share([clip.truth for clip in self.predictions])
 
     @property
     def summary(self) -> str:
-        groups = plural(count := len({own.group for own in self.predictions}), "group")
+        groups = len({clip.group for clip in self.predictions})
         low, high = self.interval or (0, 1)
-        parts = [
-            f"accuracy {self.accuracy:.3f} "
-            + (f"(95%: {low:.3f} to {high:.3f})" if self.interval else "(no interval)"),
-            f"commonest class {self.commonest:.3f}",
-            *([] if self.top5 is None else [f"top-5 {self.top5:.3f}"]),
-            f"macro F1 {self.macro_f1:.3f} on {plural(self.clips, 'clip')} in {groups}",
-        ]
-        marks = ["not clearly better than guessing"] * (low <= (self.commonest or 0))
-        if marks and count < FEW_GROUPS:
-            marks = ["too few groups to tell it from guessing"]
-        marks += [f"LEAKS: {self.leaking:,} share a group or frames with training clips"] * bool(
-            self.leaking
-        )
-        return "; ".join([", ".join(parts), *marks])
+        interval = f"95%: {low:.3f} to {high:.3f}" if self.interval else "no interval"
+        text = f"accuracy {self.accuracy:.3f} ({interval}), commonest class {self.commonest:.3f}"
+        if self.top5 is not None:
+            text += f", top-5 {self.top5:.3f}"
+        text += f", macro F1 {self.macro_f1:.3f}"
+        text += f" on {plural(self.clips, 'clip')} in {plural(groups, 'group')}"
+        may_be_guessing = low <= (self.commonest or 0)
+        if may_be_guessing and groups < FEW_GROUPS:
+            text += "; too few groups to tell it from guessing"
+        elif may_be_guessing:
+            text += "; not clearly better than guessing"
+        if self.leaking:
+            text += f"; LEAKS: {self.leaking:,} share a group or frames with training clips"
+        return text
 
     def __repr__(self) -> str:
         return f"<Scores: {self.summary}>"

@@ -29,10 +29,13 @@ RUN_VERSION = 2
 SETTINGS = "settings.json"
 TRAINED_ON = "trained_on.json"
 WEIGHTS = "weights.safetensors"
-CHECKPOINTS = ("checkpoint.safetensors", "checkpoint-refit.safetensors")
+CHECKPOINT = "checkpoint.safetensors"
+REFIT_CHECKPOINT = "checkpoint-refit.safetensors"
+CHECKPOINTS = (CHECKPOINT, REFIT_CHECKPOINT)
 CONFUSION = "confusion.png"
 METRICS = "metrics.json"  # written last: without it a run is unfinished
-BACKBONE_FILES = ("backbone.safetensors", "backbone.pth")
+BACKBONE_SAFETENSORS = "backbone.safetensors"
+BACKBONE_PTH = "backbone.pth"
 TIMING = "inference.json"  # added by a comparison
 LOCK = ".lock"
 
@@ -74,7 +77,7 @@ class RunFolder:
         wanted = config.backbone.weights_sha256
         if wanted is None or config.finetune:
             return None
-        for path in (self.folder / name for name in BACKBONE_FILES):
+        for path in (self.folder / BACKBONE_SAFETENSORS, self.folder / BACKBONE_PTH):
             if path.exists() and sha256(str(path)) == wanted:
                 return str(path)
         raise InputError(f"{self.folder} lacks the backbone weights that it was trained with.")
@@ -127,7 +130,7 @@ class RunFolder:
 
     def keep_backbone(self, weights: str) -> None:
         """A copy makes the run complete wherever it goes."""
-        name = BACKBONE_FILES[0 if weights.endswith(".safetensors") else 1]
+        name = BACKBONE_SAFETENSORS if weights.endswith(".safetensors") else BACKBONE_PTH
         with suppress(shutil.SameFileError):
             shutil.copyfile(weights, self.folder / name)
 

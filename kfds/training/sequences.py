@@ -1,5 +1,6 @@
 """Clips as sequences of pooled features, in a temporary file and never all in memory."""
 
+import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self, TypeVar
@@ -26,7 +27,7 @@ def pooled(keyframes: Sequence[T], load: Callable[[Sequence[T]], Array], config:
 
 def even_batches(numbers: Array, batch_size: int) -> list[Array]:
     """Of nearly equal size."""
-    return np.array_split(numbers, max(1, -(-len(numbers) // batch_size)))
+    return np.array_split(numbers, max(1, math.ceil(len(numbers) / batch_size)))
 
 
 class Sequences:

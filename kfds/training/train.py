@@ -24,7 +24,7 @@ from kfds.training.extractor import Extractor
 from kfds.training.features import Features
 from kfds.training.finetuning import Frames, Network
 from kfds.training.heads import Head
-from kfds.training.loop import Fit, History, scores_of
+from kfds.training.loop import History, Trainer, scores_of
 from kfds.training.metrics import draw_confusion, score
 from kfds.training.results import ClipCounts, Metrics, Scores, TrainResult
 from kfds.training.run import RunFolder, RunSettings
@@ -35,7 +35,7 @@ def train_dataset(options: TrainOptions) -> TrainResult:
     manifest = open_stored(options.dataset)
     fold = manifest.header.checked_fold(options.fold)
     config = make_config(options, fold=fold, seed=options.seed)
-    model = config.model + "-finetuned" * config.finetune
+    model = f"{config.model}-finetuned" if config.finetune else config.model
     name = f"{slug(Path(manifest.folder).name, 80)}-{model}-fold{config.fold}-seed{config.seed}"
     run = RunFolder(Path("runs", name) if options.out is None else options.out)
     features = open_features(config, options.weights, options.device)
@@ -50,20 +50,21 @@ def _facts(config: Config, metrics: Metrics, computed: int) -> Iterator[tuple[st
     counts = metrics.clips
     held = "the dataset's" if metrics.official_val else "held out from training by group"
     val = f"{counts.val:,} val ({held}), " if counts.val else ""
-    again = f"; then trained again to epoch {metrics.best_epoch} with the val clips" * metrics.refit
-    yield "model", f"{config.model} on {config.backbone.name}" + ", fine-tuned" * config.finetune
+    model = f"{config.model} on {config.backbone.name}"
+    yield "model", f"{model}, fine-tuned" if config.finetune else model
     yield "clips", f"{counts.train:,} train, {val}{counts.test:,} test"
     if not config.finetune:
         yield "features", f"{plural(computed, 'frame')} computed and cached"
-    yield "best epoch", f"{metrics.best_epoch} of {len(metrics.history)}{again}"
+    best_epoch = f"{metrics.best_epoch} of {len(metrics.history)}"
+    if metrics.refit:
+        best_epoch += f"; then trained again to epoch {metrics.best_epoch} with the val clips"
+    yield "best epoch", best_epoch
     for split, scores in (("val", metrics.val), ("test", metrics.test)):
         if scores:
             yield split, scores.summary
     if counts.left_out:
-        yield (
-            "left out",
-            f"{plural(counts.left_out, 'clip')} with the group or frames of a test clip",
-        )
+        left_out = plural(counts.left_out, "clip")
+        yield "left out", f"{left_out} with the group or frames of a test clip"
     if counts.val_left_out:
         left_out = plural(counts.val_left_out, "val clip")
         yield "left out", f"{left_out}: val shares groups or frames with train"
@@ -98,12 +99,12 @@ def train_run(
         config=config,
         classes=sorted({example.truth for example in division.train}),
         dataset=header.settings,
-        data_sha256=hashlib.sha256(msgspec.json.encode((header.sha256, division[:5]))).hexdigest(),
+        data_sha256=_data_sha256(manifest, division),
     )
     settings.record_fit(header)
     run.check_ours()
     numbers = [example.number for example in division.train + division.val + division.test]
-    # Before the folder is touched, so that a wrong backbone costs no earlier run.
+    # Try the backbone before the folder is touched, so that a wrong one destroys no earlier run.
     if config.finetune:
         extractor = Extractor(config.backbone, features.weights, features.device)
     else:
@@ -117,10 +118,18 @@ def train_run(
         else:
             if features.weights:
                 run.keep_backbone(features.weights)
-            described = (own for _, own in features.of_rows(manifest, numbers, progress))
+            described = (
+                frame_keys for _, frame_keys in features.of_rows(manifest, numbers, progress)
+            )
             clips = stack.enter_context(Sequences(features, described, config))
         metrics = _fit_and_score(run, settings, division, clips, features.device, progress)
     return metrics
+
+
+def _data_sha256(manifest: Manifest, division: Division) -> str:
+    """Runs store this, so its fields and their order cannot change."""
+    clips = division.train, division.val, division.test, division.official_val, division.left_out
+    return hashlib.sha256(msgspec.json.encode((manifest.header.sha256, clips))).hexdigest()
 
 
 def _fit_and_score(
@@ -147,8 +156,8 @@ def _fit_and_score(
         head = Head(config, shape, len(classes)).to(device)
         model = Network(deepcopy(clips.extractor), head) if isinstance(clips, Frames) else head
         path = run.folder / checkpoint
-        fitting = Fit(model, config, clips, torch.tensor(labels), taught, checks, path)
-        return model, fitting.run(epochs, progress)
+        trainer = Trainer(model, config, clips, torch.tensor(labels), taught, checks, path)
+        return model, trainer.run(epochs, progress)
 
     def scored(numbers: Array, examples: list[Example], seen: list[Example]) -> Scores | None:
         if not examples:
@@ -156,11 +165,12 @@ def _fit_and_score(
         probabilities = scores_of(model, clips, numbers, config.batch_size).softmax(1)
         return score(examples, probabilities.numpy(), classes, seen)
 
-    model, history = fit(train, val[labels[val] >= 0], config.epochs, files.CHECKPOINTS[0])
+    model, history = fit(train, val[labels[val] >= 0], config.epochs, files.CHECKPOINT)
     val_scores = scored(val, division.val, division.train)
     refit = config.refit and not division.official_val and len(val) > 0
     if refit:
-        model, _ = fit(np.r_[train, val], val[:0], history.best_epoch, files.CHECKPOINTS[1])
+        no_clips = np.array([], int)
+        model, _ = fit(np.r_[train, val], no_clips, history.best_epoch, files.REFIT_CHECKPOINT)
     metrics = Metrics(
         val=val_scores,
         test=scored(test, division.test, trained_on),
