@@ -50,7 +50,7 @@ def predictions(options: PredictOptions) -> Iterator[Prediction]:
     out = None if options.out is None else checked_file(options.out)
     videos = videos_in(cast(list[Place], options.videos))
     problems = {video: why for video in videos if (why := why_unreadable(video))}
-    if problems.keys() < set(videos):
+    if any(video not in problems for video in videos):
         if problems:
             logger.warning(
                 "%s cannot be read: %s", plural(len(problems), "video"), some([*problems])

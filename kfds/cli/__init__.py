@@ -22,12 +22,14 @@ def make_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"kfds {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", title="commands", dest="command")
     for name, command in COMMANDS.items():
-        # Options that are not given stay out of the way of the Python functions' own defaults.
+        # With SUPPRESS, an option that is not given gets the Python function's default.
         about = command.run.__doc__
-        own = commands.add_parser(name, help=about, description=about, argument_default=SUPPRESS)
-        own.add_options(command.options)
-        for flag, settings in command.own_options.items():
-            own.add_argument(flag, **settings)
+        subparser = commands.add_parser(
+            name, help=about, description=about, argument_default=SUPPRESS
+        )
+        subparser.add_options(command.options)
+        for flag, settings in command.extra_flags.items():
+            subparser.add_argument(flag, **settings)
     return parser
 
 
@@ -71,11 +73,11 @@ def _messages_on_stderr() -> Iterator[None]:
 
 def program() -> int:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:  # closed, as by `>&-`; the next file would take its number
+        if getattr(sys, name) is None:  # closed, as by `>&-`: keep other files off its descriptor
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
             os.set_inheritable(getattr(sys, name).fileno(), True)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
-    gc.freeze()  # spares the exit a collection over every imported module
+    gc.freeze()  # or Python would run a slow garbage collection on exit
     return status

@@ -26,7 +26,7 @@ class Command:
     run: Callable[..., int | None]  # its docstring is its help
     options: type[Options] = Options
     resumes: bool = False
-    own_options: dict[str, dict[str, Any]] = field(default_factory=dict)  # for argparse
+    extra_flags: dict[str, dict[str, Any]] = field(default_factory=dict)  # for argparse
 
 
 def build(**options: Any) -> int:
@@ -117,7 +117,7 @@ COMMANDS = {
     "select": Command(
         select,
         SelectOptions,
-        own_options=_json("Print JSON, with every frame's score.")
+        extra_flags=_json("Print JSON, with every frame's score.")
         | {"--out": {"metavar": "DIR", "help": "A new or empty folder for the keyframes as JPEG."}},
     ),
     "list": Command(list_everything),
@@ -127,8 +127,8 @@ COMMANDS = {
     "export": Command(export, ExportOptions, resumes=True),
     "train": Command(train, TrainOptions, resumes=True),
     "evaluate": Command(
-        evaluate, EvaluateOptions, own_options=_json("Print every score and prediction.")
+        evaluate, EvaluateOptions, extra_flags=_json("Print every score and prediction.")
     ),
-    "predict": Command(predict, PredictOptions, own_options=_json("Print a JSON line per video.")),
+    "predict": Command(predict, PredictOptions, extra_flags=_json("Print a JSON line per video.")),
     "compare": Command(compare, CompareOptions, resumes=True),
 }

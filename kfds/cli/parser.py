@@ -32,7 +32,9 @@ class Parser(ArgumentParser):
 
     def add_options(self, group: type[Options]) -> None:
         sections: dict[str, Any] = {"": self}
-        for option in (option for option in declared(group) if option.flag):
+        for option in declared(group):
+            if not option.flag:
+                continue
             if option.heading not in sections:
                 sections[option.heading] = self.add_argument_group(option.heading)
             kind = option.kind

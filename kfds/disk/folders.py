@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from kfds.disk import locations
 from kfds.errors import InputError, storage_errors
 
-LITTER = {".DS_Store", "Thumbs.db", "lost+found"}
+IGNORED_NAMES = {".DS_Store", "Thumbs.db", "lost+found"}
 
 
 def names_in(folder: locations.Place) -> list[str]:
@@ -33,7 +33,7 @@ def check_ours(
     fs, path = locations.filesystem(locations.resolve(folder))
     if fs.isfile(path):
         raise InputError(f"{name} must be a folder, and {folder} is a file.")
-    names = set(names_in(folder)) - LITTER
+    names = set(names_in(folder)) - IGNORED_NAMES
     if names and not (is_ours and is_ours(names)):
         made = ", or one that kfds made for this" if is_ours else ""
         raise InputError(f"{name} must be a new or empty folder{made}; {folder} holds other files.")
@@ -43,7 +43,7 @@ def check_ours(
 def drafted(path: Path, draft: Path | None = None, resumable: bool = False) -> Iterator[Path]:
     """Yield a place to write a file or folder, which becomes `path` once it is complete.
 
-    A draft that the block removes makes nothing. A `resumable` one outlasts an error.
+    If the block leaves no draft, `path` is untouched. A `resumable` draft is kept after an error.
     """
     draft = draft or path.with_name(f".{path.name}.part")
     if not resumable:

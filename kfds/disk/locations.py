@@ -16,7 +16,7 @@ from kfds.errors import InputError, storage_errors
 
 Place = str | os.PathLike[str]
 
-# There, a file that is open or mapped cannot be deleted or replaced.
+# On Windows, a file that is open or mapped cannot be deleted or replaced.
 WINDOWS = os.name == "nt"
 
 LITTER = {
@@ -73,7 +73,7 @@ def is_folder(location: str) -> bool:
         return os.path.isdir(location)
     fs, path = filesystem(location)
     # A web server has no folders, and its file system takes any page for one.
-    with suppress(OSError), storage_errors():  # `fs.isdir` would take an outage for a no
+    with suppress(OSError), storage_errors():  # not `fs.isdir`, which hides an outage
         return not location.startswith("http") and fs.info(path)["type"] == "directory"
     return False
 

@@ -40,21 +40,23 @@ def stacked(
     first = items[0]
     if isinstance(first, Mapping):
         return {
-            name: stacked([own[name] for own in items], lengths, fill, convert) for name in first
+            name: stacked([item[name] for item in items], lengths, fill, convert) for name in first
         }
     if isinstance(first, list) and list(map(len, items)) == lengths:  # a list of frames
-        return stacked([stacked(own, [], fill, convert) for own in items], lengths, fill, convert)
+        return stacked([stacked(clip, [], fill, convert) for clip in items], lengths, fill, convert)
     if isinstance(first, tuple | list) and len(set(map(len, items))) == 1:
-        return [stacked(own, lengths, fill, convert) for own in zip(*items, strict=True)]
+        return [stacked(part, lengths, fill, convert) for part in zip(*items, strict=True)]
     if isinstance(first, int | float | np.number):
         return convert(np.array(items))
     if not hasattr(first, "dtype"):
         return list(items)
     shapes = [tuple(item.shape) for item in items]
-    sizes = [list(own) for own in zip(*shapes, strict=False)]
-    uneven = [axis for axis, own in enumerate(sizes) if len(set(own)) > 1]
-    # Pictures are padded in time alone. What has too few axes for one, such as tokens, anywhere.
-    misfit = len(sizes) > 2 and (uneven[1:] or any(a and sizes[a] != lengths for a in uneven))
+    sizes = [list(along_axis) for along_axis in zip(*shapes, strict=False)]
+    uneven = [axis for axis, along_axis in enumerate(sizes) if len(set(along_axis)) > 1]
+    # Pictures may be padded only in time. Arrays of fewer axes, such as tokens, may be on any axis.
+    are_pictures = len(sizes) > 2
+    time_axes = [axis for axis in uneven if axis == 0 or sizes[axis] == lengths]
+    misfit = are_pictures and (len(uneven) > 1 or uneven != time_axes)
     if misfit or len(set(map(len, shapes))) > 1:
         raise InputError(f"Frames of the shapes {sorted(set(shapes))} do not stack: pass size=.")
     shape = (len(items), *map(max, sizes))

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from kfds.common.text import plural
 from kfds.disk.locations import Place
-from kfds.loading.samples import Sample, Sampler
+from kfds.loading.samples import LoadedSample, Sampler
 from kfds.loading.stored import fetch, open_stored
 from kfds.loading.transforms import Transform
 
@@ -57,10 +57,10 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, index: int | str) -> Sample:
+    def __getitem__(self, index: int | str) -> LoadedSample:
         return self.draw(index)
 
-    def draw(self, index: int | str, rng: random.Random | None = None) -> Sample:
+    def draw(self, index: int | str, rng: random.Random | None = None) -> LoadedSample:
         """`self[index]`, with random sampling drawn from `rng`."""
         number = self._rows_by_key[index] if isinstance(index, str) else int(self.rows[index])
         row = self.manifest[number]

@@ -54,8 +54,9 @@ def export(options: ExportOptions) -> ExportResult:
 def _write_frames(manifest: Manifest, row: Row, folder: Path) -> list[str]:
     """Gives their paths in `folder`."""
     names = [f"img_{number + 1:05}.jpg" for number in range(len(row.frame_indices))]
-    if not (own := folder / "frames" / row.key).exists():
-        with drafted(own) as draft:
+    clip_folder = folder / "frames" / row.key
+    if not clip_folder.exists():
+        with drafted(clip_folder) as draft:
             draft.mkdir(parents=True)
             for name, jpeg in zip(names, fetch(manifest, row).jpegs(), strict=True):
                 (draft / name).write_bytes(jpeg)

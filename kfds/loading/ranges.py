@@ -15,7 +15,8 @@ PARALLEL_REQUESTS = 16
 def merged(ranges: list[Range], remote: bool) -> list[Range]:
     """Ranges in order, with their smallest gaps closed.
 
-    Over a network, that goes on up to twice the bytes needed, or to one request if it is small.
+    Over a network, gaps are closed until twice the needed bytes are read, and all of them if the
+    whole span is small.
     """
     ranges = list(dict.fromkeys(ranges))
     gaps = [start - stop for (_, stop), (start, _) in pairwise(ranges)]
@@ -47,9 +48,10 @@ def read_at(location: str, size: int, ranges: list[Range]) -> list[bytes]:
     fs, path = locations.filesystem(location)
 
     def read(span: Range) -> bytes:
+        start, stop = span
         if fs.async_impl:
-            return bytes(fs.cat_file(path, start=span[0], end=span[1]))
-        # The others open a file, and would read megabytes ahead.
+            return bytes(fs.cat_file(path, start=start, end=stop))
+        # In other file systems, `cat_file` opens the file and reads megabytes ahead.
         with fs.open(path, "rb", cache_type="none", size=size) as file:
             return read_open(file, [span])[0]
 

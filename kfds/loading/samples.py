@@ -17,7 +17,7 @@ from kfds.store.formats.base import fitted
 from kfds.store.row import Row
 
 
-class Sample(dict[str, Any]):
+class LoadedSample(dict[str, Any]):
     """A plain dict, which a notebook shows as a filmstrip."""
 
     def _repr_html_(self) -> str | None:
@@ -48,7 +48,7 @@ class Sampler:
             raise InputError("views= and crops= are for testing, and take no random sampling.")
 
     def positions(self, row: Row, rng: random.Random | None = None) -> Sequence[int]:
-        """In order, for all of its views together."""
+        """The keyframes that a row's sample needs, in order, for all of its views together."""
         count = len(row.frame_indices)
         if self.frames is None:
             return range(count)
@@ -77,18 +77,18 @@ class Sampler:
         places = centres(count, self.frames * views)
         return [places[view::views] for view in range(views)]
 
-    def sample(self, stored: Stored) -> Sample:
+    def sample(self, stored: Stored) -> LoadedSample:
         row, positions = stored.row, np.array(stored.positions)
         if self.views or self.crops:
             views = np.array(self._views(len(row.frame_indices)))
             places = np.searchsorted(positions, views)
             cropped = self._cropped(stored)
-            clips = [self._transformed(own[view]) for view in places for own in cropped]
+            clips = [self._transformed(crop[view]) for view in places for crop in cropped]
             positions = views.repeat(len(cropped), axis=0)
             frames = stacked(clips, [views.shape[1]] * len(clips))
         else:
             frames = self._transformed(stored.decode(self.size))
-        return Sample(
+        return LoadedSample(
             frames=frames,
             label=row.label,
             class_name=row.class_name,

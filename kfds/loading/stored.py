@@ -63,21 +63,22 @@ def fetch(
     format, location = manifest.header.format, locations.join(manifest.folder, row.shard)
     remote = locations.is_remote(location)
     if remote and (row.size or 0) > ONE_REQUEST_BYTES:
-        file = None  # it reads ahead, which pays only for small samples
+        file = None  # an open file reads ahead, which pays only for small samples
     with _damage_in(row):
         try:
             extents = format.extents(row, positions)
-            ranges = merged([extent[:2] for extent in extents], remote)
+            ranges = merged([(start, stop) for start, stop, _ in extents], remote)
             spans = [(row.offset + start, row.offset + stop) for start, stop in ranges]
             size = manifest.shard_sizes[row.shard]
             blocks = read_open(file, spans) if file else read_at(location, size, spans)
             if [len(block) for block in blocks] != [stop - start for start, stop in spans]:
                 raise ValueError("the shard is too short, or its host does not serve byte ranges")
-            (parts := Parts(ranges, blocks)).check(extents)
+            parts = Parts(ranges, blocks)
+            parts.check(extents)
         except (ValueError, OSError):
             manifest.check_unchanged()
             raise
-    # Over a network that would take a request, and the checksums have vouched for the bytes.
+    # Over a network this check costs a request, so it is skipped where checksums have passed.
     if file is None and not (remote and row.checksums):
         manifest.check_unchanged()
     return Stored(format, row, positions, parts)

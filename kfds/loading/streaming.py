@@ -19,7 +19,7 @@ from kfds.common.arrays import Array
 from kfds.disk import locations
 from kfds.errors import InputError, check_whole
 from kfds.loading.dataset import Dataset
-from kfds.loading.samples import Sample
+from kfds.loading.samples import LoadedSample
 from kfds.loading.stored import Stored, fetch
 from kfds.loading.transforms import Transform
 
@@ -107,7 +107,7 @@ def _calling_loader() -> Any:
 
 
 def _refuse_accelerate() -> None:
-    """It may divide the stream again, and a stream cannot see whether it does."""
+    """Accelerate may divide the stream again, and a stream cannot see whether it does."""
     state = sys.modules.get("accelerate.state")
     if state and state.is_initialized():
         raise InputError(
@@ -126,8 +126,8 @@ class Stream:
         self.class_names = dataset.class_names
         self.rank, self.world_size = rank, world_size
         self.group: tuple[int, int] | None = None
-        self.reached: dict[str, Any] | None = None  # by this process, in its latest pass
-        self.resumed: dict[str, Any] | None = None  # where its next pass is to go on
+        self.reached: dict[str, Any] | None = None  # this process's state in its latest pass
+        self.resumed: dict[str, Any] | None = None  # the state that its next pass starts from
         self._place()
         # Each worker's next epoch, in shared memory: workers are copies that may not last.
         self.epochs = _for_torch(np.zeros((MAX_LOCAL_RANKS, MAX_WORKERS), np.int64))
@@ -136,10 +136,11 @@ class Stream:
 
     def set_epoch(self, epoch: int) -> None:
         """Fix the next pass's order, as when resuming. Otherwise passes count up from 0."""
-        self._own_epochs()[:] = epoch
-        self.reached, self.resumed = (
-            own if own and own["epoch"] == epoch else None for own in (self.reached, self.resumed)
-        )
+        self._epochs_of_rank()[:] = epoch
+        if self.reached and self.reached["epoch"] != epoch:
+            self.reached = None
+        if self.resumed and self.resumed["epoch"] != epoch:
+            self.resumed = None
 
     def __len__(self) -> int:
         """This rank's samples in one pass.
@@ -167,12 +168,11 @@ class Stream:
         self.resumed = self._checked(state)
 
     def _checked(self, state: Mapping[str, Any]) -> dict[str, Any]:
-        own = self._start()
-        for name in (name for name in own if name not in ("epoch", "taken")):
-            if state.get(name) != own[name]:
+        for name, expected in self._start().items():
+            if name not in ("epoch", "taken") and state.get(name) != expected:
                 raise InputError(
                     f"The state is of a stream with another {name}: {state.get(name)}, where this "
-                    f"one has {own[name]}. "
+                    f"one has {expected}. "
                     "With workers, load it into a StatefulDataLoader. set_epoch begins a pass anew."
                 )
         return dict(state)
@@ -184,7 +184,7 @@ class Stream:
         worker, workers = (info.id, info.num_workers) if info else (0, 0)
         dataset = self.dataset
         return {
-            "epoch": int(self._own_epochs()[worker]),
+            "epoch": int(self._epochs_of_rank()[worker]),
             "taken": 0,
             "dataset": f"{dataset.manifest.header.sha256[:16]} {dataset.split} {dataset.fold}",
             "seed": self.seed if self.shuffle else None,
@@ -193,19 +193,17 @@ class Stream:
             "worker": [worker, workers],
         }
 
-    def __iter__(self) -> Iterator[Sample]:
+    def __iter__(self) -> Iterator[LoadedSample]:
         self.reached = state = self._checked(self.resumed) if self.resumed else self._start()
         self.resumed = None
-        epoch, (rank, world_size), (worker, workers) = (
-            state["epoch"],
-            state["rank"],
-            state["worker"],
-        )
+        epoch = state["epoch"]
+        rank, world_size = state["rank"]
+        worker, workers = state["worker"]
         workers = workers or 1
         # Together the workers advance every slot, so the next pass may have any number of them.
-        self._own_epochs()[worker::workers] = epoch + 1
-        own = np.array_split(self._order(epoch, world_size), world_size)[rank]
-        numbers = np.array_split(own, workers)[worker]
+        self._epochs_of_rank()[worker::workers] = epoch + 1
+        of_rank = np.array_split(self._order(epoch, world_size), world_size)[rank]
+        numbers = np.array_split(of_rank, workers)[worker]
         places: Iterator[int] = iter(range(len(numbers)))
         if self.shuffle:
             rng = np.random.default_rng([self.seed, epoch, rank, worker])
@@ -217,7 +215,7 @@ class Stream:
 
     def _samples(
         self, places: Iterator[int], read: Iterator[tuple[int, Stored]], state: dict[str, Any]
-    ) -> Iterator[Sample]:
+    ) -> Iterator[LoadedSample]:
         buffer: dict[int, Stored] = {}
         for place in places:
             while place not in buffer:
@@ -232,7 +230,9 @@ class Stream:
         sizes = np.asarray(table["size"])[numbers]
         if sampler.frames is None:
             return sizes
-        keyframes = np.concatenate([own.value_lengths() for own in table["frame_indices"].chunks])
+        keyframes = np.concatenate(
+            [chunk.value_lengths() for chunk in table["frame_indices"].chunks]
+        )
         return np.asarray(sizes * np.minimum(1, MOST_PACKETS * sampler.frames / keyframes[numbers]))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -245,7 +245,7 @@ class Stream:
     def __repr__(self) -> str:
         return f"<kfds.stream{', shuffled,' if self.shuffle else ''} of {self.dataset}>"
 
-    def _own_epochs(self) -> Array:
+    def _epochs_of_rank(self) -> Array:
         return np.asarray(self.epochs[self._place()[0] % MAX_LOCAL_RANKS])
 
     def _place(self) -> tuple[int, int]:
@@ -253,11 +253,18 @@ class Stream:
         distributed = sys.modules.get("torch.distributed")
         if distributed and distributed.is_available() and distributed.is_initialized():
             self.group = distributed.get_rank(), distributed.get_world_size()
-        found = self.group or (int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
-        if self.world_size is None and found[1] > 1:
+        rank, world_size = self.group or (
+            int(os.environ.get("RANK", 0)),
+            int(os.environ.get("WORLD_SIZE", 1)),
+        )
+        if self.world_size is not None:
+            world_size = self.world_size
+        elif world_size > 1:
             _refuse_accelerate()
-        world_size = found[1] if self.world_size is None else self.world_size
-        rank = self.rank if self.rank is not None else found[0] if world_size != 1 else 0
+        if self.rank is not None:
+            rank = self.rank
+        elif world_size == 1:
+            rank = 0
         check_whole("world_size", world_size)
         check_whole("rank", rank, 0, world_size - 1)
         return rank, world_size
@@ -272,16 +279,16 @@ class Stream:
         order = np.concatenate([shards[number] for number in rng.permutation(len(shards))])
         # Rolled, so that even within one shard a rank's share changes from epoch to epoch.
         order = np.roll(order, rng.integers(len(order)))
-        return np.resize(order, -(-len(order) // world_size) * world_size)
+        return np.resize(order, math.ceil(len(order) / world_size) * world_size)
 
     def _read(self, numbers: Array, epoch: int) -> Iterator[Stored]:
         manifest, sampler = self.dataset.manifest, self.dataset.sampler
         rows = (manifest[int(number)] for number in numbers)
-        for shard, own in groupby(rows, key=lambda row: row.shard or ""):
+        for shard, in_shard in groupby(rows, key=lambda row: row.shard or ""):
             manifest.check_unchanged()  # or the shard might be missing
             with locations.open_file(locations.join(manifest.folder, shard)) as file:
                 manifest.check_unchanged()
-                for row in own:
+                for row in in_shard:
                     rng = random.Random(f"{self.seed} {epoch} {row.key}")
                     yield fetch(manifest, row, sampler.positions(row, rng), file)
 

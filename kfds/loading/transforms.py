@@ -18,7 +18,7 @@ def transformed(transform: Transform, frames: Any) -> Any:
     """
     if "torchvision" not in sys.modules:
         result = transform(frames)
-        if "torchvision" not in sys.modules:  # or the transform has just imported it
+        if "torchvision" not in sys.modules:  # the transform itself may have imported it
             return result
     from torch.nn.modules.module import register_module_forward_pre_hook
 
@@ -33,7 +33,7 @@ def transformed(transform: Transform, frames: Any) -> Any:
 
 
 def _in_steps(transform: Any, frames: Any) -> Any:
-    """The hook misses a bare `forward`, and those of torchvision's that are no modules."""
+    """Converts where the hook cannot: for a bare `forward`, and transforms that are no modules."""
     if (
         type(transform).__module__.startswith("torchvision.")
         and type(transform).__name__ == "Compose"
@@ -52,13 +52,13 @@ def _needs_video(module: Any, inputs: tuple[Any, ...]) -> bool:
         return not issubclass(np.ndarray, getattr(module, "types", object))
     if kinds & FROM_ARRAYS:
         return all(getattr(value, "ndim", 4) >= 4 for value in inputs)
-    return bool(kinds) and "Compose" not in kinds  # whose first steps may be functions of arrays
+    return bool(kinds) and "Compose" not in kinds  # a Compose may begin with a function of arrays
 
 
 def _as_videos(value: Any) -> Any:
     """An earlier step may have made the clip grey, moved its colours, or put it in a dictionary."""
     if isinstance(value, dict):
-        return {name: _as_videos(own) for name, own in value.items()}
+        return {name: _as_videos(item) for name, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(map(_as_videos, value))
     if not isinstance(value, np.ndarray) or value.ndim < 3:

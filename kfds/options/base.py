@@ -35,8 +35,9 @@ class Declared(NamedTuple):
 
     @property
     def help(self) -> str:
-        listed = " ".join(map(str, self.default)) if isinstance(self.default, tuple) else None
-        shown = self.default if listed is None else listed
+        shown = (
+            " ".join(map(str, self.default)) if isinstance(self.default, tuple) else self.default
+        )
         silent = shown in (None, "", REQUIRED) or isinstance(shown, bool)
         return self.kind.help + ("" if silent else f" Default: {shown}.")
 

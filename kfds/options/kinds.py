@@ -92,9 +92,9 @@ class Side(Whole):
         return text if text == "native" else int(text)
 
     def checked(self, name: str, value: Any) -> int | None:
-        return (
-            None if value == "native" else super().checked(f"{name}, unless it is native,", value)
-        )
+        if value == "native":
+            return None
+        return super().checked(f"{name}, unless it is native,", value)
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,8 @@ class Number(Option):
 
     def checked(self, name: str, value: Any) -> float:
         check_positive(name, value, self.high)
-        return float(value if isinstance(value, Rational) else str(value))  # float32's 0.35 too
+        # Through text, so that a float32 0.35 becomes 0.35 and not 0.3499999940395355.
+        return float(value if isinstance(value, Rational) else str(value))
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,7 @@ class Several(Option):
     """A list of another kind's values; a lone value is a list of one."""
 
     item: Option = Option("")
-    commas: bool = True  # whether they part items on a command line, as spaces do
+    commas: bool = True  # whether commas separate items on a command line, as spaces do
     words = "many"
 
     def parse(self, text: str) -> list[Any]:

@@ -61,7 +61,8 @@ class Confident(BuiltIn):
         from kfds.networks.backbone import Backbone, FrameNetwork, pick_device
 
         backbone = Backbone(name=self.backbone, image_size=self.size)
-        with _network_errors():  # it is no field, since those are the parameters
+        with _network_errors():
+            # Not a field of the dataclass, because every field is a --param.
             vars(self)["network"] = FrameNetwork(backbone, None, pick_device(device))
 
     def describe(self, frames: Pixels) -> Array:
@@ -78,8 +79,9 @@ class Confident(BuiltIn):
         first found most telling, and takes the rest for background.
         """
         classes = defaultdict(list)
-        for excerpt in (own for own in excerpts if own.label >= 0):
-            classes[excerpt.label].append(excerpt.frames.descriptors)
+        for excerpt in excerpts:
+            if excerpt.label >= 0:
+                classes[excerpt.label].append(excerpt.frames.descriptors)
         means = np.array([_mean(map(_unit, clips)) for clips in classes.values()])
         mean = means.mean(axis=0)
         covariance = sum(map(_moments, classes.values())) / len(classes) - np.outer(mean, mean)
@@ -96,11 +98,12 @@ class Confident(BuiltIn):
     def scores(self, clip: ClipFrames, indices: list[int]) -> Array:
         mean, weights = (_from_text(clip, name) for name in ("mean", "weights"))
         blocks = (clip.descriptors[start : start + BLOCK] for start in range(0, len(clip), BLOCK))
-        return np.concatenate([((_unit(own) - mean.T) @ weights).max(axis=1) for own in blocks])
+        return np.concatenate([((_unit(block) - mean.T) @ weights).max(axis=1) for block in blocks])
 
     def choose(self, clip: ClipFrames, count: int) -> Selection:
         """The surest first. A near-repeat of a kept frame waits until no other is left."""
-        kept, repeats = list[int](), list[int]()
+        kept: list[int] = []
+        repeats: list[int] = []
         looks = np.empty((count, clip.descriptors.shape[1]), np.float32)
         for index in np.argsort(-self.scores(clip, []), kind="stable").tolist():
             looks[len(kept)] = look = _unit(clip.descriptors[index])
@@ -130,7 +133,7 @@ def _unit(features: Array) -> Array:
 
 
 def _mean(clips: Iterable[Array]) -> Array:
-    """Of their frames, with clips weighing alike."""
+    """The mean of their frames, with clips weighing alike."""
     return np.asarray(np.mean([clip.mean(axis=0) for clip in clips], axis=0, dtype=float))
 
 
@@ -149,7 +152,7 @@ def _most_telling(features: Array, direction: Array) -> Array:
 
 
 def _as_text(array: Array) -> str:
-    """A seventh of its size as JSON numbers."""
+    """Base64 of float16, which takes a seventh of the space of JSON numbers."""
     return b64encode(array.astype("<f2").tobytes()).decode()
 
 

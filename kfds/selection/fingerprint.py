@@ -44,7 +44,8 @@ def comparable(recorded: str | None) -> bool:
 class _Hasher:
     def __init__(self, package: str) -> None:
         self.package = package
-        self.seen: dict[int, tuple[bytes, object]] = {}  # the object keeps its id its own
+        # Digests by id. Each object is kept alive here, so that its id is not reused.
+        self.seen: dict[int, tuple[bytes, object]] = {}
 
     def digest(self, value: Any) -> bytes:
         if type(value) in PLAIN:
@@ -80,7 +81,8 @@ class _Hasher:
                 yield sources_reached(_file_of(vars(value)))
         elif isinstance(value, np.random.Generator):
             seed = getattr(value.bit_generator.seed_seq, "entropy", None)
-            yield None if isinstance(seed, int) and seed >> 64 else seed  # else the system drew it
+            # A seed of over 64 bits was drawn by the system, and differs from run to run.
+            yield None if isinstance(seed, int) and seed >> 64 else seed
         elif isinstance(value, FunctionType):
             yield from _function_parts(value, self.package)
         elif isinstance(value, type):
@@ -104,7 +106,7 @@ def _function_parts(function: FunctionType, package: str) -> Iterator[Any]:
         with suppress(ValueError):  # not yet assigned
             reached.append(cell.cell_contents)
     modules = set()
-    for value in reached:  # which grows by what it may take from the user's other modules
+    for value in reached:  # the loop appends what it may use from the user's other modules
         yield value
         members = vars(value) if isinstance(value, ModuleType) and value not in modules else None
         if members and _is_users(members, package):

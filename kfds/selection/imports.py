@@ -19,7 +19,7 @@ LIBRARY_FOLDERS = (
 def sources_reached(files: Iterable[Path]) -> list[str]:
     """The code of these files and of the user's modules that they import, without comments."""
     files, codes = list(dict.fromkeys(file.resolve() for file in files)), []
-    for file in files:  # which grows
+    for file in files:  # the loop appends the files that they import
         with suppress(OSError, SyntaxError, ValueError):
             tree = ast.parse(file.read_bytes())
             codes.append(ast.dump(tree))
@@ -29,16 +29,16 @@ def sources_reached(files: Iterable[Path]) -> list[str]:
 
 def imported(tree: ast.AST, importer: Path) -> Iterator[Path]:
     """The user's files that the import statements in `tree` name."""
-    own_folders = [
+    user_folders = [
         Path(folder).resolve() for folder in sys.path if not folder.startswith(LIBRARY_FOLDERS)
     ]
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from _files(own_folders, [alias.name for alias in node.names])
+            yield from _files(user_folders, [alias.name for alias in node.names])
         elif isinstance(node, ast.ImportFrom):
             module = node.module or ""
             folders = (
-                list(importer.parents[node.level - 1 : node.level]) if node.level else own_folders
+                list(importer.parents[node.level - 1 : node.level]) if node.level else user_folders
             )
             yield from _files(
                 folders, [module, *(f"{module}.{alias.name}" for alias in node.names)]

@@ -78,7 +78,8 @@ def pauses(motion: Array) -> tuple[Array, Array]:
 
 def _rims(levels: Array) -> Array:
     """For each level, the highest since the last that was lower than it."""
-    rims, lower = [], list[tuple[float, float]]()
+    rims = []
+    lower: list[tuple[float, float]] = []  # a stack of (level, its rim)
     for level in levels.tolist():
         rim = level
         while lower and lower[-1][0] >= level:

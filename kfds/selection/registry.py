@@ -32,4 +32,4 @@ def method_class(name: str) -> type[BuiltIn]:
 def name_of(method: object) -> str | None:
     """The name of an object that is one of these methods."""
     path = f"{type(method).__module__}.{type(method).__name__}"
-    return next((name for name, own in METHODS.items() if path == f"kfds.selection.{own}"), None)
+    return next((name for name in METHODS if path == f"kfds.selection.{METHODS[name]}"), None)

@@ -85,13 +85,13 @@ class Facts(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class Recipe(Facts, kw_only=True):
-    """With what the user has added."""
+    """A file's facts, with what the user has added."""
 
     users_columns: dict[str, str] = {}
     class_list: ClassList | None = None
     records: list[list[Any]] = []  # tables of rows from Python
     encoding: str | None = None
-    arguments: list[str] = []  # that follow its name in a command, without folders
+    arguments: list[str] = []  # the words after its name in a command, without folders
     published: bool = False  # its columns are a built-in recipe's
 
     @property
@@ -139,15 +139,18 @@ def load_recipe(
     names = [os.fspath(part) for part in parts if not isinstance(part, list)]
     records = [part for part in parts if isinstance(part, list)]
     recipe = _named_recipe(names[0]) if names else None
-    tables = names[bool(recipe) :]
+    tables = names[1:] if recipe else names
     words = [printable(os.path.basename(name)) for name in names] + ["rows"] * len(records)
-    for name in (name for name in tables if not name.lower().endswith(SUFFIXES)):
+    for name in tables:
+        if name.lower().endswith(SUFFIXES):
+            continue
         hint = f" (for a folder of videos: folder --root {name})" if os.path.isdir(name) else ""
         raise InputError(
             f"The recipe must be one of {', '.join(built_in())}, a .toml file, or tables "
             f"({' '.join(SUFFIXES)}), not {name!r}{hint}."
         )
-    recipe = recipe or Recipe(name=words[0], title=some(words) * (len(words) > 1), layout="table")
+    if recipe is None:
+        recipe = Recipe(name=words[0], title=some(words) if len(words) > 1 else "", layout="table")
     if (tables or records or columns) and recipe.layout != "table":
         raise InputError(f"Tables and --columns are not for {recipe.name}, which has no table.")
     if tables or records:
@@ -208,7 +211,7 @@ def _parse(text: str, location: str, name: str) -> Recipe:
         raise InputError(f"{location} must list its classes.")
     folder = os.path.dirname(location)
     recipe.table = [
-        locations.resolve(own) if os.path.isabs(own) else locations.join(folder, own)
-        for own in recipe.table_files
+        locations.resolve(table) if os.path.isabs(table) else locations.join(folder, table)
+        for table in recipe.table_files
     ]
     return recipe

@@ -34,9 +34,9 @@ def clusters(likeness: Array, least: float) -> list[Cluster]:
         else:
             kept, chain = chain[-2], chain[:-2]
             pair = growing[kept], growing.pop(last)
-            sizes = [len(own.members) for own in pair]
+            sizes = [len(part.members) for part in pair]
             between[kept] = between[:, kept] = np.average(between[[kept, last]], 0, sizes)
-            members = np.concatenate([own.members for own in pair])
-            growing[kept] = Cluster(members, [own for own in pair if len(own.members) > 1])
+            members = np.concatenate([part.members for part in pair])
+            growing[kept] = Cluster(members, [part for part in pair if len(part.members) > 1])
         between[:, last] = -np.inf
     return [cluster for cluster in finished if len(cluster.members) > 1]

@@ -1,5 +1,6 @@
 """Which clips look as if they were cut from one recording."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -47,8 +48,10 @@ def _without_borders(frames: Pixels) -> Pixels:
     for places in (np.flatnonzero(lit.any(axis=1)), np.flatnonzero(lit.any(axis=0))):
         if len(places) < SIDE // 4:
             return frames
-        # A border's last line is mixed with the picture.
-        kept.append(slice(places[0] + (places[0] > 0), places[-1] + (places[-1] == SIDE - 1)))
+        # The line beside a border is mixed with it, and is dropped too.
+        start = places[0] + 1 if places[0] > 0 else 0
+        stop = places[-1] if places[-1] < SIDE - 1 else SIDE
+        kept.append(slice(start, stop))
     return frames[:, kept[0], kept[1]]
 
 
@@ -83,14 +86,16 @@ class Alike(NamedTuple):
 def find_alike(looks: Array, classes: Sequence[str]) -> Alike:
     found, totals = Alike([], []), Counter(classes)
     labels = np.unique(classes, return_inverse=True)[1]
-    for block in (block for block in _blocks(looks, classes) if len(block) > 1):
+    for block in _blocks(looks, classes):
+        if len(block) < 2:
+            continue
         alike = likeness(looks[block], looks[block], labels[block, None] == labels[block])
         left = clusters(alike, ALIKE)
         while left:
             cluster = left.pop()
             members = block[cluster.members].tolist()
             name, count = Counter(classes[member] for member in members).most_common(1)[0]
-            # Whatever their classes: one camera may have filmed them all.
+            # No penalty for other classes here, since one camera may have filmed them all.
             sure = _mean_cosine(looks[members]) >= NEARLY_SAME
             if _leaves_room(len(members), len(classes), count / totals[name], sure):
                 found.sets.append(members)
@@ -120,10 +125,12 @@ def _blocks(looks: Array, classes: Sequence[str]) -> Iterator[Array]:
         members[name].append(number)
     block: list[int] = []
     for name in sorted(members):
-        own = np.array(members[name])
-        if len(own) > BLOCK:
-            own = own[np.argsort([looks[number].sum(dtype=float) for number in own], kind="stable")]
-        for part in np.array_split(own, -(-len(own) // BLOCK)):
+        in_class = np.array(members[name])
+        if len(in_class) > BLOCK:
+            in_class = in_class[
+                np.argsort([looks[number].sum(dtype=float) for number in in_class], kind="stable")
+            ]
+        for part in np.array_split(in_class, math.ceil(len(in_class) / BLOCK)):
             if len(block) + len(part) > BLOCK:
                 yield np.array(block)
                 block = []

@@ -15,7 +15,7 @@ from kfds.errors import InputError
 
 SUFFIXES = (".zip", ".rar")
 ALL_SUFFIXES = (*SUFFIXES, ".7z", ".tar", ".tgz")
-NAMES_READ = 50  # these archives have no list of their files, and may be huge
+NAMES_READ = 50  # from an archive other than zip, which has no index and may be huge
 MAX_DEPTH = 2  # HMDB51 is RARs in a RAR
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
@@ -36,9 +36,10 @@ def unpack(location: str, target: Path, depth: int = 1) -> None:
                 file.writelines(blocks)
             if path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
                 inner.append(path)
-    for path in inner if depth < MAX_DEPTH else []:
-        unpack(str(path), path.parent, depth + 1)
-        path.unlink()
+    if depth < MAX_DEPTH:
+        for path in inner:
+            unpack(str(path), path.parent, depth + 1)
+            path.unlink()
 
 
 def first_sizes(location: str) -> dict[str, int] | None:
@@ -62,7 +63,7 @@ def _zip_members(archive: IO[bytes], location: str) -> Members:
 
 
 def check_unpacker(location: str, name: str) -> None:
-    """Whether this system can unpack a file of that name."""
+    """Raises InputError unless this system can unpack a file of that name."""
     if name.lower().endswith(".rar"):
         _libarchive(location)
 

@@ -37,7 +37,7 @@ class Access:
 
 
 def gather(recipe: Recipe, access: Access, enough: Callable[[Files], bool]) -> Files:
-    """The dataset's files, for no more trouble than is `enough`."""
+    """The dataset's files. Unpacking and downloading stop once `enough` accepts them."""
     root = access.root
     if root is not None:
         files = _scan(root)
@@ -55,7 +55,8 @@ def gather(recipe: Recipe, access: Access, enough: Callable[[Files], bool]) -> F
         raise InputError(f"Give --root, the folder that holds the videos. {recipe.needs}".strip())
     home = locations.data_folder() / short_name(recipe.name)
     if recipe.layout == "demo":
-        _make_once(home := access.writable(home), demo.generate)
+        home = access.writable(home)
+        _make_once(home, demo.generate)
     files = _scan(home.as_posix()) if home.is_dir() else Files(home.as_posix())
     if enough(files):
         return files

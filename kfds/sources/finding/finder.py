@@ -40,7 +40,7 @@ class Finder:
         self.videos_seen: list[str] = []  # in the folders that have been listed
 
     def beside(self, table: str) -> "Finder":
-        """The same, for paths that start at this table's folder."""
+        """A finder for paths that start at this table's folder. It shares this one's listings."""
         finder = copy.copy(self)
         finder.base = table.removeprefix(self.prefix).rpartition("/")[0]
         return finder
@@ -49,12 +49,12 @@ class Finder:
         return bool(self.locate(path))
 
     def locate(self, path: str) -> str:
-        """Of some source that the path may mean; empty if there is none."""
+        """The location of some source that the path may mean; empty if there is none."""
         path = path.replace("\\", "/")
         return self.at(path).location or next((file.location for file in self._ending_in(path)), "")
 
     def at(self, path: str) -> File:
-        """Its location is empty if there is no source at this very path."""
+        """The source at exactly this path. If there is none, its location is empty."""
         if path.startswith(self.prefix):
             path = path.removeprefix(self.prefix)
         elif os.path.isabs(path) and not locations.is_remote(self.root):
@@ -89,7 +89,9 @@ class Finder:
             found = {file: None for file in smaller if file in larger} or found
         exact = [file for file in found if f"/{file.source}".endswith(f"/{path}")] or list(found)
         named = [file for file in exact if f"/{without_suffixes(file.source)}".endswith(f"/{path}")]
-        return list({footage_name(f.source): f for f in reversed(named or exact)}.values())[::-1]
+        # Of several files with the same footage, the first stands for all.
+        distinct = {footage_name(file.source): file for file in reversed(named or exact)}
+        return list(reversed(distinct.values()))
 
     def _ending_in(self, path: str) -> Sources:
         ending = _ending(posixpath.normpath(path).removeprefix(ANY_FOLDER))

@@ -40,11 +40,8 @@ def locate(recipe_name: str, hashes: Mapping[str, str], access: Access) -> Locat
             by_hash.update(zip(threads.map(_sha256, new), new, strict=True))
 
     def namesakes(source: str) -> list[File]:
-        return [
-            f
-            for own in (files.videos, files.frame_folders, files.others)
-            for f in own.get(stem(source), [])
-        ]
+        indexes = files.videos, files.frame_folders, files.others
+        return [file for by_stem in indexes for file in by_stem.get(stem(source), [])]
 
     try_files(f.location for source in hashes for f in namesakes(source) if f.source == source)
     try_files(f.location for source in missing() for f in namesakes(source))

@@ -48,8 +48,8 @@ def look_over(files: Files) -> Skipped:
         elif file.source.rpartition("/")[0] not in with_frames:
             nameless.append(file.source)
     depths = {video.source.count("/") for video in (*files.all_videos(), *skipped.videos)}
-    skipped.frame_folders = [own for own in folders if _is_a_clip(own, files, depths)]
-    if others := sorted(own.source for own in set(folders) - set(skipped.frame_folders)):
+    skipped.frame_folders = [folder for folder in folders if _is_a_clip(folder, files, depths)]
+    if others := sorted(folder.source for folder in set(folders) - set(skipped.frame_folders)):
         skipped.notes.append(
             f"skipped {plural(len(others), 'folder')} of images beside the videos "
             f"({some(others, 3)}): if they are clips of their own, use a table"

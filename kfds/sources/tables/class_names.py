@@ -62,7 +62,7 @@ def _from_data(data: Any) -> Numbered:
 
 
 def _from_lines(lines: list[str]) -> tuple[Numbered, bool]:
-    """Nothing where they can be read in two ways. Also whether the first may be a heading."""
+    """The classes, and whether the first may be a heading. Ambiguous lines give no classes."""
     for delimiter in DELIMITERS:
         rows = [cells_of(line.rstrip(delimiter), delimiter) for line in lines]
         if body := _below_titles(
@@ -100,11 +100,9 @@ def _from_table(header: list[str], rows: list[list[str]]) -> Numbered:
         }
         chosen.append(list(titled or fitting))
     numbers, names = chosen
-    return (
-        _numbered([*zip(numbers[0], names[0], strict=True)])
-        if len(numbers) == len(names) == 1
-        else []
-    )
+    if len(numbers) == len(names) == 1:
+        return _numbered([*zip(numbers[0], names[0], strict=True)])
+    return []
 
 
 def _below_titles(lines: list[Any]) -> list[Any]:

@@ -28,21 +28,26 @@ class Columns:
     names: str  # the column that names the classes whose numbers the label gives
     metadata: dict[str, int]  # by name, the place of each column that is kept
     ignored: list[str]
-    may_be_labels: list[str]  # where none is read as that
+    may_be_labels: list[str]  # columns to suggest, where none is read as the label
 
     def described(self) -> str:
         read = [f"{role}={self.roles[role]}" for role in ROLES if self.roles.get(role)]
-        parts = [" ".join(read), *([f"class names from {self.names}"] if self.names else [])]
+        text = " ".join(read)
+        if self.names:
+            text += f"; class names from {self.names}"
         rest = [name for name in self.metadata if name not in (self.names, *self.roles.values())]
-        listed = {"metadata": rest, "ignored": self.ignored}
-        return "; ".join([*parts, *(f"{k}: {some(names)}" for k, names in listed.items() if names)])
+        if rest:
+            text += f"; metadata: {some(rest)}"
+        if self.ignored:
+            text += f"; ignored: {some(self.ignored)}"
+        return text
 
 
 class ColumnChooser:
     """A role goes to the column that was given for it, else to the only one that can have it."""
 
     def __init__(self, sheet: Sheet, finder: Finder, given: Mapping[str, str]) -> None:
-        self.sheet, self.finder, self.given, self.roles = sheet, finder, given, dict(given)
+        self.sheet, self.finder, self.roles = sheet, finder, dict(given)
         samples: dict[int, dict[str, None]] = defaultdict(dict)
         for _, cells in sheet.rows():
             for place, cell in enumerate(cells):
@@ -64,8 +69,8 @@ class ColumnChooser:
         if "path" not in roles:
             roles["path"] = self._path()
         if sheet.has_header:
-            for role in (role for role in SPELLINGS if role not in roles):
-                if not roles.keys() & SAME_BOUND.get(role, ()):
+            for role in SPELLINGS:
+                if role not in roles and not roles.keys() & SAME_BOUND.get(role, ()):
                     self._by_header(role)
         elif "label" not in roles:
             self._by_shape()
@@ -100,7 +105,7 @@ class ColumnChooser:
         return role == "path" or not self._places_of(role).isdisjoint(self.filled.values())
 
     def _holds(self, name: str, kind: Callable[[str], object]) -> bool:
-        """Most of its values, since a bad row is reported as that."""
+        """Whether most of its values are of that kind. A few bad rows are reported later."""
         return 2 * sum(bool(kind(value)) for value in self.values[name]) > len(self.values[name])
 
     def _path(self) -> str:
@@ -128,7 +133,7 @@ class ColumnChooser:
             named = exact or spelled(role, fitting)
         if role == "label" and len(named) == 2:  # one may only name the other's numbers
             numbered = [name for name in named if self._names_of(name) in named]
-            named = numbered[:1] or named
+            named = [numbered[0]] if numbered else named
         if len(named) > 1:
             choices = ((f"If it is {name}", [f"{role}={name}"]) for name in named)
             raise self.sheet.refusal(f"{' or '.join(named)} may be the {role}", *choices)
@@ -145,8 +150,8 @@ class ColumnChooser:
     def _by_shape(self) -> None:
         """Without a header, a list is `path`, `path label` or `path count label`."""
         free = self._free()
-        counts = free[:1] if free and self._counts_frames(free[0]) else []
-        if len(free) == len(counts) + 1 and not self._fits("split", free[-1]):
+        after_count = free[1:] if free and self._counts_frames(free[0]) else free
+        if len(after_count) == 1 and not self._fits("split", free[-1]):
             self.roles["label"] = free[-1]
         elif free:
             splits = [name for name in free if self._fits("split", name)][:1]
@@ -184,14 +189,18 @@ class ColumnChooser:
         if not self.values.get(label) or not self._holds(label, WHOLE_NUMBER.fullmatch):
             return ""
         for name in spelled("label", (name for name in self._free() if name != label)):
-            get = [getter(column, self.sheet.columns) for column in (label, name)]
-            pairs = {(value_of(get[0](row)), get[1](row)) for _, row in self.sheet.rows()}
+            number_in = getter(label, self.sheet.columns)
+            words_in = getter(name, self.sheet.columns)
+            pairs = {(value_of(number_in(row)), words_in(row)) for _, row in self.sheet.rows()}
             if len(dict(pairs)) == len({words for _, words in pairs}) == len(pairs):
                 return name
         return ""
 
     def _check_unread(self) -> None:
-        """As metadata, they would give whole videos for ranges, and put test rows in training."""
+        """Refuse columns that may give a range or a split, and would pass for metadata.
+
+        Unread, they would give whole videos for ranges, and put test rows in training.
+        """
         read = set(self.roles)
         read |= {bound for bound, others in SAME_BOUND.items() if read.intersection(others)}
         has_start = "start" in self.roles and self._is_filled("start")

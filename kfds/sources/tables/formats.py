@@ -40,7 +40,7 @@ def read_sheets(location: str, clues: Clues, encoding: str | None) -> list[Sheet
 
 
 def from_records(name: str, records: Sequence[Any], lines: Sequence[int] = ()) -> Sheet:
-    """`lines` are theirs, where each has one."""
+    """`lines` are the records' line numbers, where the file has a record on each line."""
     unit, numbers = ("line", lines) if lines else ("record", range(1, len(records) + 1))
     rows = {}
     for number, record in zip(numbers, records, strict=True):
@@ -138,7 +138,7 @@ def _lists_clips(rows: list[tuple[int, list[str]]], clues: Clues) -> bool:
     clips, sample = 0, [cells for _, cells in rows[:SAMPLED_ROWS]]
     for cells in sample:
         score = clues.header_score(cells)
-        if score and (score[0] or spelled("path", cells)):
+        if score and (score.has_given or spelled("path", cells)):
             return True
         paths = [*cells[:1], *(cell for cell in cells[1:] if not cell.isdecimal())]
         clips += clues.names_a_source(paths) or any(is_video(p) and " " not in p for p in paths)
@@ -150,9 +150,10 @@ def _filled_rows(book: Any, title: str, merged: bool) -> list[tuple[int, list[st
     sheet = book.get_sheet_by_name(title, load_merged_cells=merged)
     values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     rows = [list(map(_as_typed, row)) for row in values]
-    for (top, left), (bottom, right) in (sheet.merged_cell_ranges if merged else None) or ():
-        for cells in rows[top : bottom + 1]:
-            cells[left : right + 1] = rows[top][left : left + 1] * len(cells[left : right + 1])
+    if merged:
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+            for cells in rows[top : bottom + 1]:
+                cells[left : right + 1] = rows[top][left : left + 1] * len(cells[left : right + 1])
     return [(number, cells) for number, cells in enumerate(rows, 1) if "".join(cells).strip()]
 
 
@@ -161,4 +162,5 @@ def _as_typed(cell: Any) -> str:
         cell = datetime.datetime.combine(datetime.date.min, cell) - datetime.datetime.min
     if isinstance(cell, datetime.timedelta):
         return TimeCell.of(cell.total_seconds())
-    return cell if isinstance(cell, str) else text_of(getattr(cell, "value", cell))  # of an error
+    # An error cell, such as #N/A, has its text in `value`.
+    return cell if isinstance(cell, str) else text_of(getattr(cell, "value", cell))

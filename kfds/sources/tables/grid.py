@@ -4,14 +4,23 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
+from typing import NamedTuple
 
 from kfds.disk.footage import is_video
 from kfds.errors import InputError
 from kfds.sources.tables.headers import meaning
-from kfds.sources.tables.sheet import NUMBER, Rows, Sheet
+from kfds.sources.tables.sheet import NUMBER, NumberedRows, Sheet
 
 TITLE_ROWS = 50  # how far down the header may be
 SAMPLED_ROWS = 200
+
+
+class HeaderScore(NamedTuple):
+    """The row with the greatest is the header."""
+
+    has_given: bool  # it names the path, or a column that --columns or a recipe speaks of
+    known_words: int
+    words: int
 
 
 @dataclass(frozen=True)
@@ -21,7 +30,7 @@ class Clues:
     given: Collection[str]  # the columns that --columns or a recipe speaks of, in lower case
     exists: Callable[[str], bool]  # whether a path leads to a source
 
-    def header_score(self, cells: list[str]) -> tuple[bool, int, int] | None:
+    def header_score(self, cells: list[str]) -> HeaderScore | None:
         """None unless the row is plainly a header. One known word may be a label, or a title."""
         words = {cell.strip().lower() for cell in cells} - {""}
         numbers = {word for word in words if NUMBER.fullmatch(word)}
@@ -29,7 +38,7 @@ class Clues:
         known = given | {word for word in words if meaning(word)}
         if any(map(is_video, words)) or not (len(known) > 1 or (given and not numbers)):
             return None
-        return bool(given), len(known), len(words)
+        return HeaderScore(bool(given), len(known), len(words))
 
     def names_a_source(self, cells: list[str]) -> bool:
         return any(self.exists(cell.strip()) for cell in cells if cell.strip())
@@ -57,7 +66,7 @@ def with_header(grid: Sheet, clues: Clues) -> Sheet:
         start, header = _data_start(grid, rows, clues)
     titles = [f"{grid.unit} {top[n][0]}" for n in range(start) if rows[n] is not header]
 
-    def data() -> Rows:
+    def data() -> NumberedRows:
         below = islice(grid.rows(), start, None)
         return (row for row in below if not (header and _repeats(row[1], header)))
 
@@ -99,14 +108,16 @@ def _data_start(grid: Sheet, rows: list[list[str]], clues: Clues) -> tuple[int, 
             ),
             range(start, len(rows) - 1),
         )
-        for number in sorted(strange, key=lambda n: not any(map(meaning, rows[n])))[:1]:
+        # The first with a known header word, else the first of all.
+        number = min(strange, key=lambda n: not any(map(meaning, rows[n])), default=None)
+        if number is not None:
             row = rows[number]
             if any(map(meaning, row)) and (grid.delimiter != " " or len(row) == 1):
                 return number + 1, row
             if len(row) > 1:
                 _ask_if_header(grid, row, rows[number + 1 :], clues)
     above = rows[start - 1] if start else []
-    if grid.delimiter == " ":  # which cuts any title into words
+    if grid.delimiter == " ":  # spaces cut a title into words, so it may look like a header
         if len(above) == len(usual) > 1 and any(map(meaning, above)):
             _ask_if_header(grid, above, rows[start:], clues)
         return start, []
@@ -115,7 +126,7 @@ def _data_start(grid: Sheet, rows: list[list[str]], clues: Clues) -> tuple[int, 
 
 
 def _ask_if_header(grid: Sheet, row: list[str], below: list[list[str]], clues: Clues) -> None:
-    """It is none if the user gives columns by their numbers."""
+    """Refuse the table, unless columns were given by number: then the row is no header."""
     if not any(map(str.isdecimal, clues.given)):
         found = (n for cells in below for n, cell in enumerate(cells) if clues.is_clip([cell], 1))
         place = min(next(found, 0), len(row) - 1)
@@ -142,8 +153,8 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _repeats(cells: list[str], header: list[str]) -> bool:
-    """As where files were joined. Most rows are told by their first cell."""
-    if cells[0].strip("\ufeff ").lower() != header[0].lower():
+    """Whether a row repeats the header, as where files were joined."""
+    if cells[0].strip("\ufeff ").lower() != header[0].lower():  # quick, and settles most rows
         return False
     return [cell.lower() for cell in _trimmed(cells)] == [name.lower() for name in header]
 

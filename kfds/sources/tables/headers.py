@@ -10,8 +10,8 @@ _THING = "video|vid|clip|file|media"
 _PERSON = "subject|participant|person|actor|signer|patient"
 _CLASS = "label|class|action|activity|category"
 _SECONDS = "(time|timestamp)?(in)?(s|secs?|seconds?)?"
-# They are matched without case, spaces or underscores. A role's own name goes before these, and
-# each of the path's before the next, since a wrong column of paths cannot go unnoticed.
+# They are matched without case, spaces or underscores. A role's name outranks its spellings.
+# Only the path's spellings are ranked too: a wrong guess there shows, as videos that are not found.
 SPELLINGS = {
     "path": (
         f"({_THING}|frames?|rel|relative|full)?(file)?(path|dir|folder)",

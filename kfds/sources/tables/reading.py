@@ -26,7 +26,7 @@ BY_NAME = "@name"  # as the split's column: it is in the table's name, however t
 
 
 @dataclass
-class Tables:
+class OpenedTables:
     recipe: Recipe
     readers: list[RowReader]
     has_splits: bool
@@ -37,12 +37,13 @@ class Tables:
         """How the columns were read: once, if that is the same for all."""
         each = {os.path.basename(r.sheet.name): r.columns.described() for r in self.readers}
         if len(set(each.values())) == 1:
-            return [*each.values()][:1]
+            return list(set(each.values()))
         return [f"{name}: {text}" for name, text in each.items()]
 
 
-def open_tables(recipe: Recipe, root: str, root_given: bool) -> Tables:
-    finder, notes = Finder(root), list[str]()
+def open_tables(recipe: Recipe, root: str, root_given: bool) -> OpenedTables:
+    finder = Finder(root)
+    notes: list[str] = []
     given = {field.lower() for column in recipe.all_columns.values() for field in fields(column)}
     found = [(from_records("rows", records), finder, "") for records in recipe.records]
     official = not (recipe.table_files or recipe.records)
@@ -74,7 +75,7 @@ def open_tables(recipe: Recipe, root: str, root_given: bool) -> Tables:
                 f"The other tables give splits, and {reader.sheet.name} does not: name it train, "
                 "val or test, or give it a split column."
             )
-    return Tables(recipe, readers, has_splits, notes, finder)
+    return OpenedTables(recipe, readers, has_splits, notes, finder)
 
 
 def _splits_by_name(

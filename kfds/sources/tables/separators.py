@@ -12,7 +12,7 @@ from kfds.errors import InputError
 from kfds.sources.finding.files import filled_lines
 from kfds.sources.labels import SPLIT_NAMES
 from kfds.sources.tables.grid import SAMPLED_ROWS, TITLE_ROWS, Clues
-from kfds.sources.tables.sheet import NUMBER, Rows, Sheet
+from kfds.sources.tables.sheet import NUMBER, NumberedRows, Sheet
 
 DELIMITERS = "\t;,|"
 MAX_CELL_CHARACTERS = 1 << 24
@@ -36,7 +36,7 @@ def grid_of(text: str, name: str, clues: Clues) -> Sheet:
         delimiter = max(scores, key=scores.__getitem__)
         return Sheet(name, [], partial(_records, text, name, delimiter), delimiter=delimiter)
     lines = dict(filled_lines(text))
-    # Some file names begin with # alone.
+    # A comment needs the space, since some file names begin with #.
     comments = [number for number, line in lines.items() if line.startswith("# ")]
     for number in comments:
         del lines[number]
@@ -56,7 +56,7 @@ def cells_of(line: str, delimiter: str) -> list[str]:
 
 
 def _splitter(sample: list[str], clues: Clues) -> tuple[str, Splitter]:
-    """Of those that give a column of videos' names, if any do: the one that finds most paths."""
+    """The one that finds the most paths. Those that give a column of videos' names go first."""
     splitters: list[tuple[str, Splitter]] = [
         (delimiter, partial(cells_of, delimiter=delimiter))
         for delimiter in DELIMITERS
@@ -70,9 +70,10 @@ def _splitter(sample: list[str], clues: Clues) -> tuple[str, Splitter]:
         return max((sum(map(holds, filter(None, column))) for column in columns), default=0)
 
     filmed = [s for s in splitters if 2 * most_in_a_column(is_video, s[1]) > len(sample)]
-    first, *others = splitters = filmed or splitters
-    if all(split(line) == first[1](line) for line in sample for _, split in others):
-        return first  # which spares searching for the paths
+    splitters = filmed or splitters
+    (delimiter, first), *others = splitters
+    if all(split(line) == first(line) for line in sample for _, split in others):
+        return delimiter, first  # they all agree, so the paths need not be searched for
     return max(splitters, key=lambda splitter: most_in_a_column(clues.exists, splitter[1]))
 
 
@@ -96,12 +97,12 @@ def _join_spaced_labels(rows: list[list[str]], clues: Clues) -> None:
     widths = {len(cells) for cells in (*clips, header) if cells}
     ends_in_split = all(cells[-1].lower() in SPLIT_NAMES for cells in clips)
     if len(widths) > 1 and len(header) <= 2 and not ends_in_split:
-        for cells in (cells for cells in rows if len(cells) > 2):
-            if not any(map(NUMBER.fullmatch, cells[1:])):
+        for cells in rows:
+            if len(cells) > 2 and not any(map(NUMBER.fullmatch, cells[1:])):
                 cells[1:] = [" ".join(cells[1:])]
 
 
-def _records(text: str, name: str, delimiter: str) -> Rows:
+def _records(text: str, name: str, delimiter: str) -> NumberedRows:
     """As the csv module reads them, so that a quoted cell may have several lines."""
     is_spaced = f'{delimiter} "' in text
     lines = io.StringIO(text.replace("\x1a", ""), newline="")

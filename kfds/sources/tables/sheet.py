@@ -11,7 +11,7 @@ from typing import Any
 from kfds.common.text import columns
 from kfds.errors import InputError
 
-Rows = Iterator[tuple[int, list[Any]]]  # each with its line or number
+NumberedRows = Iterator[tuple[int, list[Any]]]  # each with its line or number
 PLACEHOLDERS = {
     *("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL"),
     *("#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
@@ -25,7 +25,9 @@ ROWS_SHOWN, CHARACTERS_SHOWN = 3, 30
 class Sheet:
     name: str  # for messages: its file, and in a workbook its own name too
     columns: list[str]  # without a header, their numbers from 1
-    rows: Callable[[], Rows]  # may be gone through again, so that they need not all be in memory
+    rows: Callable[
+        [], NumberedRows
+    ]  # may be gone through again, so that they need not all be in memory
     unit: str = "line"
     delimiter: str = ""  # of a text file
     has_header: bool = True

@@ -30,7 +30,7 @@ def unread_roles(columns: Mapping[str, Collection[str]], has_start: bool) -> dic
             if re.fullmatch(rf"(({UNIT}) ?)?(start|begin|end|stop)( ?({UNIT}))?", text):
                 roles[header] = bounds[header]
     # A stop_sign alone is no time, but a grasp_start beside a grasp_end is.
-    has_both = {*bounds.values(), *(["start"] if has_start else [])} == {"start", "end"}
+    has_both = (has_start or "start" in bounds.values()) and "end" in bounds.values()
     return roles | bounds if has_both else roles
 
 

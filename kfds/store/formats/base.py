@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # loading JPEG needs no FFmpeg
     from kfds.video.reader import Frame
 
 Range = tuple[int, int]  # start and stop, in a sample's frames member
-Extent = tuple[int, int, int | None]  # a range with its CRC-32, if that is known
+CheckedRange = tuple[int, int, int | None]  # a range with its CRC-32, if that is known
 Write = Callable[[bytes], None]
 
 EXPORT_QUALITY = 95
@@ -46,7 +46,7 @@ class Parts:
         begins = self.ranges[number][0]
         return memoryview(self.blocks[number])[start - begins : stop - begins]
 
-    def check(self, extents: list[Extent]) -> None:
+    def check(self, extents: list[CheckedRange]) -> None:
         for start, stop, checksum in extents:
             if checksum is not None and zlib.crc32(self.read(start, stop)) != checksum:
                 raise ValueError("its bytes do not match their checksum")
@@ -89,7 +89,7 @@ class Format(ABC):
         """`write` takes the member's bytes in order; `scratch` is a folder for temporary files."""
 
     @abstractmethod
-    def extents(self, row: Row, positions: Sequence[int]) -> list[Extent]:
+    def extents(self, row: Row, positions: Sequence[int]) -> list[CheckedRange]:
         """The bytes that these frames need, in order."""
 
     @abstractmethod
@@ -123,8 +123,8 @@ class Format(ABC):
 
 def checked_extents(
     row: Row, numbers: Sequence[int] | Array, starts: Array, stops: Array
-) -> list[Extent]:
-    """With the row's checksums of those numbers."""
+) -> list[CheckedRange]:
+    """Each range with its checksum. `numbers` are their places among the row's checksums."""
     checksums: list[int | None] = [None] * len(numbers)
     if row.checksums is not None:
         if len(row.checksums) != 4 * len(row.frame_indices):

@@ -12,7 +12,7 @@ import simplejpeg
 
 from kfds.common.arrays import Pixels
 from kfds.store.formats.base import (
-    Extent,
+    CheckedRange,
     Format,
     Parts,
     Snippets,
@@ -58,7 +58,7 @@ class Jpeg(Format):
     def encoder(self, row: Row, quality: int, write: Write, scratch: str | None) -> JpegEncoder:
         return JpegEncoder(row, quality, write)
 
-    def extents(self, row: Row, positions: Sequence[int]) -> list[Extent]:
+    def extents(self, row: Row, positions: Sequence[int]) -> list[CheckedRange]:
         sizes = np.array(row.frame_sizes)
         header = 1 if len(sizes) < 16 else 3 if len(sizes) < 1 << 16 else 5
         # Before each JPEG lies the header of msgpack's bin 8, 16 or 32.

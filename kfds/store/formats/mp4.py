@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from kfds.common.arrays import Array, Pixels
-from kfds.store.formats.base import Extent, Format, Parts, Snippets, Write, checked_extents
+from kfds.store.formats.base import CheckedRange, Format, Parts, Snippets, Write, checked_extents
 from kfds.store.row import Row
 from kfds.video.nal import first_slice
 
@@ -82,12 +82,11 @@ class PacketTable(NamedTuple):
 
 
 def _entry(frame: int, key: bool, data: bytes | memoryview) -> tuple[int, int, int]:
-    kind = first_slice(data)
-    return (
-        len(data),
-        frame,
-        KEY if key else SKIPPABLE if kind and not kind.referred_to else REFERENCE,
-    )
+    """A packet's fields, as in PACKET."""
+    if key:
+        return len(data), frame, KEY
+    found = first_slice(data)
+    return len(data), frame, SKIPPABLE if found and not found.referred_to else REFERENCE
 
 
 class Mp4Encoder:
@@ -145,7 +144,7 @@ class Mp4(Format):
     def encoder(self, row: Row, quality: int, write: Write, scratch: str | None) -> Mp4Encoder:
         return Mp4Encoder(row, quality, write, scratch)
 
-    def extents(self, row: Row, positions: Sequence[int]) -> list[Extent]:
+    def extents(self, row: Row, positions: Sequence[int]) -> list[CheckedRange]:
         if row.packets is None:  # the first manifests have no table
             return [(0, row.size or 0, None)]
         return checked_extents(row, *PacketTable.parse(row.packets).needed(positions))
@@ -153,9 +152,10 @@ class Mp4(Format):
     def pictures(self, row: Row, positions: Sequence[int], parts: Parts) -> Iterator[Pixels]:
         from kfds.video.h264 import decode_packets
 
-        table, parts = (
-            _from_file(parts) if row.packets is None else (PacketTable.parse(row.packets), parts)
-        )
+        if row.packets is None:
+            table, parts = _from_file(parts)
+        else:
+            table = PacketTable.parse(row.packets)
         numbers, starts, stops = table.needed(positions)
         data = map(parts.read, starts.tolist(), stops.tolist())
         packets = zip(table.packets["frame"][numbers].tolist(), data, strict=True)
