@@ -59,14 +59,14 @@ def needed_packets(path):
 
 
 def uniform(name, paths):
-    own = each(partial(worker_job, method="uniform", frames=16, format="jpeg"), paths)
+    kfds_time = each(partial(worker_job, method="uniform", frames=16, format="jpeg"), paths)
     modes = ("exact", "approximate")
     peers = {f"torchcodec {m}": each(partial(with_torchcodec, seek_mode=m), paths) for m in modes}
     peers["decord"] = each(with_decord, paths)
     listed = ", ".join(
-        f"{seconds / own:.2f} × as fast as {peer}" for peer, seconds in peers.items()
+        f"{seconds / kfds_time:.2f} × as fast as {peer}" for peer, seconds in peers.items()
     )
-    print(f"16 uniform frames, {name}: {own:.2f} s; {listed}")
+    print(f"16 uniform frames, {name}: {kfds_time:.2f} s; {listed}")
     least = sum(map(needed_packets, paths))
     print(f"  the needed packets alone: {min(peers.values()) / least:.2f} × the fastest peer")
 
@@ -75,10 +75,14 @@ def last_range(long):
     with av.open(long) as container:
         start = container.duration // av.time_base - 4
     job = partial(worker_job, long, span=(start, start + 3), format="jpeg")
-    own = min(cpu_seconds(job) for _ in range(3)) - cpu_seconds(lambda: locations.sha256(str(long)))
+    kfds_time = min(cpu_seconds(job) for _ in range(3)) - cpu_seconds(
+        lambda: locations.sha256(str(long))
+    )
     peer = min(cpu_seconds(lambda: with_ffmpeg(long, start, 3)) for _ in range(3))
     peer -= cpu_seconds(lambda: subprocess.run(["ffmpeg", "-version"], capture_output=True))
-    print(f"3 s from the end of the long video: {own:.2f} s; {own / peer:.2f} × ffmpeg -ss's time")
+    print(
+        f"3 s from the end of the long video: {kfds_time:.2f} s; {kfds_time / peer:.2f} × ffmpeg -ss's time"
+    )
 
 
 def every_frame(paths):
@@ -91,9 +95,9 @@ def every_frame(paths):
         for name, job in jobs.items():
             seconds[name] += each(job, [path])
     footage = sum(av.open(path).duration for path in paths) / av.time_base
-    for name, own in seconds.items():
-        share = own / seconds["decoding alone"]
-        print(f"{name}: {share:.2f} × decoding; {own / footage:.3f} s a second of video")
+    for name, spent in seconds.items():
+        share = spent / seconds["decoding alone"]
+        print(f"{name}: {share:.2f} × decoding; {spent / footage:.3f} s a second of video")
 
 
 def two_cores(long):

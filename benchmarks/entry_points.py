@@ -17,6 +17,7 @@ from peers import decoded, videos_in
 from timing import KFDS, PEERS, measure
 
 import kfds
+from kfds.common.arrays import centres
 from kfds.selection.registry import METHODS
 
 
@@ -26,9 +27,12 @@ def seconds(function):
     return time.perf_counter() - started
 
 
-def show(name, own, peer=None):
-    against = f"{own / peer[1]:6.2f} × the time of {peer[0]}" if peer else ""
-    print(f"{name:28}{own:7.2f} s{against}", flush=True)
+def show(name, kfds_time, peer=None):
+    against = ""
+    if peer:
+        peer_name, peer_time = peer
+        against = f"{kfds_time / peer_time:6.2f} × the time of {peer_name}"
+    print(f"{name:28}{kfds_time:7.2f} s{against}", flush=True)
 
 
 def builds(root, scratch):
@@ -53,10 +57,10 @@ def single_videos(videos):
 
     def with_decord(path):
         reader = decord.VideoReader(path, num_threads=2)
-        reader.get_batch(((np.arange(16) + 0.5) * len(reader) / 16).astype(int)).asnumpy()
+        reader.get_batch(centres(len(reader), 16)).asnumpy()
 
-    own = each(lambda path: kfds.select(path, method="uniform", frames=16).frames)
-    show("select uniform, with frames", own, ("decord", each(with_decord)))
+    kfds_time = each(lambda path: kfds.select(path, method="uniform", frames=16).frames)
+    show("select uniform, with frames", kfds_time, ("decord", each(with_decord)))
     scenes = None
     if find_spec("scenedetect"):
         from scenedetect import ContentDetector, detect

@@ -14,9 +14,9 @@ def main():
     parser.add_argument("--image-size", type=int)
     options = parser.parse_args()
     first, second = (outcomes(dataset, options) for dataset in options.datasets)
-    for dataset, own in zip(options.datasets, (first, second), strict=True):
-        print(f"{dataset}: {100 * sum(own.values()) / len(own):.1f}")
-    found = paired_difference([first[c] - second[c] for c in first], [c[0] for c in first])
+    for dataset, right in zip(options.datasets, (first, second), strict=True):
+        print(f"{dataset}: {100 * sum(right.values()) / len(right):.1f}")
+    found = paired_difference([first[c] - second[c] for c in first], [group for group, *_ in first])
     print(f"difference {100 * found.mean:+.1f} ({100 * found.low:+.1f} to {100 * found.high:+.1f})")
 
 

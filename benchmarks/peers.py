@@ -66,19 +66,15 @@ def mp4_floor(path, out, frames):
     from kfds.store.formats.mp4 import X264, quantizer_for
 
     with opened(path) as source:
-        step = max(1, source.streams.video[0].frames // frames) if frames else 2
-        width, height = (
-            side // 2 * 2
-            for side in capped(source.streams.video[0].width, source.streams.video[0].height)
-        )
+        video = source.streams.video[0]
+        step = max(1, video.frames // frames) if frames else 2
+        width, height = (side // 2 * 2 for side in capped(video.width, video.height))
         options = {"preset": "ultrafast", "qp": str(quantizer_for(85)), "x264-params": X264}
         with av.open(str(out), "w", format="mp4") as container:
             stream = container.add_stream(
                 "libx264", 25, options=options, width=width, height=height
             )
-            stream.codec_context.thread_count = source.streams.video[
-                0
-            ].codec_context.thread_count = 1
+            stream.codec_context.thread_count = video.codec_context.thread_count = 1
             scaler, tick = VideoReformatter(), Fraction(1, 25)
             for number, frame in enumerate(islice(source.decode(video=0), 0, None, step)):
                 if not frames or number < frames:

@@ -69,9 +69,11 @@ def main():
                     config = msgspec.structs.replace(config, pooling=pooling)
                     run = RunFolder(f"{scratch}/{pooling}-{name}-{fold}-{seed}")
                     scores = train_run(run, manifest, config, features, progress=False).test
-                    tests += sorted(scores.predictions, key=lambda own: own.key)
-                hits[name] = np.array([own.truth == own.predicted for own in tests], float)
-                found = paired_difference(hits[name] - hits["fixed"], [own.group for own in tests])
+                    tests += sorted(scores.predictions, key=lambda clip: clip.key)
+                hits[name] = np.array([clip.truth == clip.predicted for clip in tests], float)
+                found = paired_difference(
+                    hits[name] - hits["fixed"], [clip.group for clip in tests]
+                )
                 print(
                     f"{pooling}, count {name}: {100 * hits[name].mean():.1f} "
                     f"({100 * found.mean:+.1f}: {100 * found.low:+.1f} to {100 * found.high:+.1f})",

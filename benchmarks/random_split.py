@@ -42,11 +42,8 @@ def main():
             built = kfds.build(
                 table, root=options.root, out=f"{scratch}/data", progress=False, **chosen
             )
-            accuracies.append(
-                kfds.train(
-                    built.path, out=f"{scratch}/run", seed=seed, **MODEL
-                ).metrics.test.accuracy
-            )
+            run = kfds.train(built.path, out=f"{scratch}/run", seed=seed, **MODEL)
+            accuracies.append(run.metrics.test.accuracy)
     mean, spread = statistics.mean(accuracies), statistics.stdev(accuracies)
     print(f"accuracy {100 * mean:.1f} ± {100 * spread:.1f} (standard deviation)")
     print(f"test clips with a sibling in training: {statistics.mean(leaked):.0%}")

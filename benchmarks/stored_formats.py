@@ -13,6 +13,7 @@ from peers import decoded, videos_in
 from timing import KFDS, PEERS, race, ratio
 
 import kfds
+from kfds.common.arrays import centres
 from kfds.store.formats.base import Parts
 
 FORMATS = ("mp4", "jpeg")
@@ -39,9 +40,8 @@ def main():
         }
         for name, path in built.items():
             info = kfds.info(path)
-            size = (
-                info.stored_bytes + (path / "manifest.arrow").stat().st_size
-            ) / info.source_bytes
+            stored_bytes = info.stored_bytes + (path / "manifest.arrow").stat().st_size
+            size = stored_bytes / info.source_bytes
             print(
                 f"{name:5} {size:.3f} of the source's size, {decibels(path, options.videos):.2f} dB"
             )
@@ -81,7 +81,7 @@ def time_loads(options, built):
     def with_decord():
         for path in videos_in(options.videos):
             reader = decord.VideoReader(str(path), num_threads=1)
-            yield reader.get_batch(((np.arange(16) + 0.5) * len(reader) / 16).astype(int)).asnumpy()
+            yield reader.get_batch(centres(len(reader), 16)).asnumpy()
 
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     ways = {
@@ -98,11 +98,11 @@ def time_loads(options, built):
             count = sum(1 for _ in loader)
             seconds[name].append((time.perf_counter() - started) / count)
     print(f"decord: {1 / statistics.median(seconds['decord']):.1f} samples/s")
-    for (way, name), _ in loaders.items():
-        own = seconds[way, name]
-        line = f"{name:5}{way:9}{1 / statistics.median(own):4.0f}/s"
-        line += f"  {ratio(seconds['decord'], own)} × decord's rate"
-        print(line + (f"  {ratio(seconds[way, 'jpeg'], own)} × JPEG's" if name == "mp4" else ""))
+    for way, name in loaders:
+        times = seconds[way, name]
+        line = f"{name:5}{way:9}{1 / statistics.median(times):4.0f}/s"
+        line += f"  {ratio(seconds['decord'], times)} × decord's rate"
+        print(line + (f"  {ratio(seconds[way, 'jpeg'], times)} × JPEG's" if name == "mp4" else ""))
     for name in FORMATS:
         print(
             f"{name:5}checksums take {share_of_checksums(loaders['centred', name]):.1%} of loading"
@@ -117,7 +117,8 @@ def share_of_checksums(data):
         check(*arguments)
         spent.append(time.perf_counter() - started)
 
-    Parts.check, started = timed, time.perf_counter()
+    Parts.check = timed
+    started = time.perf_counter()
     sum(1 for _ in data)
     Parts.check = check
     return sum(spent) / (time.perf_counter() - started)

@@ -62,24 +62,25 @@ def grids_of(name):
 def outcomes(folder, cell):
     """By run and clip: whether it was right, and its group."""
     return {
-        (path.parent.name, own["key"]): (own["truth"] == own["predicted"], own["group"])
+        (path.parent.name, clip["key"]): (clip["truth"] == clip["predicted"], clip["group"])
         for path in (folder / "runs" / cell).glob("*/metrics.json")
-        for own in json.loads(path.read_text())["test"]["predictions"]
+        for clip in json.loads(path.read_text())["test"]["predictions"]
     }
 
 
 def difference(folder, cell, baseline):
     found = difference_of(outcomes(folder, cell), outcomes(folder, baseline))
-    return "{:+.1f} ({:+.1f} to {:+.1f})".format(*100 * np.array(found[:3]))
+    return f"{100 * found.mean:+.1f} ({100 * found.low:+.1f} to {100 * found.high:+.1f})"
 
 
 def share_in_action(folder, cell):
     """Of the test clips' keyframes in a made-up video."""
     inside = []
     for dataset in (folder / "datasets").glob(f"{cell}*"):
-        for row in (own for own in Manifest(dataset) if "test" in own.splits):
-            start, stop = row.parsed_metadata()["shown_in"]
-            inside += [start <= index < stop for index in row.frame_indices]
+        for row in Manifest(dataset):
+            if "test" in row.splits:
+                start, stop = row.parsed_metadata()["shown_in"]
+                inside += [start <= index < stop for index in row.frame_indices]
     return np.mean(inside)
 
 
@@ -92,17 +93,18 @@ def print_table(name, folder, rows):
         facts = [
             f"{method:16}{count:3} frames {row.bytes_per_clip / 1000:4.0f} kB",
             f"{100 * row.accuracy:.1f}",
-            *(
-                f"against uniform at {own}: {difference(folder, cell, f'uniform-{own}-frames')}"
-                for own in sorted({count, 4, MANY})
-                if (method, count) != ("uniform", own)
-            ),
-            f"p {row.p_value:.2g}",
-            f"uncovered {uncovered:.2f}",
         ]
+        for frames in sorted({count, 4, MANY}):
+            if (method, count) != ("uniform", frames):
+                against = difference(folder, cell, f"uniform-{frames}-frames")
+                facts.append(f"against uniform at {frames}: {against}")
+        if not np.isnan(row.p_value):
+            facts.append(f"p {row.p_value:.2g}")
+        if not np.isnan(uncovered):
+            facts.append(f"uncovered {uncovered:.2f}")
         if name in ("other", "same"):
             facts.append(f"in the action {share_in_action(folder, cell):.0%}")
-        print("  ".join(fact for fact in facts if "nan" not in fact))
+        print("  ".join(facts))
 
 
 def plot(results, path):
@@ -111,11 +113,11 @@ def plot(results, path):
     colours = {"uniform": "black", "confident": "C3", "norm_rows": "C0", "medoids": "C2"}
     for (by_frames, by_bytes), (name, rows) in zip(axes.T, results.items(), strict=True):
         for method, colour in colours.items():
-            own = [row for (chosen, _), row in sorted(rows.items()) if chosen == method]
-            accuracies = [100 * row.accuracy for row in own]
+            points = [row for (chosen, _), row in sorted(rows.items()) if chosen == method]
+            accuracies = [100 * row.accuracy for row in points]
             style = {"color": colour, "marker": "o", "markersize": 4, "label": method}
-            by_frames.plot([row.frames_per_clip for row in own], accuracies, **style)
-            by_bytes.plot([row.bytes_per_clip / 1000 for row in own], accuracies, **style)
+            by_frames.plot([row.frames_per_clip for row in points], accuracies, **style)
+            by_bytes.plot([row.bytes_per_clip / 1000 for row in points], accuracies, **style)
         by_frames.set_title(TITLES[name].replace(", ", ",\n"), size=10)
         for panel, label, ticks in (
             (by_frames, "frames per clip", [*FEW, MANY]),

@@ -50,7 +50,9 @@ def join(parts, target):
                 if not joined.streams:
                     joined.add_stream_from_template(video)
                 shift = int(Fraction(starts[-1], FPS) / video.time_base)
-                for packet in (own for own in container.demux(video) if own.size):
+                for packet in container.demux(video):
+                    if not packet.size:
+                        continue
                     packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
                     packet.stream = joined.streams[0]
                     joined.mux(packet)
@@ -92,7 +94,7 @@ def main():
     targets = sorted({by_name(clip)[0] for clip in clips})[::2]
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor() as pool:
         sources = clips + others
-        copies = pool.map(encode, sources, [Path(scratch, f"{own.stem}.mp4") for own in sources])
+        copies = pool.map(encode, sources, [Path(scratch, f"{clip.stem}.mp4") for clip in sources])
         encoded = dict(zip(sources, copies, strict=True))
         make(
             options.out / "other.jsonl",

@@ -25,16 +25,8 @@ def main():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(video.read_bytes() + bytes(2 * number))  # so no two are copies
 
-        build = [
-            *KFDS,
-            "build",
-            "folder",
-            "--root",
-            f"{scratch}/in",
-            "--out",
-            f"{scratch}/o",
-            *more,
-        ]
+        folders = ["--root", f"{scratch}/in", "--out", f"{scratch}/o"]
+        build = [*KFDS, "build", "folder", *folders, *more]
         add(range(options.clips))
         built = measure(build).seconds
         print(f"building {options.clips:,} clips: {built:.1f} s")
