@@ -81,7 +81,8 @@ def last_range(long):
     peer = min(cpu_seconds(lambda: with_ffmpeg(long, start, 3)) for _ in range(3))
     peer -= cpu_seconds(lambda: subprocess.run(["ffmpeg", "-version"], capture_output=True))
     print(
-        f"3 s from the end of the long video: {kfds_time:.2f} s; {kfds_time / peer:.2f} × ffmpeg -ss's time"
+        f"3 s from the end of the long video: {kfds_time:.2f} s; "
+        f"{kfds_time / peer:.2f} × ffmpeg -ss's time"
     )
 
 

@@ -97,7 +97,8 @@ def main():
     parser.add_argument("--clips", type=int, default=24, help="how many of them to take")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        scratch, found = Path(folder), videos_in(options.videos)
+        scratch = Path(folder)
+        found = videos_in(options.videos)
         (root := scratch / "in").mkdir()
         for video in found[:: max(1, len(found) // options.clips)][: options.clips]:
             (root / video.name).symlink_to(video.resolve())

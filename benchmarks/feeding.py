@@ -16,7 +16,8 @@ MODEL = {"backbone": "resnet18.a1_in1k", "epochs": 2, "progress": False}
 class StandIn(torch.nn.Module):
     def __init__(self, seconds, spans):
         super().__init__()
-        self.seconds, self.note = seconds, spans.append
+        self.seconds = seconds
+        self.note = spans.append
         self.weight = torch.nn.Parameter(torch.ones(1))
 
     def __deepcopy__(self, memo):
@@ -42,9 +43,11 @@ def main():
 
             def standing_in(self, *given, rate=rate, spans=spans):
                 made(self, *given)
-                self.model, self.shape = StandIn(1 / rate, spans), (12,)
+                self.model = StandIn(1 / rate, spans)
+                self.shape = (12,)
 
-            Extractor.__init__, Extractor.forward = standing_in, forward
+            Extractor.__init__ = standing_in
+            Extractor.forward = forward
             with tempfile.TemporaryDirectory() as scratch:
                 os.environ["KFDS_DATA"] = scratch
                 more = {"finetune": finetune, "image_size": options.image_size}

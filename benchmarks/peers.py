@@ -75,13 +75,16 @@ def mp4_floor(path, out, frames):
                 "libx264", 25, options=options, width=width, height=height
             )
             stream.codec_context.thread_count = video.codec_context.thread_count = 1
-            scaler, tick = VideoReformatter(), Fraction(1, 25)
+            scaler = VideoReformatter()
+            tick = Fraction(1, 25)
             for number, frame in enumerate(islice(source.decode(video=0), 0, None, step)):
                 if not frames or number < frames:
                     frame = scaler.reformat(
                         frame, width, height, "yuv420p", interpolation="AREA", threads=1
                     )
-                    frame.pts, frame.time_base, frame.pict_type = number, tick, 0
+                    frame.pts = number
+                    frame.time_base = tick
+                    frame.pict_type = 0
                     container.mux(stream.encode(frame))
             container.mux(stream.encode())
 
@@ -93,7 +96,8 @@ def script(path, out):
 
     cv2.setNumThreads(1)
     capture = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
-    frames, small = [], []
+    frames = []
+    small = []
     while (frame := capture.read()[1]) is not None:
         frames.append(frame)
         grey = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
@@ -106,7 +110,9 @@ def script(path, out):
                 kept.append(index)
         return kept
 
-    wanted, low, high = (len(frames) + 1) // 2, 0.0, 255.0 * 8
+    wanted = (len(frames) + 1) // 2
+    low = 0.0
+    high = 255.0 * 8
     for _ in range(20):
         kept = keyframes(middle := (low + high) / 2)
         if len(kept) == wanted:

@@ -23,7 +23,8 @@ RATIO = 0.2
 
 
 class AnothersCount(kfds.Method):
-    budgets, default_budget = ("fps",), kfds.Budget("fps", 1)
+    budgets = ("fps",)
+    default_budget = kfds.Budget("fps", 1)
 
     def __init__(self, counts):
         self.counts = counts

@@ -23,8 +23,10 @@ def main():
     parser.add_argument("--draws", type=int, default=9)
     options = parser.parse_args()
     manifest = Manifest(options.dataset)
-    rows, settings = list(manifest), manifest.header.settings
-    accuracies, leaked = [], []
+    rows = list(manifest)
+    settings = manifest.header.settings
+    accuracies = []
+    leaked = []
     for seed in range(options.draws):
         random.Random(seed).shuffle(rows)
         tests = len(manifest.indices("test"))

@@ -75,7 +75,8 @@ def manifest(videos, scratch):
     (scratch / "in" / videos[0].name).symlink_to(videos[0].resolve())
     measure(build(scratch / "in", scratch / "o"))
     small = Manifest(scratch / "o")
-    header, row = small.header, small[0]
+    header = small.header
+    row = small[0]
     header.totals.clips = MILLION
     with (scratch / "manifest.arrow").open("wb") as file:
         write_manifest(

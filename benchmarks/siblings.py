@@ -26,7 +26,8 @@ def by_name(path):
 
 def by_list(path):
     """Each address of a recording is followed by the names of its clips."""
-    recordings, current = {}, None
+    recordings = {}
+    current = None
     for line in Path(path).read_text().splitlines():
         current = line if line.startswith("http") else current
         if found := re.match(r"(\w+): ", line):
@@ -49,7 +50,8 @@ def main():
     parser.add_argument("--unlabelled", action="store_true", help="hide the classes too")
     options = parser.parse_args()
     identify = by_list(options.recordings) if options.recordings else by_name
-    videos, recordings = videos_in(options.videos), {}
+    videos = videos_in(options.videos)
+    recordings = {}
     random.Random(0).shuffle(videos)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["KFDS_DATA"] = f"{scratch}/cache"
@@ -70,7 +72,8 @@ def main():
                 ignore_looks=ignore,
                 progress=False,
             )
-            seconds, rows = time.perf_counter() - started, list(Manifest(built.path))
+            seconds = time.perf_counter() - started
+            rows = list(Manifest(built.path))
             sizes = Counter(row.group for row in rows)
             print(
                 f"{'by file' if ignore else 'by looks'}: {leaked(rows, recordings):.0%} of test "

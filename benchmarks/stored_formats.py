@@ -52,7 +52,9 @@ def main():
 
 def decibels(path, videos):
     """Over all stored RGB values, against the decoded source at the stored size."""
-    data, error, count = kfds.Dataset(path), 0.0, 0
+    data = kfds.Dataset(path)
+    error = 0.0
+    count = 0
     for row, sample in zip(data.manifest, data, strict=True):
         stored = dict(zip(row.frame_indices, sample["frames"], strict=True))
         for index, frame in enumerate(decoded(videos / row.source)):
@@ -110,7 +112,8 @@ def time_loads(options, built):
 
 
 def share_of_checksums(data):
-    check, spent = Parts.check, []
+    check = Parts.check
+    spent = []
 
     def timed(*arguments):
         started = time.perf_counter()

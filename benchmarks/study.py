@@ -25,7 +25,8 @@ TITLES = {
     "ucf11": "UCF11",
     "fights": "Fights",
 }
-FEW, MANY = (1, 2, 4), 16
+FEW = (1, 2, 4)
+MANY = 16
 PAPERS = ["norm_cols", "euclidean", "eigen_max", "eigen_sum", "action_template", "optical_flow"]
 TRAINING = {"backbone": "resnet18.a1_in1k", "image_size": 112, "seeds": [0], "quality_clips": 0}
 
@@ -140,11 +141,13 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--only", nargs="+", choices=TITLES, default=list(TITLES))
     parser.add_argument("--workers", type=int)
-    options, results = parser.parse_args(), {}
+    options = parser.parse_args()
+    results = {}
     logging.basicConfig(level="INFO", format="%(asctime)s %(message)s")
     options.out.mkdir(parents=True, exist_ok=True)
     for name in options.only:
-        folder, rows = options.out / name, results.setdefault(name, {})
+        folder = options.out / name
+        rows = results.setdefault(name, {})
         common = source_of(name, options) | TRAINING | {"out": folder, "workers": options.workers}
         for grid in grids_of(name):
             for row in kfds.compare(**common | grid).rows:

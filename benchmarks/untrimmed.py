@@ -20,9 +20,12 @@ import av
 from peers import decoded, videos_in
 from siblings import by_name
 
-FPS, WIDTH, HEIGHT = 25, 320, 240
+FPS = 25
+WIDTH = 320
+HEIGHT = 240
 BACKGROUND_CLIPS = 3
-FOLDS, GROUPS_PER_FOLD = 3, 7  # the groups after these are never tested
+FOLDS = 3
+GROUPS_PER_FOLD = 7  # the groups after these are never tested
 ALSO_IN_UCF101 = "jumping"  # UCF11's trampoline clips would be no background
 
 
@@ -33,7 +36,9 @@ def encode(source, target):
         stream = container.add_stream("libx264", FPS, options=options, width=WIDTH, height=HEIGHT)
         for number, frame in enumerate(decoded(source)):
             frame = frame.reformat(WIDTH, HEIGHT, "yuv420p")
-            frame.pts, frame.time_base, frame.pict_type = number, Fraction(1, FPS), 0
+            frame.pts = number
+            frame.time_base = Fraction(1, FPS)
+            frame.pict_type = 0
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return target
@@ -66,11 +71,14 @@ def testing_fold(clip):
 
 
 def make(table, clips, background, fold_of_background, encoded):
-    pools, rng, rows = defaultdict(list), random.Random(0), []
+    pools = defaultdict(list)
+    rng = random.Random(0)
+    rows = []
     for clip in background:
         pools[fold_of_background(clip)].append(clip)
     for clip in clips:
-        (label, group), fold = by_name(clip), testing_fold(clip)
+        (label, group) = by_name(clip)
+        fold = testing_fold(clip)
         parts = rng.sample(pools[fold], BACKGROUND_CLIPS)
         parts.insert(place := rng.randint(0, BACKGROUND_CLIPS), clip)
         path = f"{table.stem}/{clip.stem}.mp4"

@@ -16,7 +16,8 @@ def message(sample, question):
 
     Keyframes are not evenly spaced, so the model is told when each one shows.
     """
-    content, shown = [], set()
+    content = []
+    shown = set()
     for frame, seconds in zip(sample["frames"], sample["timestamps"], strict=True):
         if seconds not in shown:  # a clip with few keyframes repeats them
             shown.add(seconds)

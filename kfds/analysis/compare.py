@@ -65,7 +65,8 @@ def compare_methods(options: CompareOptions) -> Comparison:
     building = {name: v for group in BUILD_GROUPS for name, v in options.given(group).items()}
     building["format"] = options.format
     cells = make_grid(options.methods, options.ratios, options.frames, options.params or {})
-    config, seeds = make_config(options), dict.fromkeys(options.seeds or [0])
+    config = make_config(options)
+    seeds = dict.fromkeys(options.seeds or [0])
     out = options.out or f"{short_name(load_recipe(options.recipe).name)}-compare"
     folder = locations.local_path("--out", out)
     check_ours("--out", folder, lambda names: MARKER in names)
@@ -130,7 +131,8 @@ class Study:
             raise
 
     def build(self, cell: Cell, limit: int | None = None, **more: Any) -> Manifest:
-        name, options = cell.name, self.building | cell.build_options() | more
+        name = cell.name
+        options = self.building | cell.build_options() | more
         if "fold" in more:
             name += f"-fold{more['fold']}"
         if limit:
@@ -206,7 +208,8 @@ class Study:
         """From stored frames to class scores, without the cache: the mean over a few clips."""
         kept = run.folder / TIMING
         if not kept.exists():
-            classifier, places = Classifier(run, self.features), _places(manifest)
+            classifier = Classifier(run, self.features)
+            places = _places(manifest)
             keys = sorted(common, key=lambda key: stable_uniform(0, key))[:TIMED_CLIPS]
             clips = [fetch(manifest, manifest[places[key]]) for key in keys]
             classifier.classify(clips[0].only([0]))  # loads the backbone

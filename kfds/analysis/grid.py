@@ -37,10 +37,7 @@ class Cell:
 
     def build_options(self) -> dict[str, Any]:
         budget = {self.kind: self.value} if self.kind else {}
-        if (self.method, self.kind) == (
-            "fps",
-            "frames",
-        ):  # fps takes no --frames, so bound its count
+        if self.method == "fps" and self.kind == "frames":  # it takes no --frames, only bounds
             budget = {"min_frames": self.value, "max_frames": self.value}
         return {"method": self.given or self.method, "params": self.params, **budget}
 

@@ -20,7 +20,8 @@ def summary_quality(features: Array, keyframes: Sequence[int]) -> Quality:
     """`features` is [N, C], a row for every frame; similarity is the cosine."""
     unit = features.astype(np.float32)
     unit /= np.maximum(np.linalg.norm(unit, axis=1, keepdims=True), 1e-12)
-    kept, count = unit[list(keyframes)], len(keyframes)
+    kept = unit[list(keyframes)]
+    count = len(keyframes)
     nearest = [(unit[i : i + BLOCK] @ kept.T).max(axis=1) for i in range(0, len(unit), BLOCK)]
     # The sum over all pairs is the squared length of the sum; a frame with itself is left out.
     pairs = np.square(kept.sum(axis=0, dtype=float)).sum() - np.square(kept, dtype=float).sum()

@@ -13,7 +13,9 @@ from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 from kfds.training.looks import spread_frames, stored_looks
 
-SETS_SHOWN, CLIPS_SHOWN, PICTURE_HEIGHT = 12, 8, 72
+SETS_SHOWN = 12
+CLIPS_SHOWN = 8
+PICTURE_HEIGHT = 72
 MAX_COMPARED = 2000
 
 
@@ -61,7 +63,8 @@ def crossing_pairs(manifest: Manifest) -> Crossing | None:
         return None
     same_class = (labels[scored, None] == labels[train]) | (labels[scored, None] < 0)
     alike = likeness(stored_looks(manifest, scored), stored_looks(manifest, train), same_class)
-    best, partners = alike.max(axis=1), train[alike.argmax(axis=1)]
+    best = alike.max(axis=1)
+    partners = train[alike.argmax(axis=1)]
     found = [n for n in np.argsort(-best, kind="stable") if best[n] >= NEARLY_SAME]
     pairs = [
         (_pictured(manifest, scored[n]), _pictured(manifest, partners[n]))

@@ -36,8 +36,10 @@ def paired_difference(differences: Sequence[float], groups: Sequence[str]) -> Di
 
     Clips of a group succeed and fail together, so an interval over clips would be too narrow.
     """
-    values, members = np.array(differences, float), np.unique(groups, return_inverse=True)[1]
-    mean, sizes = float(values.mean()), np.bincount(members)
+    values = np.array(differences, float)
+    members = np.unique(groups, return_inverse=True)[1]
+    mean = float(values.mean())
+    sizes = np.bincount(members)
     if len(sizes) < 2:
         return Difference(mean, np.nan, np.nan, np.nan)
     # One value per group, whose plain t test is the cluster-robust test of the clips' mean.

@@ -34,7 +34,8 @@ def make_parser() -> Parser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser, resumes = make_parser(), False
+    parser = make_parser()
+    resumes = False
     try:
         options = vars(parser.parse_args(arguments))
         command = COMMANDS.get(options.pop("command"))
@@ -60,7 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 @contextmanager
 def _messages_on_stderr() -> Iterator[None]:
-    logger, handler = logging.getLogger("kfds"), logging.StreamHandler()
+    logger = logging.getLogger("kfds")
+    handler = logging.StreamHandler()
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

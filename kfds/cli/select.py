@@ -26,7 +26,8 @@ def select(as_json: bool = False, out: str = "", **options: Any) -> None:
     scores: list[float | None] = [None] * found.num_frames
     if found.scores is not None:
         scores = [None if math.isnan(score) else score for score in found.scores.tolist()]
-    indices, times = found.frame_indices.tolist(), found.timestamps.tolist()
+    indices = found.frame_indices.tolist()
+    times = found.timestamps.tolist()
     if as_json:
         result = {
             "num_frames": found.num_frames,

@@ -50,7 +50,8 @@ class Dataset:
     ) -> None:
         self.sampler = Sampler(frames, size, sampling, transform, stride, views, crops)
         self.manifest = open_stored(path)
-        self.split, self.fold = split, self.manifest.header.checked_fold(fold)
+        self.split = split
+        self.fold = self.manifest.header.checked_fold(fold)
         self.rows = self.manifest.indices(split, fold)
         self.class_names = self.manifest.header.class_names
 
@@ -67,7 +68,8 @@ class Dataset:
         return self.sampler.sample(fetch(self.manifest, row, self.sampler.positions(row, rng)))
 
     def __repr__(self) -> str:
-        header, sampler = self.manifest.header, self.sampler
+        header = self.manifest.header
+        sampler = self.sampler
         which = f" ({self.split}, fold {self.fold})" if self.split else ""
         frames = plural(sampler.frames, "frame") if sampler.frames else "every keyframe"
         size = f" of {sampler.size}×{sampler.size}" if sampler.size else ""

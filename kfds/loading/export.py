@@ -27,7 +27,8 @@ def export(options: ExportOptions) -> ExportResult:
 
     The same call continues an interrupted export.
     """
-    manifest, folder = open_stored(options.dataset), local_path("OUT", options.out)
+    manifest = open_stored(options.dataset)
+    folder = local_path("OUT", options.out)
     marker = folder / f".kfds-exporting-{slug(manifest.header.sha256, 16)}"
     if not marker.exists():
         check_ours("OUT", folder)

@@ -24,7 +24,8 @@ def data_url(image: Array, height: int) -> str:
 
 def filmstrip(sample: Mapping[str, Any]) -> str | None:
     """HTML for a sample; None if a transform has made its frames something else."""
-    frames, times = sample.get("frames"), sample.get("timestamps", ())
+    frames = sample.get("frames")
+    times = sample.get("timestamps", ())
     if not isinstance(frames, np.ndarray) or frames.dtype != np.uint8:
         return None
     if frames.shape[3:] != (3,) or len(frames) != len(times):

@@ -78,7 +78,8 @@ class Sampler:
         return [places[view::views] for view in range(views)]
 
     def sample(self, stored: Stored) -> LoadedSample:
-        row, positions = stored.row, np.array(stored.positions)
+        row = stored.row
+        positions = np.array(stored.positions)
         if self.views or self.crops:
             views = np.array(self._views(len(row.frame_indices)))
             places = np.searchsorted(positions, views)
@@ -104,8 +105,10 @@ class Sampler:
         """Squares from one end of the longer side to the other."""
         if not self.size or (self.crops or 1) == 1:
             return [stored.decode(self.size)]
-        frames, squares = stored.decode(), []
-        side, longer = min(frames.shape[1:3]), 1 + int(np.argmax(frames.shape[1:3]))
+        frames = stored.decode()
+        squares = []
+        side = min(frames.shape[1:3])
+        longer = 1 + int(np.argmax(frames.shape[1:3]))
         for start in _spread(frames.shape[longer] - side + 1, self.crops or 1):
             square = frames.take(range(start, start + side), longer)
             squares.append(np.stack([fitted(frame, self.size) for frame in square]))

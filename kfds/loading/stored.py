@@ -60,7 +60,8 @@ def fetch(
     """Read the keyframes at `positions`, or all. `file` is the row's shard, if it is open."""
     positions = range(len(row.frame_indices)) if positions is None else positions
     assert row.shard is not None and row.offset is not None
-    format, location = manifest.header.format, locations.join(manifest.folder, row.shard)
+    format = manifest.header.format
+    location = locations.join(manifest.folder, row.shard)
     remote = locations.is_remote(location)
     if remote and (row.size or 0) > ONE_REQUEST_BYTES:
         file = None  # an open file reads ahead, which pays only for small samples

@@ -100,7 +100,8 @@ def _for_torch(epochs: Any) -> Any:
 
 def _calling_loader() -> Any:
     """The DataLoader whose `__len__` has called the stream's, if one has. Torch does not say."""
-    caller, torch_data = sys._getframe(2), sys.modules.get("torch.utils.data")
+    caller = sys._getframe(2)
+    torch_data = sys.modules.get("torch.utils.data")
     if torch_data and caller.f_code is torch_data.DataLoader.__len__.__code__:
         return caller.f_locals["self"]
     return None
@@ -226,7 +227,8 @@ class Stream:
 
     def _sizes(self, numbers: Array) -> Array:
         """About the most bytes that each sample holds, known without reading it."""
-        table, sampler = self.dataset.manifest.table, self.dataset.sampler
+        table = self.dataset.manifest.table
+        sampler = self.dataset.sampler
         sizes = np.asarray(table["size"])[numbers]
         if sampler.frames is None:
             return sizes
@@ -282,7 +284,8 @@ class Stream:
         return np.resize(order, math.ceil(len(order) / world_size) * world_size)
 
     def _read(self, numbers: Array, epoch: int) -> Iterator[Stored]:
-        manifest, sampler = self.dataset.manifest, self.dataset.sampler
+        manifest = self.dataset.manifest
+        sampler = self.dataset.sampler
         rows = (manifest[int(number)] for number in numbers)
         for shard, in_shard in groupby(rows, key=lambda row: row.shard or ""):
             manifest.check_unchanged()  # or the shard might be missing

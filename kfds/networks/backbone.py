@@ -68,7 +68,8 @@ class FrameNetwork(nn.Module):
         from timm.data.config import resolve_model_data_config
 
         super().__init__()
-        self.backbone, self.model = backbone, _timm_model(backbone, weights, pretrained)
+        self.backbone = backbone
+        self.model = _timm_model(backbone, weights, pretrained)
         if pretrained and backbone.loaded_sha256 and backbone.loaded_sha256 != _digest(self.model):
             raise InputError(
                 f"The weights of {backbone.name} are not those that the run was trained with: put "

@@ -85,7 +85,8 @@ def declared(group: type[Options]) -> tuple[Declared, ...]:
         for name, hint in inspect.get_annotations(owner).items():
             if hasattr(hint, "__metadata__") and name not in found:
                 hinted, kind = get_args(hint)
-                parameter, heading = parameters[name], vars(owner).get("heading", "")
+                parameter = parameters[name]
+                heading = vars(owner).get("heading", "")
                 positional = parameter.kind != inspect.Parameter.KEYWORD_ONLY
                 found[name] = Declared(name, hinted, kind, parameter.default, positional, heading)
     return tuple(sorted(found.values(), key=lambda option: not option.positional))

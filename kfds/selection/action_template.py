@@ -48,7 +48,8 @@ class ActionTemplate(BuiltIn):
     def choose(self, clip: ClipFrames, count: int) -> Selection:
         similarity = self.scores(clip, [])
         above = similarity > self.low
-        listed, note = np.flatnonzero(above & (similarity < self.high)), "primary list"
+        listed = np.flatnonzero(above & (similarity < self.high))
+        note = "primary list"
         if len(listed) < count:
             listed = np.flatnonzero(above & (similarity < self.alternative_high))
             note = "alternative list"
@@ -76,14 +77,16 @@ class Tracker:
             self.previous = Region(self.matcher.find(self.first)[0])
         found, top, left = self.matcher.find(frame)
         region = Region(found)
-        similarity, self.previous = region.ssim(self.previous), region
+        similarity = region.ssim(self.previous)
+        self.previous = region
         return np.array([similarity, top, left])
 
 
 def choose_template(first: Pixels, second: Pixels) -> Pixels:
     """The window of `first` that differs most from `second`; the centre on a tie."""
     height, width = first.shape[:2]
-    rows, margin = slice(height // 8, height - height // 8), width // 8
+    rows = slice(height // 8, height - height // 8)
+    margin = width // 8
     inner = width - 2 * margin
     span = max(1, inner // 2)
     lefts = (margin + (inner - span) // 2, margin, margin + inner - span)

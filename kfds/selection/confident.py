@@ -35,7 +35,8 @@ class Confident(BuiltIn):
     summary = "the frames that a classifier, taught by the labels, is surest of (extra: train)"
     score_name = "score of the likeliest class"
     default_budget = Budget("frames", 4)
-    fit_sources, fit_parts = 4096, 5
+    fit_sources = 4096
+    fit_parts = 5
     scan_fps = 2
     caches_descriptors = True
 

@@ -158,7 +158,8 @@ def _names(code: CodeType) -> set[str]:
 
 
 def _is_users(namespace: dict[str, Any], package: str) -> bool:
-    name, file = str(namespace.get("__name__")), namespace.get("__file__")
+    name = str(namespace.get("__name__"))
+    file = namespace.get("__file__")
     if file is None:
         return name not in sys.builtin_module_names
     return name.partition(".")[0] == package or not file.startswith(LIBRARY_FOLDERS)

@@ -18,7 +18,8 @@ LIBRARY_FOLDERS = (
 
 def sources_reached(files: Iterable[Path]) -> list[str]:
     """The code of these files and of the user's modules that they import, without comments."""
-    files, codes = list(dict.fromkeys(file.resolve() for file in files)), []
+    files = list(dict.fromkeys(file.resolve() for file in files))
+    codes = []
     for file in files:  # the loop appends the files that they import
         with suppress(OSError, SyntaxError, ValueError):
             tree = ast.parse(file.read_bytes())

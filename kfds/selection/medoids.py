@@ -11,7 +11,8 @@ from kfds.selection.method import BuiltIn, ClipFrames, Selection, View
 
 # Frames are compared by edges and colour in a grid of cells. Tuned on UCF101's training groups
 # and confirmed on UCF11: see docs/results.md.
-SIDE, CELLS = 64, 16
+SIDE = 64
+CELLS = 16
 COLOUR_WEIGHT = 0.5
 POWER = 0.35  # of the squared distance: like a backbone's, it levels off as frames grow apart
 
@@ -43,7 +44,8 @@ class Medoids(BuiltIn):
 
     def scores(self, clip: ClipFrames, indices: list[int]) -> Array:
         """Each frame's distance from the nearest keyframe of its stretch of the clip."""
-        scores, keyframes = np.zeros(len(clip)), np.array(indices)
+        scores = np.zeros(len(clip))
+        keyframes = np.array(indices)
         for start in range(0, len(clip), MAX_CANDIDATES):
             block = np.arange(start, min(start + MAX_CANDIDATES, len(clip)))
             first, last = np.searchsorted(keyframes, block[[0, -1]])

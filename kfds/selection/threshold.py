@@ -59,7 +59,8 @@ class ThresholdMethod(ThumbnailMethod):
             return Selection([0])
         walker = self._walker(clip)
         walk = search(walker.walk, count, walker.guess(len(clip) / count))
-        threshold, surplus = self._threshold(walk), len(walk.kept) - count
+        threshold = self._threshold(walk)
+        surplus = len(walk.kept) - count
         if surplus > 0:
             return Selection(walker.trim(walk.kept, count), threshold, f"trimmed {surplus}")
         return dataclasses.replace(filled(walk.kept, count, len(clip)), threshold=threshold)

@@ -41,7 +41,8 @@ def search(
         if tried.size < count:
             high = tried.floor
         else:
-            low, guess = tried.ceiling, 2 * tried.ceiling
+            low = tried.ceiling
+            guess = 2 * tried.ceiling
             best = min(best, tried, key=lambda candidate: candidate.size)
     return best
 
@@ -50,7 +51,8 @@ def between(
     clip: ClipFrames, distance: Callable[[Array, Array], Array], later: Array, earlier: Array
 ) -> Array:
     """The distance of each frame in `later` from its partner in `earlier`."""
-    distances, frames = np.empty(len(later)), clip.descriptors
+    distances = np.empty(len(later))
+    frames = clip.descriptors
     for start in range(0, len(later), BLOCK):
         part = slice(start, start + BLOCK)
         distances[part] = distance(frames[later[part]], frames[earlier[part]])
@@ -84,8 +86,11 @@ class Walker:
         return float(moving[len(moving) // 2]) * math.sqrt(gap) if len(moving) else 0.0
 
     def walk(self, threshold: float) -> Walk:
-        kept, floor, ceiling = [0], 0.0, math.inf
-        anchor, last = 0, len(self.clip) - 1
+        kept = [0]
+        floor = 0.0
+        ceiling = math.inf
+        anchor = 0
+        last = len(self.clip) - 1
         while True:
             reach = self.reach[anchor]
             while reach[-1] <= threshold and anchor + len(reach) < last:

@@ -154,8 +154,10 @@ def load_recipe(
     if (tables or records or columns) and recipe.layout != "table":
         raise InputError(f"Tables and --columns are not for {recipe.name}, which has no table.")
     if tables or records:
-        recipe.table, recipe.records = list(map(locations.resolve, tables)), records
-    recipe.users_columns, recipe.encoding = _checked(columns or {}, "--columns"), encoding
+        recipe.table = list(map(locations.resolve, tables))
+        recipe.records = records
+    recipe.users_columns = _checked(columns or {}, "--columns")
+    recipe.encoding = encoding
     if recipe.columns and recipe.all_columns.get("label") != recipe.columns.get("label"):
         recipe.classes = []  # they were those of another column
     if class_names is not None:
@@ -163,7 +165,8 @@ def load_recipe(
             raise InputError(f"--class-names is not for {recipe.name}, which has its own.")
         if not isinstance(class_names, ClassList):
             class_names = read_class_names(locations.resolve(class_names), encoding)
-        recipe.classes, recipe.class_list = [*class_names.names.values()], class_names
+        recipe.classes = [*class_names.names.values()]
+        recipe.class_list = class_names
     class_file = recipe.class_list.file_name if recipe.class_list else None
     recipe.arguments = [*words[1:], *reading_arguments(recipe.users_columns, encoding, class_file)]
     return recipe

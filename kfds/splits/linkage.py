@@ -32,7 +32,8 @@ def clusters(likeness: Array, least: float) -> list[Cluster]:
             chain.append(nearest)
             continue
         else:
-            kept, chain = chain[-2], chain[:-2]
+            kept = chain[-2]
+            chain = chain[:-2]
             pair = growing[kept], growing.pop(last)
             sizes = [len(part.members) for part in pair]
             between[kept] = between[:, kept] = np.average(between[[kept, last]], 0, sizes)

@@ -12,7 +12,8 @@ from kfds.common.arrays import Array, Pixels
 from kfds.splits.linkage import clusters
 
 SIDE = 48  # of the square thumbnails that a look is made from
-BANDS, BINS = 3, (4, 8, 8)  # colours are counted in the top, middle and bottom, as L, a and b
+BANDS = 3  # colours are counted in the top, middle and bottom
+BINS = (4, 8, 8)  # of L, a and b
 LAYOUT_SIDE = 12
 # All grey pictures have much the same colours, so in them the layout counts for more.
 LAYOUT_SHARE_IN_GREY, LAYOUT_SHARE = 0.6, 0.2
@@ -84,7 +85,8 @@ class Alike(NamedTuple):
 
 
 def find_alike(looks: Array, classes: Sequence[str]) -> Alike:
-    found, totals = Alike([], []), Counter(classes)
+    found = Alike([], [])
+    totals = Counter(classes)
     labels = np.unique(classes, return_inverse=True)[1]
     for block in _blocks(looks, classes):
         if len(block) < 2:
@@ -107,7 +109,8 @@ def find_alike(looks: Array, classes: Sequence[str]) -> Alike:
 
 
 def _mean_cosine(looks: Array) -> float:
-    total, count = looks.sum(axis=0, dtype=np.float64), len(looks)
+    total = looks.sum(axis=0, dtype=np.float64)
+    count = len(looks)
     return float(total @ total - count) / (count * (count - 1))
 
 

@@ -18,8 +18,10 @@ from kfds.training.sequences import Sequences, pooled
 
 class Classifier:
     def __init__(self, run: RunFolder, features: Features) -> None:
-        self.settings, self.features = run.settings(), features
-        self.config, device = self.settings.config, features.device
+        self.settings = run.settings()
+        self.features = features
+        self.config = self.settings.config
+        device = features.device
         extractor = None
         if self.config.finetune:
             extractor = Extractor(self.config.backbone, None, device, pretrained=False)
@@ -27,7 +29,8 @@ class Classifier:
 
     def probabilities(self, manifest: Manifest, rows: Sequence[int], progress: bool) -> Array:
         """[len(rows), classes]."""
-        numbers, config = np.arange(len(rows)), self.config
+        numbers = np.arange(len(rows))
+        config = self.config
         if isinstance(self.model, Network):
             frames = Frames(manifest, rows, self.model.extractor, config)
             return scores_of(self.model, frames, numbers, config.batch_size).softmax(1).numpy()

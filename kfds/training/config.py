@@ -45,7 +45,8 @@ class Config(Struct, frozen=True, kw_only=True):
     mirror: bool = False
 
 
-RESNET, VGG = "resnet50.tv_in1k", "vgg16.tv_in1k"
+RESNET = "resnet50.tv_in1k"
+VGG = "vgg16.tv_in1k"
 MODELS: dict[str, dict[str, Any]] = {
     "resnet-lstm": {"name": RESNET, "steps": 4, "hidden": 128, "shortcut": True},
     "vgg-lstm": {"name": VGG, "local": True, "hidden": 1024, "learning_rate": 1e-3},

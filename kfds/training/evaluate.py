@@ -13,8 +13,10 @@ from kfds.training.train import open_features
 
 
 def evaluate_run(options: EvaluateOptions) -> Scores:
-    run, manifest = RunFolder(options.run), open_stored(options.dataset)
-    split, fold = options.split, options.fold
+    run = RunFolder(options.run)
+    manifest = open_stored(options.dataset)
+    split = options.split
+    fold = options.fold
     settings = run.settings()
     config = settings.config
     classifier = Classifier(run, open_features(config, run.backbone_file(), options.device))

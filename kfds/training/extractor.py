@@ -11,7 +11,8 @@ from kfds.common.arrays import Array
 from kfds.loading.stored import Stored
 from kfds.networks.backbone import FrameNetwork
 
-CROP_AREAS, CROP_STRETCH = (0.25, 1.0), 4 / 3  # of the largest square
+CROP_AREAS = (0.25, 1.0)  # as shares of the largest square
+CROP_STRETCH = 4 / 3
 
 
 class Extractor(FrameNetwork):
@@ -20,8 +21,10 @@ class Extractor(FrameNetwork):
         if not self.backbone.timm_preprocessing:
             return torch.from_numpy(stored.decode(self.backbone.image_size))
         # timm's own transform goes through floats, and takes three times as long.
-        frames, size = stored.decode(), self.backbone.image_size
-        shorter, squashes = min(frames.shape[1:3]), self.data_config["crop_mode"] != "center"
+        frames = stored.decode()
+        size = self.backbone.image_size
+        shorter = min(frames.shape[1:3])
+        squashes = self.data_config["crop_mode"] != "center"
         uncropped = math.floor(size / min(1, self.data_config["crop_pct"]))
         rows, columns = (
             uncropped * (shorter if squashes else side) // shorter for side in frames.shape[1:3]

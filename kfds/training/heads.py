@@ -36,7 +36,8 @@ class Head(nn.Module):
 
     def standardize_on(self, batches: Iterable[Tensor]) -> None:
         """Give each channel of these (training) features zero mean and about equal variance."""
-        count, sums = 0, torch.zeros(2, len(self.mean), dtype=torch.float64)
+        count = 0
+        sums = torch.zeros(2, len(self.mean), dtype=torch.float64)
         for batch in batches:
             values = batch.movedim(2, -1).flatten(0, -2).cpu().double()
             count += len(values)

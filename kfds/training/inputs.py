@@ -21,8 +21,10 @@ OPENINGS = {".csv": b"video,class,", ".json": b'[\n {\n  "video"', ".jsonl": b'{
 def videos_in(places: Iterable[locations.Place]) -> list[str]:
     """A folder stands for the videos under it, unless it is itself one clip's frames."""
     videos = []
-    for place in map(os.fspath, places):
-        found, location = [], locations.resolve(place)
+    for given in places:
+        place = os.fspath(given)
+        found = []
+        location = locations.resolve(place)
         if locations.is_folder(location):
             files = Files(location)
             files.add_folder(location)

@@ -63,7 +63,8 @@ class Trainer:
 
     def run(self, epochs: int, progress: bool) -> History:
         """Train for up to `epochs`, and leave the model as it was at its least validation loss."""
-        config, model = self.config, self.model
+        config = self.config
+        model = self.model
         self.optimizer = _optimizer(model, config)
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.device = device_of(model)
@@ -80,7 +81,8 @@ class Trainer:
             batches = self.clips.batches(order, config.batch_size, self.device, config.seed)
             model.standardize_on(batch for _, batch in batches)
         history = self.history
-        self.saved_at, self.saving_seconds = time.monotonic(), 0.0
+        self.saved_at = time.monotonic()
+        self.saving_seconds = 0.0
         with progress_bar(epochs, "training", "epoch", progress, len(history.epochs)) as shown:
             while len(history.epochs) < epochs:
                 if config.patience and len(history.epochs) - history.best_epoch >= config.patience:
@@ -95,7 +97,8 @@ class Trainer:
         return history
 
     def _train_epoch(self, epoch: int) -> float:
-        config, model = self.config, self.model
+        config = self.config
+        model = self.model
         # Seeded per epoch, so that a resumed run continues exactly as it would have.
         rng = np.random.default_rng([config.seed, epoch])
         seed = int(rng.integers(2**62))
@@ -104,7 +107,8 @@ class Trainer:
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * decay
         model.train()
-        order, losses = rng.permutation(self.train), []
+        order = rng.permutation(self.train)
+        losses = []
         for numbers, clips in self.clips.batches(order, config.batch_size, self.device, seed):
             truth = sent(self.labels[numbers], self.device)
             loss = cross_entropy(model(clips), truth, label_smoothing=config.label_smoothing)
@@ -129,7 +133,8 @@ class Trainer:
         entry["val_loss"] = cross_entropy(scores, truth).item()
         entry["val_accuracy"] = (scores.argmax(1) == truth).float().mean().item()
         if entry["val_loss"] < history.best_loss:
-            history.best_loss, history.best_epoch = entry["val_loss"], len(history.epochs)
+            history.best_loss = entry["val_loss"]
+            history.best_epoch = len(history.epochs)
             self.best = {name: value.clone() for name, value in self.model.state_dict().items()}
 
     def _checkpoint_is_due(self) -> bool:
@@ -161,7 +166,8 @@ class Trainer:
                 parts[part][name] = file.get_tensor(key).clone()
         self.model.load_state_dict(parts["head"])
         self.best = parts["best"]
-        saved, restored = parts["state"], self.optimizer.state_dict()
+        saved = parts["state"]
+        restored = self.optimizer.state_dict()
         slots = STATE_NAMES[self.config.optimizer].items()
         weights = (weight for group in self.optimizer.param_groups for weight in group["params"])
         for number, weight in enumerate(weights):

@@ -23,7 +23,8 @@ def score(
     ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, :5]
     tops = [[classes[number] for number in row] for row in ranked]
     pairs = [(example.truth, top[0]) for example, top in zip(examples, tops, strict=True)]
-    actual, predicted = Counter(truth for truth, _ in pairs), Counter(top[0] for top in tops)
+    actual = Counter(truth for truth, _ in pairs)
+    predicted = Counter(top[0] for top in tops)
     hits = Counter(truth for truth, guess in pairs if truth == guess)
     per_class = {
         name: ClassScores(

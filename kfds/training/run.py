@@ -90,7 +90,8 @@ class RunFolder:
 
     def model(self, device: torch.device, extractor: Extractor | None = None) -> Head | Network:
         """`extractor` is for a fine-tuned run, and gets its weights."""
-        settings, metrics = self.settings(), self.finished()
+        settings = self.settings()
+        metrics = self.finished()
         with self._reading():
             head = Head(settings.config, metrics.feature_shape, len(settings.classes))
             model = Network(extractor, head) if extractor else head

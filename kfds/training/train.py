@@ -140,7 +140,8 @@ def _fit_and_score(
     device: torch.device,
     progress: bool,
 ) -> Metrics:
-    config, classes = settings.config, settings.classes
+    config = settings.config
+    classes = settings.classes
     trained_on = division.train + ([] if division.official_val else division.val)
     run.write_json(files.TRAINED_ON, trained_on)
     shape = clips.extractor.shape if isinstance(clips, Frames) else clips.shape[1:]

@@ -19,7 +19,8 @@ def accuracy_interval(
     from scipy.special import betaincinv, stdtrit
 
     members = np.unique(groups, return_inverse=True)[1]
-    count, share = int(members.max()) + 1, float(np.mean(hits))
+    count = int(members.max()) + 1
+    share = float(np.mean(hits))
     if count < 2:
         return None
     residuals = np.bincount(members, np.array(hits) - share) / len(hits)

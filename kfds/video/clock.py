@@ -17,7 +17,8 @@ class Stamps:
 
     def __init__(self, picture: list[float], others: list[float]) -> None:
         self.order = np.argsort(picture, kind="stable")
-        self.picture, self.others = np.array(picture)[self.order], np.sort(others)
+        self.picture = np.array(picture)[self.order]
+        self.others = np.sort(others)
 
     def come_back(self, start: float, stamp: float) -> bool:
         """Whether packets after the one at `stamp` return to the time since `start`."""
@@ -34,7 +35,8 @@ class Clock:
 
     def __init__(self, period: float, joinable: bool, all_stamps: Callable[[], Stamps]) -> None:
         """`all_stamps` reads the whole file, so only a jump calls for it."""
-        self.period, self.stamps = period, cache(all_stamps)
+        self.period = period
+        self.stamps = cache(all_stamps)
         self.max_jump = MAX_JUMP_SECONDS if joinable else MAX_HOLD_SECONDS
         self.previous = -period
         self.origin: float | None = None  # the stamp of second 0

@@ -94,7 +94,8 @@ def stated_length(file: IO[bytes]) -> tuple[int, float]:
     """Its frames and seconds."""
     try:
         with _open(file) as found:
-            stream, seconds = main_stream(found), (found.duration or 0) / av.time_base
+            stream = main_stream(found)
+            seconds = (found.duration or 0) / av.time_base
             return stream.frames or round(seconds * (stream.guessed_rate or 0)), seconds
     except av.FFmpegError as error:
         raise VideoError("not a video") from error
@@ -129,7 +130,8 @@ def cropping(container: Container, stream: av.VideoStream) -> tuple[int, ...]:
 
 @contextmanager
 def log_level(level: int) -> Iterator[None]:
-    before, skipping = av.logging.get_level(), av.logging.get_skip_repeated()
+    before = av.logging.get_level()
+    skipping = av.logging.get_skip_repeated()
     av.logging.set_level(level)
     av.logging.set_skip_repeated(False)
     try:

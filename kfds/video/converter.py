@@ -99,7 +99,8 @@ class FrameConverter:
         """Upright, limited-range yuv420p in `matrix`; the frame itself if it is that already."""
         if hdr.is_hdr(frame):
             return to_yuv(self.rgb(frame), self.matrix)
-        size, matrix = self._swap(self.width, self.height), self.matrix
+        size = self._swap(self.width, self.height)
+        matrix = self.matrix
         is_ready = (frame.width, frame.height) == size and frame.format.name == "yuv420p"
         same_matrix = frame.colorspace in (BT601_MATRICES if matrix == SMPTE_170M else (matrix,))
         if not (is_ready and same_matrix and frame.color_range != FULL_RANGE):

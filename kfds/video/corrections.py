@@ -14,7 +14,9 @@ from kfds.video.filters import Filters, filtered
 
 # The matrices that the scaler knows. Another is taken for its nearest, as the ffmpeg command does.
 KNOWN_MATRICES = frozenset((0, 1, 2, 4, 5, 6, 7, 9))
-BT2020_CONSTANT, BT2020, UNSPECIFIED = 10, 9, 2
+BT2020_CONSTANT = 10
+BT2020 = 9
+UNSPECIFIED = 2
 
 # Flagged as interlaced, each field would be scaled by itself, and stripes would survive.
 AS_ONE_PICTURE = (("setfield", "prog"),)

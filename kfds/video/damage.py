@@ -121,7 +121,8 @@ class Inspector:
                 if packet.size:
                     if self.stamps_by_place and self._restamped(packet):
                         yield MISSING_PACKETS
-                    index, start = packet.stream_index, packet.pts
+                    index = packet.stream_index
+                    start = packet.pts
                     if start is not None or (start := packet.dts) is not None:
                         ends[index] = max(ends.get(index, 0), start + (packet.duration or 0))
                     if index == picture_index:
@@ -133,7 +134,8 @@ class Inspector:
 
     def _restamped(self, packet: "av.Packet[Any]") -> bool:
         """Put a packet where the index has it; whether packets were lost just before it."""
-        listed, before = self.stamps_by_place.get(packet.pos or 0), self.skipped
+        listed = self.stamps_by_place.get(packet.pos or 0)
+        before = self.skipped
         if packet.dts is not None:
             self.skipped = before if listed is None else max(before, listed - packet.dts)
             if self.skipped:
@@ -152,8 +154,10 @@ class Inspector:
 
     def _shortfall(self) -> str | None:
         """Why the file counts as truncated, if it does."""
-        stream, container = self.stream, self.container
-        entries, reached = stream.index_entries, self.ends.get(stream.index, 0)
+        stream = self.stream
+        container = self.container
+        entries = stream.index_entries
+        reached = self.ends.get(stream.index, 0)
         if len(entries):
             last = entries[len(entries) - 1]
             if last.pos + last.size > self.file_size:

@@ -51,7 +51,8 @@ class Decoder:
     """Damage reaches from the packet that has it to the next sound key frame."""
 
     def __init__(self, inspector: Inspector) -> None:
-        self.inspector, self.stream = inspector, inspector.stream
+        self.inspector = inspector
+        self.stream = inspector.stream
         self.codec = codec_for(self.stream)
         self.pixels = max(self.codec.width * self.codec.height, BURST_PIXELS // 64)
         tick = self.stream.time_base or 1
@@ -78,7 +79,8 @@ class Decoder:
             return oldest
 
         for decoded in in_bursts(self._judged(), BURST_PIXELS // self.pixels):
-            frame, stamp = decoded.frame, decoded.stamp
+            frame = decoded.frame
+            stamp = decoded.stamp
             assert frame is not None
             # Packed B-frames do not show in the header.
             if not self.window and (self.codec.has_b_frames or frame.pict_type == B_FRAME):
@@ -119,7 +121,8 @@ class Decoder:
             yield Decoded(frame, self.seconds(frame.pts), frame.duration, damage, trouble)
 
     def _decoded(self) -> Iterator[av.VideoFrame]:
-        decode, inspector = self.codec.decode, self.inspector
+        decode = self.codec.decode
+        inspector = self.inspector
         begun = False
         count = 0
         failure = None

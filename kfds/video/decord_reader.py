@@ -16,7 +16,8 @@ class DecordVideo(Video):
     def _pictures(self) -> Iterator[Decoded]:
         # decord hides damage by repeating frames, so PyAV decodes alongside to find it. Past
         # damage, the two may count differently.
-        witness, damage = self.decoder.frames(), None
+        witness = self.decoder.frames()
+        damage = None
         try:
             reader = decord.VideoReader(self.path, num_threads=1)
             for index in range(len(reader)):

@@ -83,9 +83,12 @@ def _avi(file: IO[bytes], size: int) -> bool:
 
 def _mp4(file: IO[bytes], size: int) -> bool:
     """Each fragment is whole. An ordinary MP4 has an index, which says more."""
-    position, fragmented, kind = 0, False, b""
+    position = 0
+    fragmented = False
+    kind = b""
     while len(head := _read(file, position, 16)) >= 8:
-        length, kind = int.from_bytes(head[:4]), head[4:8]
+        length = int.from_bytes(head[:4])
+        kind = head[4:8]
         length = int.from_bytes(head[8:]) if length == 1 else length
         fragmented |= kind == b"moof"
         if length < 8:
@@ -109,7 +112,8 @@ def _nut(file: IO[bytes], size: int) -> bool:
 
 
 def _packet_bytes(file: IO[bytes], padding: bytes) -> int:
-    rest, total = io.BytesIO(padding), 0
+    rest = io.BytesIO(padding)
+    total = 0
     file.seek(0)
     padded = SimpleNamespace(read=lambda count: file.read(count) or rest.read(count))
     with suppress(av.FFmpegError), av.open(padded, "r", "nut", **ANY_TAGS) as container:

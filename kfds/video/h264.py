@@ -41,13 +41,20 @@ class Mp4Writer:
         self.container = av.open(file, "w", format="mp4", options={"fflags": "+bitexact"})
         self.stream = self.container.add_stream("libx264", FPS, options=dict(x264))
         self.codec = codec = self.stream.codec_context
-        codec.width, codec.height, codec.pix_fmt = width, height, "yuv420p"
-        codec.thread_count, codec.colorspace, codec.color_range = 1, matrix, ColorRange.MPEG
-        self.time_base, self.count = Fraction(1, FPS), 0
+        codec.width = width
+        codec.height = height
+        codec.pix_fmt = "yuv420p"
+        codec.thread_count = 1
+        codec.colorspace = matrix
+        codec.color_range = ColorRange.MPEG
+        self.time_base = Fraction(1, FPS)
+        self.count = 0
 
     def add(self, frame: av.VideoFrame) -> list[tuple[int, bool, "av.Packet[Any]"]]:
         """Gives the packets that are ready, each with its frame's number and its key flag."""
-        frame.pts, frame.time_base, frame.pict_type = self.count, self.time_base, PictureType.NONE
+        frame.pts = self.count
+        frame.time_base = self.time_base
+        frame.pict_type = PictureType.NONE
         self.count += 1
         return self._write(self.stream.encode(frame))
 

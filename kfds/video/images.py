@@ -28,9 +28,13 @@ class ImageFolder(Video):
     """Decodes every image. One that is damaged is a lost frame, and gets no number."""
 
     def __init__(self, path: str, max_pixels: int, fps: float | None) -> None:
-        self.path, self.max_pixels, self.images = path, max_pixels, footage.images_in(path)
-        self.nominal_fps, self.has_times = fps or ASSUMED_FPS, fps is not None
-        self.period, self.pixel_aspect = 1 / self.nominal_fps, 1
+        self.path = path
+        self.max_pixels = max_pixels
+        self.images = footage.images_in(path)
+        self.nominal_fps = fps or ASSUMED_FPS
+        self.has_times = fps is not None
+        self.period = 1 / self.nominal_fps
+        self.pixel_aspect = 1
         self.codecs: dict[bytes, av.VideoCodecContext] = {}
         self.correct = Corrector(cropping=(), alpha_may_be_padding=False)
 
@@ -46,7 +50,8 @@ class ImageFolder(Video):
         index = 0
         for place in range(len(self.images)):
             moment = self._moment(place)
-            moment.index, moment.frame = index, self._decoded(place)
+            moment.index = index
+            moment.frame = self._decoded(place)
             if moment.frame is None:
                 moment.lost = True
                 moment.damage = f"damaged (image {place + 1} of {len(self.images)} does not decode)"

@@ -83,7 +83,9 @@ def _has_four_byte_lengths(codec: av.VideoCodecContext) -> bool:
 def read_index(inspector: Inspector, heartbeat: Callable[[], None]) -> PacketIndex | None:
     """Reads every packet. None if there is any doubt, so that the file is decoded in order."""
     codec: av.VideoCodecContext = inspector.stream.codec_context
-    sliced, hevc, rows = codec.name in LENGTH_BYTES_AT, codec.name == "hevc", []
+    sliced = codec.name in LENGTH_BYTES_AT
+    hevc = codec.name == "hevc"
+    rows = []
     header = codec.extradata or b""
     for packet, problem in inspector.packets():
         if key := packet.is_keyframe:
@@ -97,7 +99,8 @@ def read_index(inspector: Inspector, heartbeat: Callable[[], None]) -> PacketInd
         return None
     stamps, durations, hidden, keys, entries, references, layers = np.array(rows, np.int64).T
     order = np.argsort(stamps, kind="stable")
-    frames, displaced = order[hidden[order] == 0], np.abs(order - np.arange(len(order))).max()
+    frames = order[hidden[order] == 0]
+    displaced = np.abs(order - np.arange(len(order))).max()
     # At a join of stream copies, stamps may overlap. A decoder shows the earlier part first.
     parted = np.maximum.accumulate(stamps)[:-1] < np.minimum.accumulate(stamps[::-1])[-2::-1]
     sure = (

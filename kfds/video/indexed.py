@@ -29,7 +29,8 @@ class IndexedVideo(Video):
     def __init__(self, opened: Video, index: PacketIndex, cores: int) -> None:
         """It takes over the file of `opened`, from which the index was read."""
         super().__init__(opened.path, opened.max_pixels, opened.given_fps, opened.decoder)
-        self.index, self.cores = index, min(cores, MAX_THREADS)
+        self.index = index
+        self.cores = min(cores, MAX_THREADS)
         codec = self.stream.codec_context
         # Where H.264 reorders frames, one thread may give out a frame before another has flagged
         # it as damaged.
@@ -63,8 +64,10 @@ class IndexedVideo(Video):
                 yield moment
 
     def _pictures(self) -> Iterator[Decoded]:
-        index, seconds = self.index, self.decoder.seconds
-        stamps, durations = index.stamps[index.frames].tolist(), index.durations[index.frames]
+        index = self.index
+        seconds = self.decoder.seconds
+        stamps = index.stamps[index.frames].tolist()
+        durations = index.durations[index.frames]
         for stamp, duration in zip(stamps, durations.tolist(), strict=True):
             yield Decoded(None, seconds(stamp), duration)
 

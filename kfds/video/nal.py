@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
-H264_SLICES, H264_IDR = (1, 5), 5
+H264_SLICES = (1, 5)
+H264_IDR = 5
 H264_PARAMETERS, HEVC_PARAMETERS = (7, 8), (32, 33, 34)
-HEVC_SLICES, HEVC_ENTRIES, HEVC_SPLICES = range(22), range(19, 22), range(16, 19)
+HEVC_SLICES = range(22)
+HEVC_ENTRIES = range(19, 22)
+HEVC_SPLICES = range(16, 19)
 
 
 class Slice(NamedTuple):
@@ -20,7 +23,9 @@ def first_slice(
 
     Parameter sets that the codec's `header` lacks are not plain: later packets would need them.
     """
-    position, size, found = 0, len(packet), None
+    position = 0
+    size = len(packet)
+    found = None
     while position + 5 < size:
         head = packet[position + 4]
         end = position + 4 + int.from_bytes(packet[position : position + 4])

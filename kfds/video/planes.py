@@ -41,10 +41,8 @@ def shrink(frame: Frame) -> Frame:
             even = pixels[: 2 * rows, : 2 * columns]
             cv2.resize(even, (columns, rows), halved[:rows, :columns], 0, 0, cv2.INTER_AREA)
             if halved.shape != (rows, columns):
-                halved[rows:, :columns], halved[:, columns:] = (
-                    pixels[-1, : 2 * columns : 2],
-                    pixels[::2, -1:],
-                )
+                halved[rows:, :columns] = pixels[-1, : 2 * columns : 2]
+                halved[:, columns:] = pixels[::2, -1:]
         frame = half
     return frame
 

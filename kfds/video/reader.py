@@ -51,13 +51,16 @@ class Video:
         decoder: Decoder | None = None,
     ) -> None:
         """`fps` is for a source that states no rate. Pass `decoder` if the file is open already."""
-        self.path, self.max_pixels, self.given_fps = path, max_pixels, fps
+        self.path = path
+        self.max_pixels = max_pixels
+        self.given_fps = fps
         self.decoder = decoder or self._open()
         self.inspector = self.decoder.inspector
         self.container = self.inspector.container
         self.stream = self.inspector.stream
         self.nominal_fps = float(self.stream.guessed_rate or self.stream.average_rate or 25)
-        self.period, self.tick = 1 / self.nominal_fps, float(self.stream.time_base or 0)
+        self.period = 1 / self.nominal_fps
+        self.tick = float(self.stream.time_base or 0)
         self.has_times = fps is not None or states_times(self.container, self.stream)
         self.held_seconds = min(max(HELD_PERIODS * self.period, MIN_HELD_SECONDS), MAX_HELD_SECONDS)
         self.pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
@@ -110,7 +113,9 @@ class Video:
         caller makes no picture over SHRUNK_SIDE, so frames may come halved.
         """
         clock = Clock(self.period, self.inspector.broadcast, self._all_stamps)
-        period, shown, index = self.period, None, -1
+        period = self.period
+        shown = None
+        index = -1
         for index, decoded in enumerate(self._pictures()):
             trouble = decoded.trouble
             if shown is None:
@@ -146,7 +151,8 @@ class Video:
 
     def _lead(self, first: Decoded) -> float:
         """The time from the start of the file, which may be its sound's, to the first frame."""
-        stream, begins = self.stream, self.container.start_time
+        stream = self.stream
+        begins = self.container.start_time
         if begins is None or not stream.time_base or not self.inspector.timed:
             return 0.0
         picture = first.stamp

@@ -19,14 +19,14 @@ class Inexact(Exception):
 
 class RunDecoder:
     def __init__(self, opened: Video, index: PacketIndex, threads: int = 1) -> None:
-        self.container, self.stream, self.codec = (
-            opened.container,
-            opened.stream,
-            opened.decoder.codec,
-        )
-        self.index, self.size = index, size_of(self.stream)
+        self.container = opened.container
+        self.stream = opened.stream
+        self.codec = opened.decoder.codec
+        self.index = index
+        self.size = size_of(self.stream)
         self.correct = Corrector(cropping(self.container, self.stream), alpha_may_be_padding=False)
-        self.codec.thread_count, self.codec.thread_type = threads, "FRAME"
+        self.codec.thread_count = threads
+        self.codec.thread_type = "FRAME"
         self.position = len(index.stamps)  # of the packet that the demuxer would give next
 
     def frames(self, numbers: Array) -> Iterator[Frame]:
@@ -44,11 +44,13 @@ class RunDecoder:
 
     def _decoded(self, run: Array) -> Iterator[Frame]:
         """The frames of these packets, each checked before any that is made from it is given."""
-        codec, index = self.codec, self.index
+        codec = self.codec
+        index = self.index
         packets = run[index.shown[run] & (index.stamps[run] >= index.stamps[run[0]])]
         packets = packets[np.argsort(index.stamps[packets])]
         # A B-frame shows before the later frame that it is made from, and must wait for that.
-        latest, to_come = np.maximum.accumulate(packets), np.minimum.accumulate(packets[::-1])[::-1]
+        latest = np.maximum.accumulate(packets)
+        to_come = np.minimum.accumulate(packets[::-1])[::-1]
         settled = np.r_[latest[:-1] < to_come[1:], True].tolist()
         expected = zip(index.stamps[packets].tolist(), settled, strict=True)
         if codec.is_open:
@@ -70,7 +72,9 @@ class RunDecoder:
             raise Inexact
 
     def _packets(self, run: Array) -> Iterator["av.Packet[Any] | None"]:
-        first, last, used = int(run[0]), int(run[-1]), set(run.tolist())
+        first = int(run[0])
+        last = int(run[-1])
+        used = set(run.tolist())
         if not 0 <= first - self.position <= SEEK_PACKETS:
             self.container.seek(int(self.index.stamps[first]), stream=self.stream)
         self.position = len(self.index.by_stamp)

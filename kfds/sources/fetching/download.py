@@ -53,14 +53,16 @@ def _fill(download: Download, part: Path, progress: bool) -> None:
             f"{download.name} and its contents need {size_text(2 * download.size)} in {folder}: "
             "free some space, or set KFDS_DATA to a folder on another disk."
         )
-    furthest, retry = part.stat().st_size, RETRY
+    furthest = part.stat().st_size
+    retry = RETRY
     while True:
         try:
             _continue(download, part, progress)
             break
         except (*INTERRUPTIONS, requests.HTTPError) as error:
             if part.stat().st_size > furthest:
-                furthest, retry = part.stat().st_size, RETRY
+                furthest = part.stat().st_size
+                retry = RETRY
             retry = _wait_after(error, retry, download)
     if problem := _problem(download, part):
         part.unlink()
@@ -71,7 +73,8 @@ def _wait_after(error: requests.RequestException, retry: Retry, download: Downlo
     """Gives what is left of `retry`; raises if another try is of no use."""
     if refusal := _certificate_error(error):
         raise BadCertificate(refusal.verify_message.removesuffix(".")) from error
-    asked, trouble = 0.0, "the connection failed"
+    asked = 0.0
+    trouble = "the connection failed"
     if (reply := error.response) is not None:
         if not retry.is_retry("GET", reply.status_code):
             raise error

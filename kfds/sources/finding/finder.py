@@ -28,14 +28,18 @@ class Finder:
 
     def __init__(self, root: str, preferred: Sequence[str] = ()) -> None:
         """Files in `preferred` folders stand in for others of their name."""
-        self.root, self.prefix, self.preferred = root, root.rstrip("/") + "/", preferred
+        self.root = root
+        self.prefix = root.rstrip("/") + "/"
+        self.preferred = preferred
         self.fs, self.top = locations.filesystem(root)
         # A store that denies a listing, as for expired credentials, may well hold the files.
         self.absent = FileNotFoundError if locations.is_remote(root) else OSError
         self.base = ""  # where relative paths start, under the root
-        self.listing, self.folder = cache(self._listing), cache(self._resolve)
+        self.listing = cache(self._listing)
+        self.folder = cache(self._resolve)
         self.files = cache(self._files)
-        self.by_ending, self.by_folder = cache(self._by_ending), cache(self._by_folder)
+        self.by_ending = cache(self._by_ending)
+        self.by_folder = cache(self._by_folder)
         self.narrowed = cache(self._narrowed)
         self.videos_seen: list[str] = []  # in the folders that have been listed
 
@@ -83,7 +87,8 @@ class Finder:
         return self.narrowed(path, tuple(wish for wish in wishes if wish in inside))
 
     def _narrowed(self, path: str, folders: tuple[str, ...]) -> list[File]:
-        found, inside = self._ending_in(path), self.by_folder(_ending(path))
+        found = self._ending_in(path)
+        inside = self.by_folder(_ending(path))
         for wish in map(inside.__getitem__, folders):
             smaller, larger = sorted((wish, found), key=len)
             found = {file: None for file in smaller if file in larger} or found
@@ -100,7 +105,8 @@ class Finder:
 
     def _by_ending(self, depth: int) -> dict[str, Sources]:
         """By their last `depth` names. Videos come before the frames extracted from them."""
-        videos, frames = defaultdict[str, Sources](dict), defaultdict[str, Sources](dict)
+        videos = defaultdict[str, Sources](dict)
+        frames = defaultdict[str, Sources](dict)
         files = self.files()
         for index, sources in ((videos, files.all_videos()), (frames, files.all_frame_folders())):
             for file in sources:

@@ -29,7 +29,9 @@ class Skipped:
 
 
 def look_over(files: Files) -> Skipped:
-    skipped, suffixes, nameless = Skipped(unreachable=list(files.unreadable)), set(), []
+    skipped = Skipped(unreachable=list(files.unreadable))
+    suffixes = set()
+    nameless = []
     folders = list(files.all_frame_folders())
     with_frames = {folder.source for folder in folders}
     for file in sorted(file for copies in files.others.values() for file in copies):

@@ -26,7 +26,8 @@ Numbered = list[tuple[int, str]]
 
 
 def read_class_names(location: str, encoding: str | None = None) -> ClassList:
-    text, is_unnumbered = read_text(location, encoding), False
+    text = read_text(location, encoding)
+    is_unnumbered = False
     if location.lower().endswith(".json"):
         found = _from_data(parse_json(text, location))
     elif location.lower().endswith((".yaml", ".yml")):

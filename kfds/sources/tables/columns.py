@@ -47,7 +47,9 @@ class ColumnChooser:
     """A role goes to the column that was given for it, else to the only one that can have it."""
 
     def __init__(self, sheet: Sheet, finder: Finder, given: Mapping[str, str]) -> None:
-        self.sheet, self.finder, self.roles = sheet, finder, dict(given)
+        self.sheet = sheet
+        self.finder = finder
+        self.roles = dict(given)
         samples: dict[int, dict[str, None]] = defaultdict(dict)
         for _, cells in sheet.rows():
             for place, cell in enumerate(cells):
@@ -65,7 +67,8 @@ class ColumnChooser:
         }
 
     def choose(self) -> Columns:
-        roles, sheet = self.roles, self.sheet
+        roles = self.roles
+        sheet = self.sheet
         if "path" not in roles:
             roles["path"] = self._path()
         if sheet.has_header:
@@ -82,11 +85,13 @@ class ColumnChooser:
             raise sheet.refusal(
                 doubt, ("Give both in one unit, or leave one out", [f"{timed[0]}="])
             )
+        free = self._free()
+        ignored = list(sheet.ignored)
         # A column that is read under another name, such as action, is kept under its own too.
-        free, ignored = self._free(), list(sheet.ignored)
         kept = [name for name in self.places if roles.get(name.lower()) != name]
         if "metadata" in roles:
-            kept, ignored = [], [*ignored, *free]
+            kept = []
+            ignored = [*ignored, *free]
         metadata = {name: self.places[name] for name in (kept if sheet.has_header else free)}
         # Labels are most likely words, of which there are few but more than one.
         free.sort(key=lambda n: (self._holds(n, NUMBER.fullmatch), len(self.values[n]) - 1 or inf))

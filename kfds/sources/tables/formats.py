@@ -110,7 +110,8 @@ def _workbook_sheets(location: str, clues: Clues) -> list[Sheet]:
     """Those that are visible and are tables of clips. The others are named as ignored."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-    data, is_ods = read_bytes(location), location.lower().endswith(".ods")
+    data = read_bytes(location)
+    is_ods = location.lower().endswith(".ods")
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         grids = {name: _filled_rows(book, name, not is_ods) for name in book.sheet_names}
@@ -135,7 +136,8 @@ def _workbook_sheets(location: str, clues: Clues) -> list[Sheet]:
 
 def _lists_clips(rows: list[tuple[int, list[str]]], clues: Clues) -> bool:
     """By a header with a column of paths, or by its rows. A count or a remark is no path."""
-    clips, sample = 0, [cells for _, cells in rows[:SAMPLED_ROWS]]
+    clips = 0
+    sample = [cells for _, cells in rows[:SAMPLED_ROWS]]
     for cells in sample:
         score = clues.header_score(cells)
         if score and (score.has_given or spelled("path", cells)):

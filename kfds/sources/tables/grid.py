@@ -61,7 +61,8 @@ def with_header(grid: Sheet, clues: Clues) -> Sheet:
             for n, cells in enumerate(rows[:header_at])
             if clues.is_clip(cells, len(rows[header_at]))
         )
-        start, header = next(above, header_at + 1), rows[header_at]
+        start = next(above, header_at + 1)
+        header = rows[header_at]
     else:
         start, header = _data_start(grid, rows, clues)
     titles = [f"{grid.unit} {top[n][0]}" for n in range(start) if rows[n] is not header]
@@ -160,7 +161,8 @@ def _repeats(cells: list[str], header: list[str]) -> bool:
 
 
 def _distinct(header: list[str]) -> list[str]:
-    seen, names = Counter[str](), []
+    seen = Counter[str]()
+    names = []
     for name in header:
         seen[name.lower()] += 1
         names.append(f"{name} ({seen[name.lower()]})" if name and seen[name.lower()] > 1 else name)

@@ -108,7 +108,8 @@ def _splits_by_name(
 
 def _official_tables(recipe: Recipe, finder: Finder, notes: list[str]) -> list[str]:
     """Of each table's possible paths, the first that is there."""
-    others, found = finder.files().others, []
+    others = finder.files().others
+    found = []
 
     def matching(pattern: str) -> list[File]:
         names = fnmatch.filter(others, posixpath.basename(pattern.lower()))
@@ -116,10 +117,8 @@ def _official_tables(recipe: Recipe, finder: Finder, notes: list[str]) -> list[s
         return [f for f in files if fnmatch.fnmatch(f.location.lower(), f"*/{pattern.lower()}")]
 
     for patterns in recipe.tables:
-        files, name = (
-            next(filter(None, map(matching, patterns)), []),
-            posixpath.basename(patterns[0]),
-        )
+        files = next(filter(None, map(matching, patterns)), [])
+        name = posixpath.basename(patterns[0])
         if len(files) > 1:
             raise InputError(
                 f"{finder.root} has several tables that may be {name} "

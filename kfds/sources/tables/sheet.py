@@ -18,16 +18,15 @@ PLACEHOLDERS = {
 }
 WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})(\.0+)?")
 NUMBER = re.compile(r"-?(?=\.?\d)[\d.,:]+([eE][+-]?\d+)?")  # or a time
-ROWS_SHOWN, CHARACTERS_SHOWN = 3, 30
+ROWS_SHOWN = 3
+CHARACTERS_SHOWN = 30
 
 
 @dataclass
 class Sheet:
     name: str  # for messages: its file, and in a workbook its own name too
     columns: list[str]  # without a header, their numbers from 1
-    rows: Callable[
-        [], NumberedRows
-    ]  # may be gone through again, so that they need not all be in memory
+    rows: Callable[[], NumberedRows]  # a function, so that they need not all be in memory
     unit: str = "line"
     delimiter: str = ""  # of a text file
     has_header: bool = True

@@ -15,7 +15,8 @@ RANGE = r"[\[(]?[\d:.]+( ?[-–] ?|, | to )[\d:.]+[\])]?|[\[(][\d:.]+,[\d:.]+[\]
 
 def unread_roles(columns: Mapping[str, Collection[str]], has_start: bool) -> dict[str, str]:
     """Which headers may be a start, an end or a split, given some of their values."""
-    roles, bounds = {}, {}
+    roles = {}
+    bounds = {}
     for header, values in columns.items():
         text = " ".join(words(header))
         if _may_be_split(text, values):

@@ -32,7 +32,10 @@ if TYPE_CHECKING:
 
 class JpegEncoder:
     def __init__(self, row: Row, quality: int, write: Write) -> None:
-        self.row, self.quality, self.write, self.size = row, quality, write, 0
+        self.row = row
+        self.quality = quality
+        self.write = write
+        self.size = 0
         self.sizes: list[int] = []
         self.checksums: list[int] = []
         write(msgpack.Packer().pack_array_header(len(row.frame_indices)))

@@ -91,7 +91,9 @@ def _entry(frame: int, key: bool, data: bytes | memoryview) -> tuple[int, int, i
 
 class Mp4Encoder:
     def __init__(self, row: Row, quality: int, write: Write, scratch: str | None) -> None:
-        self.row, self.write, self.size = row, write, 0
+        self.row = row
+        self.write = write
+        self.size = 0
         self.x264 = {"preset": "ultrafast", "qp": str(quantizer_for(quality)), "x264-params": X264}
         self.x264["a53cc"] = "0"  # the source's captions would be out of time
         self.file = tempfile.SpooledTemporaryFile(8 << 20, dir=scratch)  # noqa: SIM115
