@@ -1,24 +1,24 @@
+"""Fixtures for every folder, and what keeps the suite quick."""
+
 import os
+import shutil
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from helpers.files import REPOSITORY
+from helpers.internals import InlinePool, build_with, open_pool
+from helpers.pages import HOSTILE
+from helpers.processes import free_port, wait_for
+from helpers.training import random_weights, train
+from helpers.videos import busy, numbered, write_video
 from hypothesis import settings
-from videos import busy, write_video
 
 import kfds
 from kfds.cli import main
-from kfds.clips.clip import Clip, Span
-from kfds.clips.keys import make_key
-from kfds.pipeline.build import open_pool
-from kfds.pipeline.engines.pool import InlinePool
-from kfds.pipeline.messages import SourceJob, WorkerSetup
-from kfds.pipeline.worker.process_source import process_source
-from kfds.selection.selector import make_selector
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
@@ -27,7 +27,7 @@ settings.load_profile("seeded")
 
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch is imported: the tests run side by side
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
+SHARED = REPOSITORY.parent / "shared" / "data"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -45,19 +45,14 @@ def private_caches(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_network():
     """A timm name whose random weights lie in the tests' own Hugging Face cache."""
-    import timm
-    import torch
     from huggingface_hub import constants
-    from safetensors.torch import save_file
 
     name, hub = "test_resnet.r160_in1k", Path(os.environ["HF_HOME"], "hub")
     constants.HF_HUB_CACHE, constants.HF_HUB_OFFLINE = str(hub), True  # were read on import
     (snapshot := hub / f"models--timm--{name}" / "snapshots" / ("0" * 40)).mkdir(parents=True)
     (references := snapshot.parents[1] / "refs").mkdir()
     (references / "main").write_text(snapshot.name)
-    torch.manual_seed(0)
-    weights = timm.create_model(name, zero_init_last=False).state_dict()
-    save_file(weights, snapshot / "model.safetensors")
+    random_weights(name, snapshot).rename(snapshot / "model.safetensors")
     return name
 
 
@@ -82,17 +77,18 @@ def pytest_collection_modifyitems(items):
 def inline_engine():
     """A worker takes a third of a second to start, so builds run here unless a test needs one."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("kfds.pipeline.build.open_pool", lambda options: InlinePool())
+        build_with(patch, lambda options: InlinePool())
         yield
 
 
 @pytest.fixture
 def worker_processes(monkeypatch):
-    monkeypatch.setattr("kfds.pipeline.build.open_pool", open_pool)
+    build_with(monkeypatch, open_pool)
 
 
 @pytest.fixture
 def real():
+    """The folder of real clips and annotations."""
     if not SHARED.is_dir():
         pytest.skip("the real clips are not here")
     return SHARED
@@ -145,50 +141,6 @@ def demo(tmp_path_factory):
     return kfds.build("demo", out=tmp_path_factory.mktemp("built") / "demo", progress=False).path
 
 
-def decoded_here(video, *spans, method="all", budget=None, cores=1, **settings):
-    """What a worker makes of these ranges of a video, in this process.
-
-    Gives the rows, each with its stored bytes, and the failures.
-    """
-    selector = make_selector(method, **(budget or {}))
-    settings = selector.settings(**{"format": "jpeg", **settings})
-    clips = [
-        Clip(name="v", key=make_key("v", span), group="", location=str(video), span=span)
-        for span in [Span(*span) for span in spans] or [Span()]
-    ]
-    spool = Path(f"{video}.spool")
-    outcome = process_source(
-        WorkerSetup(settings, selector, 10**7),
-        SourceJob(clips, str(spool), cores=cores),
-        lambda: None,
-    )
-    data = spool.read_bytes()
-    samples = [(row, b"".join(data[a:b] for a, b in extents)) for row, extents in outcome.samples]
-    return samples, outcome.failures
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.01)
-    return found
-
-
-def contents(folder):
-    """Every file's bytes, and every empty folder, by relative path."""
-    return {
-        path.relative_to(folder).as_posix(): path.is_file() and path.read_bytes()
-        for path in Path(folder).rglob("*")
-    }
-
-
 @pytest.fixture(scope="session")
 def s3():
     """An S3 server on loopback with a bucket named `bucket`; gives its file system."""
@@ -217,3 +169,86 @@ def s3():
             yield fs
         finally:
             server.kill()
+
+
+@pytest.fixture
+def ray_on_loopback_only(monkeypatch, tmp_path_factory):
+    """Without this file in the home folder, Ray's head asks cloud metadata hosts where it runs."""
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # 127.0.0.1 as the node's address
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+
+
+@pytest.fixture
+def copy(videos, tmp_path):
+    """The twelve videos, for a test that changes them."""
+    return shutil.copytree(videos, tmp_path / "in")
+
+
+@pytest.fixture(scope="module", params=["jpeg", "mp4"])
+def counting(request, tmp_path_factory):
+    """One clip that keeps frames 1, 3, ... 39."""
+    folder = tmp_path_factory.mktemp("counting")
+    write_video(folder / "in" / "v.mp4", numbered(40))
+    return kfds.build(
+        "folder", root=folder / "in", out=folder / "o", method="uniform", format=request.param
+    ).path
+
+
+@pytest.fixture(scope="session")
+def hostile(tmp_path_factory):
+    """The root and the dataset of classes whose names look like HTML and like formulas."""
+    root = tmp_path_factory.mktemp("hostile")
+    write_video(root / HOSTILE / "good.mp4", busy(20))
+    (root / "=cmd()").mkdir()
+    (root / "=cmd()" / "<i>bad.mp4").touch()
+    return root, kfds.build(
+        "folder", root=root, out=tmp_path_factory.mktemp("o"), classes=[HOSTILE, "=cmd()"]
+    ).path
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The options that train on a tiny backbone, whose random weights are in a local file."""
+    weights = random_weights("test_resnet", tmp_path_factory.mktemp("weights"))
+    return {"backbone": "test_resnet", "weights": weights, "image_size": 64}
+
+
+@pytest.fixture(scope="session")
+def run(demo, tiny, tmp_path_factory):
+    """A finished training run on the demo."""
+    return train(demo, tmp_path_factory.mktemp("run"), **tiny)
+
+
+@pytest.fixture(scope="session")
+def reversed_pair(tmp_path_factory):
+    """Two classes that differ only in the order of their frames."""
+    return kfds.build(
+        "demo",
+        out=tmp_path_factory.mktemp("pair"),
+        classes=["grow", "shrink"],
+        method="all",
+        format="jpeg",
+    ).path
+
+
+@pytest.fixture(scope="session")
+def grouped(videos, tmp_path_factory):
+    """Two datasets without a validation split, which differ only in their test labels."""
+
+    def build(test_labels):
+        folder = tmp_path_factory.mktemp("grouped")
+        rows = ["path,label,split,group,start,side"]
+        for number, video in enumerate(sorted(videos.rglob("*.mp4"))):
+            split = video.parts[-3]
+            label = test_labels if split == "test" else "xy"[number % 2]
+            rows += [
+                f"{video},{label},{split},g{number},{start},{'lr'[number % 2]}"
+                for start in (0, 0.1)
+            ]
+        (folder / "t.csv").write_text("\n".join(rows))
+        return kfds.build(folder / "t.csv", root=videos, out=folder / "o", frames=3).path
+
+    return build("x"), build("y")

@@ -9,9 +9,9 @@ from pathlib import Path
 import cv2
 import openpyxl
 import pytest
-from markdown_it import MarkdownIt
-from test_sharing import REPOSITORY
-from videos import busy, write_video
+from helpers.files import REPOSITORY
+from helpers.pages import blocks
+from helpers.videos import busy, write_video
 
 from kfds.cli import make_parser
 
@@ -21,12 +21,6 @@ PAGES = sorted(
 # These need a network or a full dataset, so they are only parsed.
 ELSEWHERE = re.compile(r"ucf101(?!-sample\S+$)|\$dataset|s3://|train four|verify DIR")
 OTHER_PROGRAMS = re.compile(r"pip |hf |python3 -m venv|source |for |done")
-
-
-def blocks(page):
-    """(language, text) of each."""
-    tokens = MarkdownIt().parse(page.read_text())
-    return [(token.info, token.content) for token in tokens if token.type == "fence"]
 
 
 @pytest.fixture(scope="module")

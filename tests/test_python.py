@@ -4,12 +4,11 @@ import inspect
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import contents
-from test_sharing import Page
+from helpers.files import REPOSITORY, contents
+from helpers.pages import Page
 
 import kfds
 from kfds.cli import COMMANDS, make_parser
@@ -39,7 +38,7 @@ def test_a_command_takes_what_its_function_takes(name, capsys):
 
 
 def test_the_api_page_lists_every_public_name():
-    page = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
+    page = (REPOSITORY / "docs" / "python.md").read_text()
     assert [name for name in kfds.__all__ if f"`{name}" not in page] == ["__version__"]
 
 

@@ -4,26 +4,25 @@ import shutil
 from pathlib import Path
 
 import pytest
-from videos import write_ramp
+from helpers.files import VERSION2
+from helpers.videos import write_ramp
 
 import kfds
 from kfds.store.manifest import Manifest
 
-RELEASED = Path(__file__).parent / "version2"
-
 
 def test_its_dataset_opens_whole():
-    data = kfds.Dataset(RELEASED / "dataset")
+    data = kfds.Dataset(VERSION2 / "dataset")
     assert len(data) == 12
     for sample in data:
         first = 20 * int(Path(sample["source"]).stem)
         shades = [(first + 4 * index) * 255 / 219 for index in sample["frame_indices"]]
         assert sample["frames"].mean(axis=(1, 2, 3)).tolist() == pytest.approx(shades, abs=3)
-    assert kfds.verify(RELEASED / "dataset").intact
+    assert kfds.verify(VERSION2 / "dataset").intact
 
 
 def test_its_dataset_is_updated_without_decoding_its_clips(tmp_path):
-    out = shutil.copytree(RELEASED / "dataset", tmp_path / "o")
+    out = shutil.copytree(VERSION2 / "dataset", tmp_path / "o")
     for number in range(7):
         write_ramp(tmp_path / "in" / "ab"[number % 2] / f"{number}.y4m", 20 * number)
     with (out / "README.md").open("a") as card:
@@ -31,7 +30,7 @@ def test_its_dataset_is_updated_without_decoding_its_clips(tmp_path):
     built = kfds.build("folder", root=tmp_path / "in", out=out, update=True)
     assert built.changes == {"added": ["a/6.y4m"]}
     assert "decodes 1 source, and keeps the bytes of 2 of 2 shards" in built.summary
-    assert list(Manifest(out))[:12] == list(Manifest(RELEASED / "dataset"))
+    assert list(Manifest(out))[:12] == list(Manifest(VERSION2 / "dataset"))
     card = (out / "README.md").read_text()
     assert "My own words." in card
     assert card.count("**clips**") == card.count("**clips**: 14 in 2 classes") == 1
@@ -42,7 +41,7 @@ def test_its_run_opens():
 
     from kfds.training.run import RunFolder
 
-    run = RunFolder(RELEASED / "run")
+    run = RunFolder(VERSION2 / "run")
     assert run.settings().classes == ["a", "b"]
     assert len(run.trained_on()) == 8
     assert run.finished().test.clips == 4

@@ -8,11 +8,11 @@ from pathlib import Path
 from textwrap import dedent
 
 import pytest
-from conftest import contents
-from test_downloads import zip_of
+from helpers.files import contents, files_in, zip_of
+from helpers.internals import Worker
+from helpers.processes import python_path
 
 import kfds
-from kfds.pipeline.engines.processes import Worker
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they imitate other systems")
 
@@ -23,7 +23,7 @@ def run(script, folder, layer=WINDOWS, **environment):
     ran = subprocess.run(
         [sys.executable, "-c", dedent(script)],
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": str(layer), **environment},
+        env=os.environ | {"PYTHONPATH": python_path(layer), **environment},
         capture_output=True,
         text=True,
         timeout=120,
@@ -74,7 +74,7 @@ def test_no_open_file_is_deleted_or_opened_again(videos, dataset, tmp_path):
 def test_windows_paths_give_the_same_dataset(videos, dataset, tmp_path):
     root = shutil.copytree(videos, tmp_path / "D:/my videos")
     (tmp_path / "C:/work").mkdir(parents=True)
-    (tmp_path / "D:/all.zip").write_bytes(zip_of({n: b for n, b in contents(root).items() if b}))
+    (tmp_path / "D:/all.zip").write_bytes(zip_of(files_in(root)))
     (tmp_path / "D:/val.csv").write_text(
         "path,label\nmy videos\\train\\a\\clip0.mp4,a\nd:\\My Videos\\train\\b\\clip1.mp4,b\n"
     )
@@ -101,11 +101,11 @@ def test_windows_paths_give_the_same_dataset(videos, dataset, tmp_path):
     for name in ("plain", "zip", "replay"):
         assert contents(built / name) == contents(dataset)
     for name in "01":
-        assert sorted(own["source"] for own in kfds.Dataset(built / name, "val")) == [
+        assert sorted(sample["source"] for sample in kfds.Dataset(built / name, "val")) == [
             "my videos/train/a/clip0.mp4",
             "my videos/train/b/clip1.mp4",
         ]
-    other_drive = sorted(own["source"] for own in kfds.Dataset(built / "2"))
+    other_drive = sorted(sample["source"] for sample in kfds.Dataset(built / "2"))
     assert other_drive == ["a/clip0.mp4", "b/clip1.mp4"]
     assert not [path for path in tmp_path.rglob("*") if "\\" in path.name]
 

@@ -1,5 +1,6 @@
 """Generated videos, and independent ways to read them."""
 
+import re
 import shutil
 import subprocess
 from fractions import Fraction
@@ -10,6 +11,8 @@ import av
 import cv2
 import numpy as np
 import pytest
+
+import kfds
 
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg command")
 BITS = 16
@@ -91,3 +94,48 @@ def decode_with_ffmpeg(path, width, height):
 
 def psnr(first, second):
     return 10 * np.log10(255**2 / max(np.mean((first.astype(float) - second) ** 2), 1e-9))
+
+
+def spoil(path, number, start=0.5):
+    with av.open(path) as container:
+        packet = list(container.demux())[number]
+    data, payload = bytearray(path.read_bytes()), bytes(packet)
+    skipped = int(start * len(payload))
+    at = data.index(payload[skipped:], packet.pos)
+    data[at : at + len(payload) - skipped] = b"\xff" * (len(payload) - skipped)
+    path.write_bytes(data)
+
+
+def write_frames(folder, count, name="f{}.jpg"):
+    folder.mkdir(parents=True)
+    for number, frame in enumerate(numbered(count)):
+        cv2.imwrite(str(folder / name.format(number + 1)), frame)
+    return folder
+
+
+def shot(scene, take):
+    """A place with colours of its own, seen a little aside, and someone who walks through it."""
+    tint = np.random.default_rng(scene).integers(30, 190, (3, 1, 3)).repeat(16, axis=0)
+    place = np.roll(tint + texture(48, 48, scene) // 4, take, axis=1).astype(np.uint8)
+    frames = np.stack([place] * 4)
+    for step, frame in enumerate(frames):
+        frame[20:34, 8 * step + take % 9 :][:, :6] = 40 * (take % 6)
+    return frames
+
+
+def scene_of(source):
+    return int(re.search(r"(\d+)\.avi", source)[1]) % 8
+
+
+def add_video(root, name, seed):
+    return write_video(root / name, busy(6 + seed % 7, 32, 32, seed))
+
+
+def add_videos(root, count=12):
+    for number in range(count):
+        add_video(root, f"{'bd'[number % 2]}/{number}.avi", number)
+    return root
+
+
+def everything(path, **options):
+    return kfds.select(path, method="all", **options)

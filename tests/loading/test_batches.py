@@ -1,20 +1,15 @@
-"""What a user's training loop needs: transforms, batches, views, and resuming a stream."""
+"""What a user's training loop needs: transforms, batches and views."""
 
-import runpy
-import sys
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from torchdata.stateful_dataloader import StatefulDataLoader
+from helpers.videos import number_on, numbered, psnr, write_video
 from torchvision import transforms as v1
 from torchvision.transforms import v2
-from videos import number_on, numbered, psnr, write_video
 
 import kfds
-from kfds.loading import streaming
 
 
 def upside_down(frames):
@@ -59,7 +54,7 @@ def test_a_random_transform_is_alike_on_all_frames_and_functions_get_numpy(datas
     plain = kfds.Dataset(dataset)[0]["frames"]
     data = kfds.Dataset(dataset, transform=v2.RandomHorizontalFlip(0.5))
     draws = [data[0]["frames"].permute(0, 2, 3, 1).numpy() for _ in range(12)]
-    assert {tuple((own == plain).all(axis=(1, 2, 3))) for own in draws} == {
+    assert {tuple((draw == plain).all(axis=(1, 2, 3))) for draw in draws} == {
         (same,) * len(plain) for same in (False, True)
     }
     flipped = kfds.Dataset(dataset, transform=v1.Compose([upside_down]))[0]["frames"]
@@ -92,7 +87,7 @@ def test_collate_takes_whatever_a_transform_returns(dataset):
 
 
 @pytest.fixture(scope="module")
-def counting(tmp_path_factory):
+def all_frames(tmp_path_factory):
     folder = tmp_path_factory.mktemp("counting")
     write_video(folder / "in" / "v.mp4", numbered(24))
     return kfds.build("folder", root=folder / "in", out=folder / "o", method="all", workers=1).path
@@ -108,17 +103,17 @@ def counting(tmp_path_factory):
         ({"stride": 8}, [3, 9, 15, 21]),
     ],
 )
-def test_views_and_runs(counting, options, expected):
+def test_views_and_runs(all_frames, options, expected):
     for data in (kfds.Dataset, kfds.stream):
-        (sample,) = data(counting, frames=4, **options)
+        (sample,) = data(all_frames, frames=4, **options)
         shown = [number_on(frame) for frame in sample["frames"].reshape(-1, 32, 32, 3)]
         assert sample["frame_indices"].tolist() == expected and shown == np.ravel(expected).tolist()
         batch = kfds.collate([sample] * 2)
         assert batch["frames"].shape[1:-3] == np.shape(expected) and batch["lengths"][0] == 4
 
 
-def test_random_runs_lie_anywhere_and_crops_span_the_picture(counting, dataset):
-    data = kfds.Dataset(counting, frames=3, stride=10, sampling="random")
+def test_random_runs_lie_anywhere_and_crops_span_the_picture(all_frames, dataset):
+    data = kfds.Dataset(all_frames, frames=3, stride=10, sampling="random")
     runs = {tuple(data[0]["frame_indices"].tolist()) for _ in range(60)}
     assert runs == {(start, start + 10, start + 20) for start in range(4)}
     whole = kfds.Dataset(dataset, frames=2)[0]["frames"]
@@ -126,105 +121,3 @@ def test_random_runs_lie_anywhere_and_crops_span_the_picture(counting, dataset):
     assert all(psnr(crops[n], whole[:, :, 8 * n : 8 * n + 48]) > 50 for n in range(3))
     with pytest.raises(kfds.InputError, match="needs frames="):
         kfds.Dataset(dataset, views=2)
-
-
-def drawn(batches):
-    return [(batch["key"], batch["frame_indices"].tolist()) for batch in batches]
-
-
-@pytest.mark.filterwarnings("ignore:'set_vital' is deprecated")
-@pytest.mark.parametrize(("workers", "shuffle"), [(2, True), (0, True), (0, False)])
-@pytest.mark.parametrize("rank", [0, 1])
-def test_a_resumed_stream_gives_exactly_what_was_left(demo, monkeypatch, workers, shuffle, rank):
-    monkeypatch.setattr(streaming, "BUFFER_SAMPLES", 5)
-
-    def loader():
-        options = {"frames": 2, "sampling": "random", "rank": rank, "world_size": 2}
-        data = kfds.stream(demo, "train", shuffle=shuffle, **options)
-        return StatefulDataLoader(data, 4, num_workers=workers, collate_fn=kfds.collate)
-
-    first, batches, states = loader(), [], []
-    list(first)
-    for batch in first:
-        batches.append(batch)
-        states.append(first.state_dict())
-    ended, following = first.state_dict(), drawn(first)
-    for done in (3, len(batches)):
-        (again := loader()).load_state_dict(states[done - 1])
-        assert drawn(again) == drawn(batches[done:]) and drawn(again) == following
-    (again := loader()).load_state_dict(ended)
-    assert drawn(again) == following
-
-
-def test_a_resumed_stream_reads_only_what_is_left_and_refuses_anothers_state(demo, monkeypatch):
-    first, again = (kfds.stream(demo, shuffle=True, frames=1) for _ in range(2))
-    given = {sample["key"] for sample in islice(first, 40)}
-    read, fetch = [], streaming.fetch
-    monkeypatch.setattr(streaming, "fetch", lambda *own: read.append(own[1].key) or fetch(*own))
-    again.load_state_dict(first.state_dict())
-    assert sorted(sample["key"] for sample in again) == sorted(read)
-    assert len(read) == 56 and not given.intersection(read)
-    with pytest.raises(kfds.InputError, match="another rank"):
-        kfds.stream(demo, shuffle=True, frames=1, rank=0, world_size=2).load_state_dict(
-            first.state_dict()
-        )
-
-
-def test_a_streams_own_state_yields_to_set_epoch_and_is_not_for_plain_workers(dataset):
-    first, again = (kfds.stream(dataset, shuffle=True, frames=1) for _ in range(2))
-    list(first)
-    again.load_state_dict(first.state_dict())
-    with pytest.raises(kfds.InputError, match="StatefulDataLoader"):
-        list(torch.utils.data.DataLoader(again, num_workers=1, collate_fn=kfds.collate))
-    again.set_epoch(1)
-    assert [sample["key"] for sample in again] == [sample["key"] for sample in first]
-
-
-EXAMPLES = {
-    "finetune": ("--backbone test_resnet --from-scratch --epochs 1 --workers 0", "test accuracy"),
-    "video_model": ("--epochs 1", "test accuracy"),
-    "video_language": ("", " s: <image"),
-}
-
-
-@pytest.mark.parametrize(
-    "script", sorted(Path(__file__).parents[1].glob("examples/*.py")), ids=lambda p: p.stem
-)
-def test_the_examples_run(demo, script, monkeypatch, capsys):
-    options, expected = EXAMPLES[script.stem]
-    monkeypatch.setattr(sys, "argv", [str(script), str(demo), *options.split()])
-    runpy.run_path(str(script), run_name="__main__")
-    assert expected in capsys.readouterr().out
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("drop_last", [False, True])
-def test_lightning_validates_every_clip_of_a_stream_with_workers(dataset, drop_last):
-    import pytorch_lightning as lightning
-
-    class Model(lightning.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.weight, self.validated = torch.nn.Parameter(torch.ones(1)), []
-
-        def training_step(self, batch):
-            return self.weight.sum()
-
-        def validation_step(self, batch):
-            self.validated += batch["key"]
-
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters())
-
-    def loader(**options):
-        clips = kfds.stream(dataset, frames=1)
-        return torch.utils.data.DataLoader(
-            clips, 4, num_workers=2, collate_fn=kfds.collate, **options
-        )
-
-    quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False)
-    trainer = lightning.Trainer(accelerator="cpu", max_epochs=1, num_sanity_val_steps=0, **quiet)
-    trainer.fit(model := Model(), training := loader(drop_last=drop_last), loader())
-    assert sorted(model.validated) == sorted(kfds.Dataset(dataset).manifest.column("key"))
-    assert len(training) == sum(1 for _ in training)
-    assert len(training.dataset) == 12

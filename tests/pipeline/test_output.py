@@ -1,181 +1,19 @@
-"""Interruptions, crashes, hangs, write errors, and the safety of the output folder."""
+"""Bad files, write errors, and the safety of the output folder."""
 
-import asyncio
-import io
 import os
-import random
 import resource
-import shlex
 import shutil
-import signal
 import subprocess
-import sys
-import time
-from collections import namedtuple
-from contextlib import contextmanager
 
-import psutil
 import pytest
 import yaml
-from conftest import contents, decoded_here, wait_for
-from videos import busy, numbered, write_video
+from helpers.datasets import shard_times
+from helpers.files import contents
+from helpers.internals import Output, pretend_free_space
+from helpers.processes import build_command
+from helpers.videos import busy, write_video
 
 import kfds
-from kfds.pipeline.engines import progress
-from kfds.pipeline.output.folder import Output
-from kfds.pipeline.worker import encoding
-
-KILLS = int(os.environ.get("KFDS_TEST_KILLS", 3))
-# The clip of 22 frames holds the GIL in native code for as long as the file `hang` exists.
-HANGING = """
-import ctypes, os, pathlib
-
-def first(frames, k):
-    if len(frames) == 22 and os.path.exists("hang"):
-        pathlib.Path("pid").write_text(str(os.getpid()))
-        os.rename("pid", "hanging")
-        ctypes.PyDLL(None).sleep(100)
-    return range(k)
-"""
-
-
-def command(root, *options):
-    return [
-        sys.executable,
-        "-m",
-        "kfds",
-        "build",
-        "folder",
-        "--root",
-        root,
-        "--out",
-        "o",
-        *map(str, options),
-    ]
-
-
-def hanging_options(folder):
-    (folder / "hanging_method.py").write_text(HANGING)
-    (folder / "hang").touch()
-    return "--method", "hanging_method:first", "--shard-size", 1, "--workers", 1
-
-
-@contextmanager
-def stuck_build(root, folder):
-    """A real build, with some shards finished and its worker hung; gives both processes."""
-    with subprocess.Popen(
-        command(root, *hanging_options(folder)), cwd=folder, stderr=subprocess.PIPE, text=True
-    ) as build:
-        try:
-            wait_for(
-                lambda: (
-                    (folder / "hanging").exists()
-                    and len(list(folder.glob("o/.kfds-unfinished/*.done"))) >= 3
-                )
-            )
-            yield build, psutil.Process(int((folder / "hanging").read_text()))
-        finally:
-            build.kill()
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
-def shard_times(folder):
-    return {path.name: path.stat().st_mtime_ns for path in folder.glob("shards/*")}
-
-
-@pytest.fixture
-def copy(videos, tmp_path):
-    return shutil.copytree(videos, tmp_path / "in")
-
-
-def test_killed_at_random_moments_and_resumed_equals_a_clean_build(tmp_path):
-    for number in range(30):
-        write_video(tmp_path / "in" / f"{number}.avi", busy(80, 120, 160, number))
-    build, out = command(tmp_path / "in", "--shard-size", 2), tmp_path / "o"
-
-    def started():
-        process = subprocess.Popen(
-            build, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-        wait_for(out.exists)
-        return process, time.monotonic()
-
-    process, start = started()
-    process.wait()
-    seconds, clean = time.monotonic() - start, contents(out)
-    moments = random.Random(0)
-    for _ in range(KILLS):
-        shutil.rmtree(out)
-        process, _ = started()
-        time.sleep(moments.uniform(0, seconds))
-        process.kill()
-        process.wait()
-        if not (out / "manifest.arrow").exists():
-            with pytest.raises(kfds.InputError, match="unfinished"):
-                kfds.Dataset(out)
-        kfds.build("folder", root=tmp_path / "in", out=out, shard_size=2)
-        assert contents(out) == clean
-
-
-def test_an_interrupted_build_is_locked_unreadable_and_resumable(copy, tmp_path, cli):
-    import datasets
-
-    again = command(copy, *hanging_options(tmp_path))[3:]
-    with stuck_build(copy, tmp_path) as (build, worker):
-        ran = cli(*again, "--overwrite")
-        assert ran.status == 2 and "Another build is running" in ran.err
-        build.kill()
-        wait_for(lambda: has_ended(worker), 5)
-    (tmp_path / "hang").unlink()
-    assert "unfinished" in cli("info", "o").err
-    with pytest.raises(FileNotFoundError):
-        datasets.load_dataset(str(tmp_path / "o"))
-    ran = cli(*again, "--quality", 50)
-    assert ran.status == 2 and "quality 85, not 50" in ran.err
-    before = shard_times(tmp_path / "o")
-    write_video(copy / "test" / "a" / "clip9.mp4", busy(7))  # its shard is finished
-    assert cli(*again, "--overwrite").status == 0  # which continues, as the settings are the same
-    after = shard_times(tmp_path / "o")
-    assert sum(after[name] != before[name] for name in before if name.startswith("test")) == 1
-    assert cli(*again, "--out", "clean").status == 0
-    assert contents(tmp_path / "o") == contents(tmp_path / "clean")
-
-
-def test_ctrl_c_stops_promptly_and_takes_the_workers_along(videos, tmp_path):
-    with stuck_build(videos, tmp_path) as (build, worker):
-        build.send_signal(signal.SIGINT)
-        errors = build.communicate(timeout=10)[1]
-        assert build.returncode == 130 and "Traceback" not in errors and has_ended(worker)
-
-
-def test_a_killed_worker_costs_one_source(videos, tmp_path):
-    with stuck_build(videos, tmp_path) as (build, worker):
-        worker.kill()
-        errors = build.communicate(timeout=60)[1]
-    assert build.returncode == 3 and "clip4.mp4: its worker crashed (signal 9)" in errors
-    assert len(kfds.Dataset(tmp_path / "o")) == 11
-
-
-def test_a_hung_worker_costs_one_source_which_a_rerun_retries(
-    videos, tmp_path, cli, worker_processes
-):
-    build = command(videos, *hanging_options(tmp_path), "--timeout", 2)[3:]
-    assert cli(*build).status == 3 and len(kfds.Dataset("o")) == 11
-    assert (
-        "clip4.mp4" in (listed := (tmp_path / "o" / "failures.csv").read_text())
-        and "timed out" in listed
-    )
-    (tmp_path / "hang").unlink()
-    before = shard_times(tmp_path / "o")
-    assert cli(*build).status == 0 and before.items() < shard_times(tmp_path / "o").items()
-    assert cli(*build, "--out", "clean").status == 0
-    assert contents(tmp_path / "o") == contents(tmp_path / "clean")
 
 
 def test_bad_files_fail_with_reasons_and_a_mended_one_is_retried(copy, tmp_path):
@@ -271,7 +109,7 @@ def test_a_failed_write_is_no_bad_clip_and_is_resumable(dataset, videos, tmp_pat
     def cap_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
-    build = command(videos, "--shard-size", 4)
+    build = build_command(videos, "--shard-size", 4)
     ran = subprocess.run(
         build, cwd=tmp_path, preexec_fn=cap_file_size, capture_output=True, text=True
     )
@@ -283,40 +121,9 @@ def test_a_failed_write_is_no_bad_clip_and_is_resumable(dataset, videos, tmp_pat
 
 
 def test_too_little_space_is_noticed_early(videos, tmp_path, monkeypatch):
-    monkeypatch.setattr(progress, "STEPS_PER_SPACE_CHECK", 2)
-    monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(5_000))
+    pretend_free_space(monkeypatch, 5_000, checked_every=2)
     with pytest.raises(kfds.BuildError, match=r"needs about .* has 5 kB free"):
         kfds.build("folder", root=videos, out=tmp_path / "o")
-
-
-def test_a_sample_over_the_limit_is_refused_early(tmp_path, monkeypatch):
-    monkeypatch.setattr(encoding, "MAX_SAMPLE_BYTES", 100_000)
-    samples, failures = decoded_here(write_video(tmp_path / "v.avi", numbered(2000)))
-    assert not samples and "--clip-seconds" in failures[0].reason
-    assert (tmp_path / "v.avi.spool").stat().st_size < 20_000
-
-
-def test_an_unguarded_script_under_spawn_and_a_function_of_its_own(videos, tmp_path):
-    (tmp_path / "script.py").write_text(
-        "import multiprocessing, kfds\nmultiprocessing.set_start_method('spawn')\nskip = 4\n"
-        f"root = {str(videos)!r}\n"
-        f"kfds.build('folder', root=root, out='o', frames=1, method=lambda f, k: [skip])\n"
-        "print(kfds.Dataset('o')[0]['frame_indices'])"
-    )
-    ran = subprocess.run(
-        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert ran.stdout == "[4]\n"
-
-
-def test_a_build_inside_an_event_loop_with_replaced_streams_as_in_a_notebook(
-    videos, dataset, tmp_path, monkeypatch
-):
-    async def cell():
-        return kfds.build("folder", root=videos, out=tmp_path / "o", shard_size=4)
-
-    monkeypatch.setattr(sys, "stderr", io.StringIO())
-    assert contents(asyncio.run(cell()).path) == contents(dataset)
 
 
 def test_a_failed_overwrite_leaves_the_old_dataset_and_can_be_continued(
@@ -384,10 +191,3 @@ def test_mending_a_clip_keeps_the_edits_of_the_card(copy, tmp_path):
         text.split("---\n") for text in (build("o").read_text(), edited(build("clean").read_text()))
     )
     assert yaml.safe_load(found[1]) == yaml.safe_load(expected[1]) and found[2] == expected[2]
-
-
-def test_closed_streams_and_a_folder_named_like_a_manifest(videos, tmp_path):
-    build = shlex.join([*map(str, command(videos, "--limit", 1)), "--out", "o.arrow"])
-    script = f"{build} >&- 2>&- <&- && {shlex.quote(sys.executable)} -m kfds info o.arrow >&-"
-    ran = subprocess.run(script, shell=True, cwd=tmp_path, capture_output=True)
-    assert (ran.returncode, ran.stderr) == (0, b"")

@@ -7,72 +7,33 @@ import random
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
-import webdataset
-import yaml
-from conftest import contents, wait_for
-from test_damage import spoil
-from test_faults import KILLS, command
-from test_splits import scene_of, shot
-from videos import busy, number_on, numbered, write_video
+from helpers.datasets import samples, seen_by_stock_readers
+from helpers.files import VERSION1, contents
+from helpers.internals import leave_receipt, watch_decoding
+from helpers.videos import (
+    add_video,
+    add_videos,
+    busy,
+    number_on,
+    numbered,
+    scene_of,
+    shot,
+    spoil,
+    write_video,
+)
 
 import kfds
 from kfds.disk import locations
-from kfds.pipeline.output.folder import Output
-from kfds.pipeline.output.receipts import leave_receipt
-from kfds.pipeline.worker.session import Session
 from kfds.store.manifest import Manifest
-
-
-def add(root, name, seed):
-    return write_video(root / name, busy(6 + seed % 7, 32, 32, seed))
-
-
-def filled(root, count=12):
-    for number in range(count):
-        add(root, f"{'bd'[number % 2]}/{number}.avi", number)
-    return root
 
 
 @pytest.fixture
 def decoded(monkeypatch):
     """The sources that workers are given to build."""
-    sources, run = [], Session.run
-
-    def watched(self, job):
-        sources.extend([] if job.excerpt_bytes else [job.clips[0].source])
-        return run(self, job)
-
-    monkeypatch.setattr(Session, "run", watched)
-    return sources
-
-
-def samples(folder):
-    """By hash and first frame: the row, and its frames member."""
-    found = {}
-    for row in Manifest(folder):
-        member = (Path(folder) / row.shard).read_bytes()[row.offset : row.offset + row.size]
-        found[row.source_sha256, row.start_frame] = row, member
-    return found
-
-
-def seen_by_stock_readers(folder, member):
-    import datasets
-
-    paths = sorted(map(str, folder.glob("shards/*.tar")))
-    plain = [
-        (s["__key__"], int(s["cls"])) for s in webdataset.WebDataset(paths, shardshuffle=False)
-    ]
-    loaded = datasets.load_dataset(str(folder), "fold1")
-    listed = [
-        (own["__key__"], own["cls"], split)
-        for split, rows in loaded.items()
-        for own in rows.remove_columns(member)
-    ]
-    return sorted(plain), sorted(listed)
+    return watch_decoding(monkeypatch)
 
 
 KILLED_AT_A_WRITE = """
@@ -98,7 +59,7 @@ class ChangingVideos:
     """A folder whose videos come, go, move, break, and come back as they were."""
 
     def __init__(self, root, rng):
-        self.root, self.rng, self.seeds = filled(root, 24), rng, iter(range(100, 999))
+        self.root, self.rng, self.seeds = add_videos(root, 24), rng, iter(range(100, 999))
         self.away = {}  # by path: the bytes of a file that is broken or absent
 
     def change(self):
@@ -110,7 +71,7 @@ class ChangingVideos:
         if kind in ("vanish", "pointer", "cut"):
             self.away[old] = old.read_bytes()
         if kind == "add":
-            add(self.root, new, int(new.stem))
+            add_video(self.root, new, int(new.stem))
         elif kind == "move":
             old.rename(new)
         elif kind in ("delete", "vanish"):
@@ -169,27 +130,27 @@ def test_random_changes_give_a_fresh_builds_frames_and_move_nothing(tmp_path, op
     unsplit = {name: value for name, value in options.items() if name not in ("holdout", "kfold")}
     fresh = samples(kfds.build("folder", out=tmp_path / "fresh", **unsplit).path)
     assert fresh.keys() == after.keys()
-    for own, (row, member) in after.items():
-        expected = fresh[own][0]
+    for place, (row, member) in after.items():
+        expected = fresh[place][0]
         assert (row.key, row.frame_indices, member) == (
             expected.key,
             expected.frame_indices,
-            fresh[own][1],
+            fresh[place][1],
         )
         assert header.class_names[row.label] == row.class_name == expected.class_name
     rows = sorted((row.key, row.label, row.splits[0]) for row, _ in after.values())
-    assert seen_by_stock_readers(out, header.format.member) == ([own[:2] for own in rows], rows)
+    assert seen_by_stock_readers(out, header.format.member) == ([entry[:2] for entry in rows], rows)
     assert "up to date" in kfds.build("folder", out=out, **options).summary
 
 
 def test_only_new_and_changed_sources_are_decoded_and_other_shards_stay(tmp_path, cli, decoded):
-    root, out = filled(tmp_path / "in", 20), tmp_path / "o"
+    root, out = add_videos(tmp_path / "in", 20), tmp_path / "o"
     build = "build", "folder", "--root", root, "--out", out, "--shard-size", 2
     cli(*build)
     with (out / "README.md").open("a") as card:
         card.write("\nMy own words.\n")
     shards = {row.source: row.shard for row in Manifest(out)}
-    add(root, "a/new.avi", 50), add(root, "b/0.avi", 51), (root / "d/1.avi").unlink()
+    add_video(root, "a/new.avi", 50), add_video(root, "b/0.avi", 51), (root / "d/1.avi").unlink()
     (root / "b/2.avi").rename(root / "d/two.avi")
     before = contents(out)
     decoded.clear()
@@ -204,7 +165,7 @@ def test_only_new_and_changed_sources_are_decoded_and_other_shards_stay(tmp_path
             *("moved 1: d/two.avi (was b/2.avi)", "relabelled 1: d/two.avi (b to d)"),
         }
     assert sorted(decoded) == ["a/new.avi", "b/0.avi"]
-    after, touched = contents(out), {shards[own] for own in ("b/0.avi", "d/1.avi", "b/2.avi")}
+    after, touched = contents(out), {shards[source] for source in ("b/0.avi", "d/1.avi", "b/2.avi")}
     assert all(
         after.get(path) == (None if path in touched else before[path]) for path in shards.values()
     )
@@ -291,7 +252,7 @@ def test_a_test_clip_stays_one_when_converted_or_damaged_and_draws_its_mended_si
 
 @pytest.mark.parametrize("options", [{}, {"keep_damaged": True}, {"clip_seconds": 0.2}], ids=str)
 def test_a_sample_stays_until_a_sound_one_replaces_it(tmp_path, options, decoded):
-    root, out = filled(tmp_path / "in", 4), tmp_path / "o"
+    root, out = add_videos(tmp_path / "in", 4), tmp_path / "o"
     kfds.build("folder", root=root, out=out, **options)
     before, sound = samples(out), {path: path.read_bytes() for path in root.rglob("*.avi")}
 
@@ -312,7 +273,7 @@ def test_a_sample_stays_until_a_sound_one_replaces_it(tmp_path, options, decoded
     assert "up to date" in update().summary
     assert contents(out) == kept
 
-    add(root, "b/0.avi", 70)
+    add_video(root, "b/0.avi", 70)
     for name in ("d/1.avi", "d/3.avi"):
         (root / name).write_bytes(sound[root / name])
     mended = update()
@@ -323,7 +284,7 @@ def test_a_sample_stays_until_a_sound_one_replaces_it(tmp_path, options, decoded
 
 
 def test_an_update_takes_from_its_dataset_every_option_that_is_not_given(tmp_path):
-    filled(tmp_path, 3)
+    add_videos(tmp_path, 3)
     table, out, names = tmp_path / "t.csv", tmp_path / "o", tmp_path / "names.txt"
     table.write_text("film,kind,caption,diagnosis\nb/0.avi,1,hi,PRIVATE\nabsent.avi,0,,")
     names.write_text("cat\ndog")
@@ -343,7 +304,7 @@ def test_an_update_never_imports_a_method_unasked(tmp_path):
     def first_frames(frames, k):
         return range(k)
 
-    options = {"root": filled(tmp_path / "in", 2), "out": tmp_path / "o", "update": True}
+    options = {"root": add_videos(tmp_path / "in", 2), "out": tmp_path / "o", "update": True}
     kfds.build("folder", method=first_frames, frames=2, **options)
     with pytest.raises(kfds.InputError, match="pass --method test_update:first_frames"):
         kfds.build("folder", **options)
@@ -351,7 +312,7 @@ def test_an_update_never_imports_a_method_unasked(tmp_path):
 
 
 def test_classes_keep_their_numbers_when_they_get_names_or_other_names(tmp_path):
-    filled(tmp_path, 2)
+    add_videos(tmp_path, 2)
     (tmp_path / "t.csv").write_text("path,label\nb/0.avi,0\nd/1.avi,1")
 
     def labels(names=None):
@@ -369,7 +330,7 @@ def test_classes_keep_their_numbers_when_they_get_names_or_other_names(tmp_path)
 
 @pytest.mark.parametrize("way", ["as they were", "renamed", "encoded again"])
 def test_test_clips_that_were_away_return_to_the_test_split(tmp_path, way):
-    root, out = filled(tmp_path / "in", 20), tmp_path / "o"
+    root, out = add_videos(tmp_path / "in", 20), tmp_path / "o"
 
     def tested():
         kfds.build("folder", root=root, out=out, holdout=0.3, ignore_looks=True, update=True)
@@ -378,7 +339,7 @@ def test_test_clips_that_were_away_return_to_the_test_split(tmp_path, way):
     away = {name: (root / name).read_bytes() for name in sorted(tested())}
     for number, name in enumerate(away):
         (root / name).unlink()
-        add(root, f"{name[0]}/new{number}.avi", 50 + number)
+        add_video(root, f"{name[0]}/new{number}.avi", 50 + number)
     tested()
     assert not any(name.encode() in contents(out)["manifest.arrow"] for name in away)
     if way == "renamed":
@@ -389,14 +350,14 @@ def test_test_clips_that_were_away_return_to_the_test_split(tmp_path, way):
 
 
 def test_failed_clips_and_lost_shards_are_mended_and_a_wrong_root_is_refused(tmp_path):
-    root, out = filled(tmp_path / "in", 4), tmp_path / "o"
+    root, out = add_videos(tmp_path / "in", 4), tmp_path / "o"
     options = {"root": root, "out": out, "shard_size": 2, "update": True}
     kfds.build("folder", **options)
     (root / "b/bad.avi").write_text("not yet")
     assert len(kfds.build("folder", **options).failures) == 1
     before = contents(out)
     assert "up to date" in kfds.build("folder", **options).summary and contents(out) == before
-    add(root, "b/bad.avi", 9)
+    add_video(root, "b/bad.avi", 9)
     assert "tries 1 source again" in kfds.build("folder", **options, dry_run=True).summary
     first, second = sorted(out.glob("shards/*"))
     damaged = next(row for row in Manifest(out) if row.shard.endswith(second.name))
@@ -407,7 +368,7 @@ def test_failed_clips_and_lost_shards_are_mended_and_a_wrong_root_is_refused(tmp
     assert len(kfds.Dataset(out)) == 5 and kfds.verify(out).intact
     with pytest.raises(kfds.InputError, match="other settings"):
         kfds.build("folder", **options, frames=2)
-    add(tmp_path / "other", "x/y.avi", 77)
+    add_video(tmp_path / "other", "x/y.avi", 77)
     with pytest.raises(kfds.InputError, match="None of these clips"):
         kfds.build("folder", **options | {"root": tmp_path / "other"})
 
@@ -428,11 +389,11 @@ def test_slips_with_update_lose_nothing_and_say_what_to_do(videos, cli):
 
 @pytest.mark.parametrize("format", ["jpeg", "mp4"])
 def test_a_version_1_dataset_is_updated(tmp_path, format):
-    out = shutil.copytree(Path(__file__).parent / "version1" / format, tmp_path / "o")
+    out = shutil.copytree(VERSION1 / format, tmp_path / "o")
     before = {s["key"]: s["frames"].tobytes() for s in kfds.Dataset(out)}
     # Its video is not kept, so a receipt vouches for a file of that name.
     (source,) = Manifest(out).source_hashes()
-    add(tmp_path, source, 0), add(tmp_path, "new.avi", 1)
+    add_video(tmp_path, source, 0), add_video(tmp_path, "new.avi", 1)
     leave_receipt(Manifest(out).header, {source: locations.stamp(str(tmp_path / source))})
     rows = [f"{source},0,0.32,x,train", f"{source},0.4,,x,test"]
     (tmp_path / "t.csv").write_text(
@@ -447,77 +408,6 @@ def test_a_version_1_dataset_is_updated(tmp_path, format):
     assert len(changes["relabelled"]) == 2 and changes["added"] == ["new.avi"]
     assert "CC BY 4.0" in (out / "README.md").read_text()
     assert len(after) == 3 and before.items() < after.items() and kfds.verify(out).intact
-
-
-def test_an_update_stopped_at_any_write_leaves_one_whole_dataset(tmp_path, monkeypatch):
-    """Copies alone need no worker, so every step can be tried."""
-    root, out = filled(tmp_path / "in", 4), tmp_path / "o"
-    options = {"root": root, "out": out, "shard_size": 2, "update": True, "progress": False}
-    kfds.build("folder", **options)
-    old = shutil.copytree(out, tmp_path / "old")
-    (root / "b/0.avi").rename(root / "d/0.avi")
-    kfds.build("folder", **options)
-    new, versions = contents(out), [list(Manifest(own)) for own in (old, out)]
-    left = [0]
-
-    def stopping(step):
-        def stopped(*given):
-            left[0] -= 1
-            if left[0] == 0:
-                raise KeyboardInterrupt
-            return step(*given)
-
-        return stopped
-
-    for name in ("create", "move", "remove"):
-        monkeypatch.setattr(Output, name, stopping(getattr(Output, name)))
-    for steps in range(1, 100):
-        shutil.rmtree(out)
-        shutil.copytree(old, out)
-        left[0] = steps
-        try:
-            kfds.build("folder", **options)
-            break
-        except KeyboardInterrupt:
-            assert list(Manifest(out)) in versions and kfds.verify(out).intact
-            card = next(yaml.safe_load_all((out / "README.md").read_text()))
-            assert all(
-                (out / path).exists() for path in card["configs"][0]["data_files"][0]["path"]
-            )
-        kfds.build("folder", **options)
-        assert contents(out) == new, steps
-    assert 10 < steps < 99
-
-
-def test_killed_at_random_moments_of_an_update(tmp_path):
-    root, out, old = filled(tmp_path / "in"), tmp_path / "o", tmp_path / "old"
-    kfds.build("folder", root=root, out=old, shard_size=2)
-    for number in range(20, 32):
-        write_video(root / "a" / f"{number}.avi", busy(80, 120, 160, number))
-    (root / "b/0.avi").rename(root / "d/0.avi")
-    (root / "b/2.avi").unlink()
-
-    def started():
-        shutil.rmtree(out, ignore_errors=True)
-        shutil.copytree(old, out)
-        update = command(root, "--shard-size", 2, "--update", "--workers", 1)
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen(update, cwd=tmp_path, **quiet)
-        wait_for((out / ".kfds-unfinished").exists)
-        return process, time.monotonic()
-
-    process, start = started()
-    process.wait()
-    seconds, new, moments = time.monotonic() - start, contents(out), random.Random(0)
-    versions = [list(Manifest(own)) for own in (old, out)]
-    for _ in range(KILLS):
-        process, _ = started()
-        time.sleep(moments.uniform(0, seconds))
-        process.kill()
-        process.wait()
-        assert list(Manifest(out)) in versions and kfds.verify(out).intact
-        kfds.build("folder", root=root, out=out, shard_size=2, update=True)
-        assert contents(out) == new
 
 
 def test_other_footage_that_is_damaged_in_the_same_piece_replaces_the_old(tmp_path):
@@ -538,7 +428,7 @@ def test_other_footage_that_is_damaged_in_the_same_piece_replaces_the_old(tmp_pa
 
 
 def test_a_dataset_that_was_partial_loses_no_more_clips_unasked(tmp_path):
-    filled(tmp_path, 6)
+    add_videos(tmp_path, 6)
     names = [f"{'bd'[number % 2]}/{number}.avi" for number in range(7)]
     (table := tmp_path / "t.csv").write_text("\n".join(["path", *names]))
     kfds.build(table, out=tmp_path / "o", partial=True)
@@ -550,16 +440,16 @@ def test_a_dataset_that_was_partial_loses_no_more_clips_unasked(tmp_path):
 
 @pytest.mark.parametrize("pieces", [{}, {"clip_seconds": 0.1}], ids=str)
 def test_an_anonymized_clip_keeps_its_split_when_it_is_converted(tmp_path, pieces):
-    root = filled(tmp_path / "in", 6)
+    root = add_videos(tmp_path / "in", 6)
     options = {"root": root, "out": tmp_path / "o", "anonymize": True, "update": True, **pieces}
     kfds.build("folder", holdout=0.3, ignore_looks=True, **options)
-    add(root, "b/0.mp4", 0)
+    add_video(root, "b/0.mp4", 0)
     (root / "b/0.avi").unlink()
     assert kfds.build("folder", **options).changes == {"changed": ["b/0.mp4"]}
 
 
 def test_a_test_clip_returns_to_its_split_under_a_training_clips_name(tmp_path):
-    root, out = filled(tmp_path / "in", 6), tmp_path / "o"
+    root, out = add_videos(tmp_path / "in", 6), tmp_path / "o"
 
     def sides():
         kfds.build("folder", root=root, out=out, holdout=0.3, ignore_looks=True, update=True)

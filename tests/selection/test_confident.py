@@ -1,4 +1,4 @@
-"""`confident`, on a tiny network with random weights, and the guards of any method that learns."""
+"""`confident`, on a tiny network with random weights."""
 
 import csv
 import json
@@ -8,13 +8,11 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-import yaml
-from conftest import contents
+from helpers.files import contents
+from helpers.videos import decode_with_opencv, texture, write_video
 from sklearn.linear_model import Ridge
-from videos import decode_with_opencv, texture, write_video
 
 import kfds
-from kfds.analysis.grid import make_grid
 from kfds.disk.locations import data_folder
 from kfds.networks.backbone import pick_device
 from kfds.selection import confident
@@ -106,7 +104,7 @@ def test_select_predict_update_and_replay_choose_as_the_build_did(
     assert found.tolist() == kfds.select(root / "23.mp4", like=out, frames=2).frame_indices.tolist()
     run = kfds.train(out, out="run", backbone=params["backbone"], image_size=32, epochs=1)
     found = kfds.predict(run.path, [root / name for name in chosen])
-    assert [own.frame_indices for own in found] == list(chosen.values())
+    assert [prediction.frame_indices for prediction in found] == list(chosen.values())
     again = kfds.build(from_manifest=out, root=root, out="again").path
     assert picks(again) == chosen and Manifest(again).header.parts == before.parts
     assert cli("report", out, "--root", root, "--clips", 1).status == 0
@@ -171,18 +169,6 @@ def test_compare_builds_it_for_each_fold(hidden, params, cli, tmp_path):
         assert (settings["dataset"]["fold"], settings["dataset"]["params"]) == (fold, params)
 
 
-def test_compare_gives_each_parameter_to_the_methods_that_take_it():
-    def mine(frames, k, margin):
-        return range(k)
-
-    methods, given = ["motion", "norm_rows", "fps", mine], {"motion.size": 8, "size": 32}
-    cells = make_grid(methods, [], [2], given | {"margin": 1})
-    assert [cell.params for cell in cells] == [{}, {"size": 8}, {"size": 32}, {}, {"margin": 1}]
-    for wrong in ("sise", "fps.size", "medoids.size"):
-        with pytest.raises(kfds.InputError, match=wrong.partition(".")[0]):
-            make_grid(methods[:3], [], [2], {wrong: 1})
-
-
 def test_the_probe_is_two_rounds_of_ridge_regression():
     rng, labels = np.random.default_rng(0), np.array([0, 0, 0, 0, 1, 1, 2, 2, 2])
     clips = [rng.normal(size=(rng.choice([5, 10, 20]), 6)) + label for label in labels]
@@ -196,8 +182,10 @@ def test_the_probe_is_two_rounds_of_ridge_regression():
         model = Ridge(confident.RIDGE * variance).fit(frames, targets, weights)
         return model.predict(frames) - np.average(targets, axis=0, weights=weights)
 
-    own_scores = np.split((ridge(targets) * targets).sum(axis=1), np.cumsum(lengths)[:-1])
-    telling = np.concatenate([own >= np.sort(own)[-len(own) // 5] for own in own_scores])
+    scores_by_clip = np.split((ridge(targets) * targets).sum(axis=1), np.cumsum(lengths)[:-1])
+    telling = np.concatenate(
+        [scores >= np.sort(scores)[-len(scores) // 5] for scores in scores_by_clip]
+    )
     second = ridge(5 * targets * telling[:, None])
     expected = second.max(axis=1) + confident.ANY_CLASS * second.sum(axis=1)
     excerpts = [
@@ -216,127 +204,9 @@ def test_near_repeats_come_last():
     assert chosen == [[3], [0, 3], [0, 2, 3], [0, 1, 2, 3], [0, 1, 2, 3, 4]]
 
 
-class Spy(kfds.Method):
-    """Each video is of one shade. A row's note lists the shades that its fit saw."""
-
-    fit_parts, fit_sources = 3, 9
-
-    def describe(self, frames):
-        return np.round(frames.mean(axis=(1, 2)) / 8).astype(int)
-
-    def fit(self, excerpts, budget):
-        return {"seen": [int(excerpt.frames.descriptors[0]) for excerpt in excerpts]}
-
-    def choose(self, clip, count):
-        return kfds.Selection([0], note=json.dumps([int(clip.descriptors[0]), clip.fitted["seen"]]))
-
-
-@pytest.fixture
-def spied(tmp_path):
-    """Builds clips, given as {shade: (group, split)}, and checks that nothing leaks."""
-
-    def build(clips, **options):
-        rows = []
-        for shade, (group, split) in clips.items():
-            if not (path := tmp_path / f"{shade}.mp4").exists():
-                write_video(path, np.full((2, 16, 16, 3), 8 * shade, np.uint8))
-            row = {"path": path.name, "label": "ab"[shade % 2], "group": f"g{group}"}
-            rows.append(json.dumps(row | ({"split": split} if split else {})))
-        (table := tmp_path / "clips.jsonl").write_text("\n".join(rows))
-        options = {"out": tmp_path / "out", "frames": 1} | options
-        result = kfds.build(table, method=Spy(), **options)
-        by_shade = {json.loads(row.note)[0]: row for row in Manifest(result.path)}
-        for shade, row in by_shade.items():
-            seen = json.loads(row.note)[1]
-            assert seen and shade not in seen
-            for other in (by_shade[own] for own in seen if own in by_shade):
-                assert other.splits == ("train",) and other.group != row.group
-        return result
-
-    return build
-
-
-def test_no_fit_sees_a_scored_clip_or_the_group_that_it_chooses_for(spied, tmp_path):
-    clips = {n: (n // 2, "train" if n < 14 else "val" if n < 16 else "test") for n in range(20)}
-    for copy, original in ((20, 0), (21, 2), (22, 4)):  # in other groups, and in the test split
-        write_video(tmp_path / f"{original}.mp4", np.full((2, 16, 16, 3), 8 * original, np.uint8))
-        shutil.copy(tmp_path / f"{original}.mp4", tmp_path / f"{copy}.mp4")
-        clips[copy] = copy, "test" if copy == 22 else "train"
-    for seed in range(3):
-        header = Manifest(spied(clips, seed=seed, overwrite=True).path).header
-        assert len(header.fitted["seen"]) == 9 and not {4, 5} & set(header.fitted["seen"])
-
-
-def test_an_update_keeps_the_fit_unless_that_would_leak(spied):
-    clips = {n: (n // 2, "train" if n < 8 else "test") for n in range(10)}
-    fits = Manifest(spied(clips).path).header.fits
-    clips |= {10: (0, "train"), 11: (9, "train"), 12: (8, "test")}
-    del clips[2]
-    assert Manifest(spied(clips, update=True, anonymize=True).path).header.fits == fits
-    for change, reason in [
-        ({6: (3, "test"), 7: (3, "test")}, "which is now scored"),
-        ({3: (0, "train"), 4: (0, "train"), 5: (0, "train")}, "and chose for the rest"),
-    ]:
-        clips |= change | {shade: (shade, "train") for shade in range(13, 17)}
-        assert reason in spied(clips, update=True, anonymize=True).summary
-    clips = {shade: own for shade, own in clips.items() if own[0] != 0}
-    assert "fitted anew" not in spied(clips, update=True, anonymize=True).summary
-    clips[20] = 0, "test"  # another file of the group that has left
-    assert "which is now scored" in spied(clips, update=True, anonymize=True).summary
-    assert "nothing was rebuilt" in spied(clips, anonymize=True).summary
-
-
-def test_files_that_fail_for_a_while_keep_their_parts(spied, tmp_path):
-    clips = {n: (n, "train" if n < 9 else "test") for n in range(12)}
-    broken = [tmp_path / "0.mp4", tmp_path / "9.mp4"]  # which are copies, as long as they are empty
-    for path in broken:
-        path.touch()
-    assert len(spied(clips).failures) == 2
-    for path in broken:
-        path.unlink()
-    assert not spied(clips).failures
-    (tmp_path / "3.mp4").write_bytes(b"damaged")
-    assert spied(clips, update=True).failures
-    write_video(tmp_path / "3.mp4", np.full((3, 16, 16, 3), 24, np.uint8))
-    assert "fitted anew" not in spied(clips, update=True).summary
-
-
 def test_a_new_class_is_learnt(build, hidden, tmp_path):
     build(tmp_path / "out", [row for row in hidden[1] if row["label"] != "blue"])
     test_it_finds_the_action_among_the_frames_that_it_looks_at(build(tmp_path / "out", update=True))
-
-
-def test_a_dataset_that_learnt_is_for_one_fold_and_refuses_the_others(spied, cli, tmp_path):
-    clips = {n: (n // 2, None) for n in range(18)}
-    assert "built for fold 1 alone" in spied(clips, kfold=3, out="first").summary
-    out = spied(clips, kfold=3, fold=2).path
-    every = kfds.build("clips.jsonl", kfold=3, method="uniform", out="every").path
-
-    def tested(dataset, **fold):
-        return {sample["key"] for sample in kfds.Dataset(dataset, "test", **fold)}
-
-    assert tested(out) == tested(out, fold=2) == tested(every, fold=2) != tested("first")
-    for reader in (kfds.Dataset, kfds.stream, kfds.train):
-        with pytest.raises(kfds.InputError, match="for fold 2 alone: for fold 1, build another"):
-            reader(out, fold=1)
-    card = (out / "README.md").read_text()
-    assert [own["config_name"] for own in next(yaml.safe_load_all(card))["configs"]] == ["fold2"]
-    assert '"fold2", split' in card and "--fold 2" in card
-    kfds.export(out, "plain")
-    assert {path.name for path in (tmp_path / "plain").glob("fold*")} == {
-        "fold2_train.txt",
-        "fold2_test.txt",
-    }
-    assert "from 1 to 3" in cli("build", "clips.jsonl", "--kfold", 3, "--fold", 4).err
-    more = clips | {n: (n // 2, None) for n in range(18, 30)}
-    assert len(tested(spied(more, kfold=3, fold=2, update=True).path) - tested(every, fold=2)) == 4
-
-
-def test_one_of_the_given_folds_is_kept_through_an_update(spied):
-    clips = {n: (n // 2, ["test" if n // 4 == f else "train" for f in (0, 1)]) for n in range(14)}
-    spied({n: clips[n] for n in range(13)}, fold=2)
-    data = kfds.Dataset(spied(clips, fold=2, update=True).path, "test")
-    assert {sample["source"] for sample in data} == {f"{n}.mp4" for n in range(4, 8)}
 
 
 def test_a_full_device_fails_no_clip(params, monkeypatch):

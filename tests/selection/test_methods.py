@@ -1,6 +1,5 @@
 """The contract that every method keeps, and each method against its plain version."""
 
-import json
 import tracemalloc
 from fractions import Fraction
 from itertools import combinations
@@ -9,21 +8,19 @@ import cv2
 import numpy as np
 import plain
 import pytest
+from helpers.videos import busy, decode_with_opencv, texture, write_video
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.signal import find_peaks
-from videos import busy, decode_with_opencv, number_on, numbered, psnr, texture, write_video
 
 import kfds
-from kfds.pipeline.engines import fitting
 from kfds.selection.action_template import Tracker
 from kfds.selection.budget import Budget
 from kfds.selection.method import ClipFrames, filled
 from kfds.selection.optical_flow import pauses
 from kfds.selection.registry import METHODS, method_class
 from kfds.selection.selector import make_selector
-from kfds.store.manifest import Manifest
 
 RNG = np.random.default_rng(0)
 STILL = np.repeat(busy(1), 30, axis=0)
@@ -257,121 +254,11 @@ def test_bounds_hold_a_threshold_budget():
     assert len(kfds.select_frames(busy(30), threshold=0, max_frames=7).frames) == 7
 
 
-def test_a_users_function_gets_what_it_declares():
-    @kfds.needs(size=16, color=True)
-    def last(frames, k, timestamps, rng, skip=0):
-        assert frames.shape == (20, 16, 16, 3) and len(timestamps) == 20 and rng.random() < 1
-        return np.arange(len(frames))[::-1][skip : skip + k]
-
-    found = kfds.select_frames(busy(20), method=last, frames=3, params={"skip": 2})
-    assert found.frame_indices.tolist() == [15, 16, 17]
-
-
-@pytest.mark.parametrize(
-    "returned", [None, [0], [0, 0], [0, 99], [-1, 0], [0.0, 1.0], [[0], [1, 2]], "ab"]
-)
-def test_a_users_output_is_checked(returned):
-    with pytest.raises(kfds.MethodError, match="must return 2 different whole numbers from 0 to 9"):
-        kfds.select_frames(busy(10), method=lambda frames, k: returned, frames=2)
-
-
-def test_a_users_method_from_the_command_line(cli, tmp_path, videos):
-    (tmp_path / "my_methods.py").write_text(
-        "def first(frames, k, skip):\n    print('chatter')\n    return range(skip, skip + k)\n"
-        "def broken(frames, k):\n    return 1 / 0\n"
-    )
-    build = "build", "folder", "--root", videos, "--frames", 2, "--out"
-    assert cli(*build, "a", "--method", "my_methods:first", "--param", "skip=3").status == 0
-    assert {tuple(sample["frame_indices"]) for sample in kfds.Dataset("a")} == {(3, 4)}
-    ran = cli(*build, "b", "--method", "my_methods:broken")
-    assert ran.status == 1
-    assert (
-        "my_methods:broken raised ZeroDivisionError: division by zero (my_methods.py, line 5)"
-        in ran.err
-    )
-
-
-def test_select_prints_and_saves(cli, tmp_path):
-    video = write_video(tmp_path / "v.mp4", numbered(50))
-    result = json.loads(
-        cli("select", video, "--method", "motion", "--frames", 3, "--json", "--out", "k").out
-    )
-    assert result["timestamps"] == [index / 25 for index in result["frame_indices"]]
-    assert len(result["scores"]) == 3 and len(result["all_scores"]) == 50
-    for index, path in zip(
-        result["frame_indices"], sorted((tmp_path / "k").iterdir()), strict=True
-    ):
-        assert path.name == f"{index:06}_{index / 25:.3f}s.jpg"
-        assert number_on(cv2.imread(str(path))) == index
-    assert cli("select", video, "--method", "fps").out.split()[3:9] == [
-        "0",
-        "0.000",
-        "-",
-        "25",
-        "1.000",
-        "-",
-    ]
-
-
-def test_select_agrees_with_build_whatever_the_stored_size(tmp_path):
-    video = write_video(tmp_path / "in" / "v.mp4", busy(12, 720, 1280))
-    found = kfds.select(video, frames=5)
-    assert psnr(found.frames, decode_with_opencv(video)[found.frame_indices]) > 35
-    sample = kfds.Dataset(
-        kfds.build("folder", root=video.parent, out=tmp_path / "o", frames=5).path
-    )[0]
-    assert sample["frame_indices"].tolist() == found.frame_indices.tolist()
-    small = np.stack(
-        [cv2.resize(f, (454, 256), interpolation=cv2.INTER_AREA) for f in found.frames]
-    )
-    assert psnr(sample["frames"], small) > 35
-
-
-def test_dataset_ratio_gives_busy_clips_more_frames(tmp_path):
-    for number in range(3):
-        write_video(tmp_path / "in" / "train" / "busy" / f"{number}.mp4", busy(60, seed=number))
-        calm = np.repeat(busy(6, seed=number), 10, axis=0)
-        write_video(tmp_path / "in" / "train" / "calm" / f"{number}.mp4", calm)
-    result = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "a", dataset_ratio=0.3)
-    data = kfds.Dataset(result.path)
-    kept = np.array([[len(s["frames"]) for s in data if s["label"] == label] for label in (0, 1)])
-    assert kept.sum() / 360 == pytest.approx(0.3, abs=0.02) and kept[0].min() > 3 * kept[1].max()
-    assert f"({kept.sum() / 360:.1%})" in result.summary
-    write_video(tmp_path / "in" / "test" / "busy" / "t.mp4", busy(200, seed=9))
-    other = kfds.Dataset(
-        kfds.build("folder", root=tmp_path / "in", out=tmp_path / "b", dataset_ratio=0.3).path
-    )
-    assert other.manifest.header.fitted_threshold == data.manifest.header.fitted_threshold
-
-
-@pytest.mark.parametrize("bound", [{"min_frames": 12}, {"max_frames": 22}])
-def test_dataset_ratio_counts_what_the_bounds_add_or_take(tmp_path, bound):
-    for number in range(3):
-        write_video(tmp_path / "in" / f"busy{number}.avi", busy(100, seed=number))
-        write_video(tmp_path / "in" / f"calm{number}.avi", busy(2, seed=number).repeat(50, axis=0))
-        write_video(tmp_path / "in" / f"slow{number}.avi", busy(50, seed=number).repeat(2, axis=0))
-    options = {"dataset_ratio": 0.15, "format": "none", **bound}
-    built = kfds.info(
-        kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", **options).path
-    )
-    assert built.keyframes / built.frames == pytest.approx(0.15, abs=0.005)
-
-
-@pytest.mark.parametrize("pieces", [{"clip_seconds": 2}, {}])
-def test_dataset_ratio_is_fitted_on_the_whole_of_long_recordings(tmp_path, monkeypatch, pieces):
-    for number in range(2):
-        calm = np.repeat(busy(50, seed=number), 40, axis=0)
-        frames = [*calm, *busy(1500, seed=number), *calm[:500]]
-        write_video(tmp_path / "in" / f"{number}.avi", frames)
-    monkeypatch.setattr(fitting, "FIT_BYTES", 2 * 2100 * 64 * 64)
-    options = {"dataset_ratio": 0.2, "format": "none", **pieces}
-    built = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", **options)
-    totals = Manifest(built.path).header.totals
-    assert totals.keyframes / totals.frames == pytest.approx(0.2, abs=0.04)
-
-
 @given(st.lists(st.integers(0, 6), max_size=40))
 def test_pauses_are_scipys_peaks_and_prominences(motion):
     motion = np.array(motion, float)
     minima, found = find_peaks(-motion, prominence=0)
-    assert [own.tolist() for own in pauses(motion)] == [minima.tolist(), [*found["prominences"]]]
+    assert [array.tolist() for array in pauses(motion)] == [
+        minima.tolist(),
+        [*found["prominences"]],
+    ]

@@ -1,4 +1,4 @@
-"""A user's method is known by what it will do, in every process."""
+"""A user's method: what it is given, and how it is known in every process."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 import pytest
-from videos import busy, write_video
+from helpers.videos import busy, write_video
 
 import kfds
 from kfds.selection.motion import Motion
@@ -18,7 +18,7 @@ MODULE = """
 import functools, logging, threading
 from dataclasses import dataclass
 import numpy as np
-import helpers
+import offsets
 from numpy.random import choice
 from os import environ
 from random import sample
@@ -46,13 +46,13 @@ class Picker:
         import late
         with LOCK:  # a comment
             LOG.debug(NAMES, choice, environ, sample, SEEDED, UNSEEDED)
-        return [SKIP + WEIGHTS[0] + helpers.offset() * helper() * self.start * self.step]
+        return [SKIP + WEIGHTS[0] + offsets.offset() * helper() * self.start * self.step]
 
 pick = Picker(5)
 """
 FILES = {
     "mine": MODULE,
-    "helpers": "def offset():\n    return 0",
+    "offsets": "def offset():\n    return 0",
     "late": "from later import LATER\nLATE = 6",
     "later": "LATER = 8",
 }
@@ -139,8 +139,8 @@ class Nearest(kfds.Method):
         return frames.mean(axis=(1, 2, 3))
 
     def fit(self, excerpts, budget):
-        own = [excerpt.frames.descriptors for excerpt in excerpts if excerpt.label == 0]
-        return {"level": np.concatenate(own).mean(keepdims=True), "seen": len(excerpts)}
+        of_class_0 = [excerpt.frames.descriptors for excerpt in excerpts if excerpt.label == 0]
+        return {"level": np.concatenate(of_class_0).mean(keepdims=True), "seen": len(excerpts)}
 
     def choose(self, clip, count):
         return abs(clip.descriptors - clip.fitted["level"][0]).argsort()[:count]
@@ -178,3 +178,37 @@ def test_a_class_takes_parameters_and_kfds_own_objects_go_by_their_names():
     found = kfds.select_frames(busy(9), method=From, params={"start": 4}, frames=2)
     assert found.frame_indices.tolist() == [4, 5]
     assert make_selector(Motion(size=32)) == make_selector("motion", {"size": 32})
+
+
+def test_a_users_function_gets_what_it_declares():
+    @kfds.needs(size=16, color=True)
+    def last(frames, k, timestamps, rng, skip=0):
+        assert frames.shape == (20, 16, 16, 3) and len(timestamps) == 20 and rng.random() < 1
+        return np.arange(len(frames))[::-1][skip : skip + k]
+
+    found = kfds.select_frames(busy(20), method=last, frames=3, params={"skip": 2})
+    assert found.frame_indices.tolist() == [15, 16, 17]
+
+
+@pytest.mark.parametrize(
+    "returned", [None, [0], [0, 0], [0, 99], [-1, 0], [0.0, 1.0], [[0], [1, 2]], "ab"]
+)
+def test_a_users_output_is_checked(returned):
+    with pytest.raises(kfds.MethodError, match="must return 2 different whole numbers from 0 to 9"):
+        kfds.select_frames(busy(10), method=lambda frames, k: returned, frames=2)
+
+
+def test_a_users_method_from_the_command_line(cli, tmp_path, videos):
+    (tmp_path / "my_methods.py").write_text(
+        "def first(frames, k, skip):\n    print('chatter')\n    return range(skip, skip + k)\n"
+        "def broken(frames, k):\n    return 1 / 0\n"
+    )
+    build = "build", "folder", "--root", videos, "--frames", 2, "--out"
+    assert cli(*build, "a", "--method", "my_methods:first", "--param", "skip=3").status == 0
+    assert {tuple(sample["frame_indices"]) for sample in kfds.Dataset("a")} == {(3, 4)}
+    ran = cli(*build, "b", "--method", "my_methods:broken")
+    assert ran.status == 1
+    assert (
+        "my_methods:broken raised ZeroDivisionError: division by zero (my_methods.py, line 5)"
+        in ran.err
+    )

@@ -1,30 +1,19 @@
-"""Annotations as they are distributed: formats, lists, several tables, and the table recipes."""
+"""Annotations as they are distributed: formats, lists and several tables."""
 
-import csv
 import datetime
 import json
 import shutil
-from collections import Counter
-from pathlib import Path
 
-import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from helpers.files import touch
+from helpers.sources import facts, harmless, listed, mangled, refusal_allowed, workbook
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_frame_folders import write_frames
-from test_recipes import listed, touch
-from test_tables import harmless, mangled, refusal_allowed
-from videos import number_on, numbered, write_video
 
 import kfds
-from kfds.options.building import Settings
-from kfds.sources.catalog import list_clips
-from kfds.sources.fetching.gather import Access
-from kfds.sources.recipe import load_recipe
 from kfds.sources.tables.class_names import read_class_names
-from kfds.store.manifest import Manifest
 
 RECORDS = [
     {"video": "a", "action": "run", "start_time": 1.5, "end_time": 62, "subset": "train"},
@@ -38,21 +27,6 @@ def root(tmp_path_factory):
     touch(root, "v/a.mp4", "v/b.webm", "v/my, clip;1.avi")
     touch(root, *(f"f/7/{n}.jpg" for n in range(30)), *(f"f/take 2/{n}.jpg" for n in range(12)))
     return root
-
-
-def facts(listing):
-    return [(c.source, c.class_name, c.span.start, c.span.end, *c.splits) for c in listing.clips]
-
-
-def workbook(path, **sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(path)
-    return path
 
 
 WRITERS = {
@@ -97,7 +71,7 @@ def test_a_mangled_file_gives_clips_or_a_clear_error(root, name, data):
 
 def test_a_workbook_may_have_a_sheet_per_split_but_no_doubtful_times(root):
     book = workbook(root / "w.xlsx", Train=[["file"], ["a"]], Test=[["file"], [7.0]])
-    assert [own[::4] for own in facts(listed(book, root))] == [
+    assert [fact[::4] for fact in facts(listed(book, root))] == [
         ("v/a.mp4", "train"),
         ("f/7", "test"),
     ]
@@ -237,7 +211,7 @@ def test_tables_that_could_be_taken_for_others(tmp_path, tables, expected):
 def test_sheets_take_their_files_split_and_need_no_header(root):
     train = workbook(root / "train.xlsx", day1=[["a.mp4", "x"]], day2=[["b.webm", "y"]])
     test = workbook(root / "test.xlsx", one=[["file", "label"], [7, "x"]])
-    assert [own[-1] for own in facts(listed([train, test], root))] == ["train", "train", "test"]
+    assert [fact[-1] for fact in facts(listed([train, test], root))] == ["train", "train", "test"]
 
 
 def test_frames_and_seconds_do_not_mix(root):
@@ -262,105 +236,6 @@ def test_templates_and_a_misspelt_column(root):
         listed(root / "t.csv", root, columns=columns | {"label": "verbs"})
 
 
-def test_kinetics_files_are_whole_clips_and_absent_ones_are_counted(tmp_path, cli):
-    ids = ["-a_bcdefghi", "replacedvid", "bareidvideo", "notinthecop", "untrimmedvi"]
-    rows = [f'"riding a bike",{name},417,427,val,0' for name in ids]
-    touch(tmp_path, "k/annotations/val.csv", "k/val/replacedvid_000417_000427.mp4")
-    header = "label,youtube_id,time_start,time_end,split,is_cc"
-    (tmp_path / "k/annotations/val.csv").write_text("\n".join([header, *rows]))
-    for name in (
-        "val/-a_bcdefghi_000417_000427",
-        "replacement/replacedvid_000417_000427",
-        "bareidvideo",
-    ):
-        write_video(tmp_path / f"k/{name}.mp4", numbered(9))
-    write_video(tmp_path / "k/untrimmedvi.mp4", numbered(40), fps=1)
-    ran = cli("build", "kinetics400", "--root", "k", "--method", "all", "--out", "o")
-    assert ran.status == 3 and "untrimmedvi.mp4: it lasts over 30 s" in ran.err
-    assert "1 clip absent" in ran.out and "train.csv was not found" in ran.out
-    samples = list(kfds.Dataset("o", "val"))
-    assert [[*map(number_on, sample["frames"])] for sample in samples] == [[*range(9)]] * 3
-    assert {row.group for row in Manifest("o")} == set(ids[:3])
-
-
-@pytest.mark.parametrize("how", ["clips.jsonl", "lists"])
-def test_an_export_builds_again(tmp_path, videos, how):
-    rows = [
-        f"{path.name},{path.parent.name},{n % 6},n{n}"
-        for n, path in enumerate(videos.rglob("*.mp4"))
-    ]
-    (tmp_path / "t.csv").write_text("\n".join(["file,label,group,note", *rows]))
-    options = {"format": "jpeg", "workers": 1}
-    (names := tmp_path / "names.txt").write_text("unused\nc\nb\na")
-    first = kfds.build(
-        tmp_path / "t.csv",
-        root=videos,
-        out=tmp_path / "a",
-        frames=3,
-        kfold=2,
-        class_names=names,
-        **options,
-    )
-    out = kfds.export(first.path, tmp_path / "plain").path
-    if how == "lists":
-        options |= {"recipe": sorted(out.glob("fold1_*")), "class_names": out / "classes.txt"}
-    second = kfds.build(**{"recipe": out / how} | options, out=tmp_path / "b", method="all")
-    again = {row.source: row for row in Manifest(second.path)}
-    for row in Manifest(first.path):
-        own = again.pop(f"frames/{row.key}")
-        assert (own.label, own.class_name, own.num_frames) == (row.label, row.class_name, 3)
-        if how == "lists":
-            assert own.splits == row.splits[:1]
-        else:
-            assert (own.splits, own.group, own.metadata) == (row.splits, row.group, row.metadata)
-    assert not again
-
-
-def test_the_real_annotation_files_give_the_published_counts(real, tmp_path):
-    folder = real / "annotations"
-
-    def table(name):
-        return list(csv.DictReader((folder / name).read_text().splitlines()))
-
-    def lines(name):
-        return (folder / name).read_text().splitlines()
-
-    def counted(recipe, present, count, **options):
-        own = tmp_path / present.replace("/", "-")
-        touch(own, present)
-        given = load_recipe(recipe, **options), Access(str(own), partial=True)
-        listing, origin = list_clips(*given, Settings(method="all", budget={}))
-        assert (len(listing.clips), origin.absent_clips) == (1, count - 1)
-        return listing
-
-    kinetics = [folder / f"kinetics-400_{split}.csv" for split in ("val", "test")]
-    listing = counted(kinetics, "0wR5jVB-WPk_000417_000427.mp4", 19_906 + 38_685)
-    assert listing.class_names == lines("kinetics-400_classes.txt")
-    names = folder / "ssv2_classes.txt"
-    listing = counted(folder / "ssv2_excerpt.json", "129121.webm", 860, class_names=names)
-    assert listing.class_names == lines(names) and listing.clips[0].label == 0
-    names = folder / "jester-v1-labels.csv"
-    listing = counted(folder / "jester-v1-validation.csv", "9223/1.jpg", 14_787, class_names=names)
-    assert facts(listing) == [("9223", "Thumb Up", 0, None, "val")]
-    assert listing.class_names == lines(names)
-    epic = table("EPIC_100_validation.csv")
-    touch(tmp_path / "epic", *{f"P/videos/{row['video_id']}.MP4" for row in epic})
-    shutil.copy(folder / "EPIC_100_validation.csv", tmp_path / "epic")
-    listing = listed("epic100", tmp_path / "epic", False)
-    assert [clip.label for clip in listing.clips] == [int(row["verb_class"]) for row in epic]
-    assert listing.class_names == [row["key"] for row in table("EPIC_100_verb_classes.csv")]
-    assert len(epic) == 9668 and facts(listing)[1][1:] == ("put", 1.56, 2.45, "val")
-    course = sorted((folder / "course").iterdir())
-    touch(tmp_path / "ucf", *(row["video_path"] for own in course for row in table(own)))
-    listing = listed(course, tmp_path / "ucf", False)
-    assert Counter(c.splits[0] for c in listing.clips) == {"train": 500, "val": 120, "test": 120}
-    assert listing.class_names[3:5] == ["JumpingJack", "JumpRope"]
-    lists = sorted((real / "hd").glob("*_video.txt"))
-    listing = listed(lists, None, class_names=real / "hd" / "label_map_k2.txt")
-    assert len(listing.clips) == 11
-    assert all(clip.class_name.replace(" ", "_") in clip.source for clip in listing.clips)
-
-
 def test_a_subject_on_both_sides_of_a_given_split_is_refused_unless_it_is_meant(tmp_path):
     touch(tmp_path, "a.mp4", "b.mp4", "c.mp4")
     tables = [tmp_path / "train.csv", tmp_path / "test.csv"]
@@ -371,63 +246,6 @@ def test_a_subject_on_both_sides_of_a_given_split_is_refused_unless_it_is_meant(
     assert len(listed(tables, None, columns={"group": ""}).clips) == 3
     tables[1].write_text("path,subject\nc.mp4,cy")
     assert [clip.group for clip in listed(tables, None).clips] == ["ann", "bo", "cy"]
-
-
-EPIC = "narration_id,participant_id,video_id,start_timestamp,stop_timestamp,verb_class"
-
-
-def test_epic_builds_a_repeated_action_once(tmp_path):
-    touch(tmp_path, "P22/videos/P22_12.MP4")
-    rows = [f"{number},P22,P22_12,00:01:07.09,00:01:13.09,19" for number in (24, 25)]
-    (tmp_path / "EPIC_100_train.csv").write_text("\n".join([EPIC, *rows]))
-    listing = listed("epic100", tmp_path)
-    assert facts(listing) == [("P22/videos/P22_12.MP4", "peel", 67.09, 73.09, "train")]
-    assert "1 row left out for repeating another" in listing.notes
-    (tmp_path / "EPIC_100_validation.csv").write_text("\n".join([EPIC, rows[0]]))
-    with pytest.raises(kfds.InputError, match="the same clip"):
-        listed("epic100", tmp_path)
-
-
-def test_epics_frames_are_cut_at_the_rate_of_their_download(tmp_path):
-    for video in ("P01_11", "P01_101"):
-        write_frames(tmp_path / "in/P01/rgb_frames" / video, 40, "frame_{:010}.jpg")
-    rows = [f"0,P01,{video},00:00:00.50,00:00:00.60,0" for video in ("P01_11", "P01_101")]
-    (tmp_path / "in/EPIC_100_train.csv").write_text("\n".join([EPIC, *rows]))
-
-    def starts(**options):
-        options |= {"root": tmp_path / "in", "out": tmp_path / "o", "overwrite": True}
-        built = kfds.Dataset(kfds.build("epic100", method="all", **options).path)
-        return {Path(s["source"]).name: number_on(s["frames"][0]) for s in built}
-
-    assert starts() == {"P01_11": 30, "P01_101": 25}
-    assert starts(source_fps=30) == {"P01_11": 15, "P01_101": 15}
-    with pytest.raises(kfds.InputError, match="has 50 images a second, not 60"):
-        starts(source_fps=60)
-
-
-@pytest.mark.parametrize(
-    ("recipe", "whole", "others"),
-    [("kinetics600", "{}.txt", "{}.csv"), ("kinetics700", "{}.csv", "deepmind/k700_2020/{}.csv")],
-)
-def test_kinetics_builds_as_its_host_lays_it_out(tmp_path, recipe, whole, others):
-    header = "label,youtube_id,time_start,time_end,split"
-    for split in ("train", "val"):
-        touch(tmp_path, f"{split}/abseiling/{split}id_000000_000010.mp4")
-        for name, rows in ((whole, f"\nabseiling,{split}id,0,10,{split}"), (others, "")):
-            touch(tmp_path / "annotations", name.format(split))
-            (tmp_path / "annotations" / name.format(split)).write_text(header + rows)
-    found = [(clip.class_name, *clip.splits) for clip in listed(recipe, tmp_path).clips]
-    assert found == [("abseiling", "train"), ("abseiling", "val")]
-
-
-def test_something_somethings_test_clips_get_their_answers(tmp_path):
-    touch(tmp_path, "1.webm", "3.webm")
-    record = {"id": "1", "label": "holding a cup", "template": "Holding [something], still"}
-    (tmp_path / "train.json").write_text(json.dumps([record]))
-    (tmp_path / "test.json").write_text('[{"id": "3"}]')
-    (tmp_path / "test-answers.csv").write_text("3;Holding something, still\n")
-    found = [(clip.label, *clip.splits) for clip in listed("ssv2", tmp_path).clips]
-    assert found == [(0, "train"), (0, "test")]
 
 
 def test_videos_that_nothing_lists_are_counted(tmp_path):

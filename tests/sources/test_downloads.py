@@ -1,47 +1,20 @@
-"""Downloads from a loopback server, and archives."""
+"""Downloads from a loopback server."""
 
 import hashlib
-import io
 import math
 import ssl
-import struct
 import subprocess
-import sys
-import threading
-import zipfile
-import zlib
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import trustme
-from conftest import contents
-from videos import busy, write_video
+from helpers.files import rar_of, zip_of
+from helpers.processes import KFDS, serving
+from helpers.videos import busy, write_video
 
 import kfds
-
-
-def zip_of(members):
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return data.getvalue()
-
-
-def rar_of(members):
-    """A RAR 4 archive of stored, uncompressed members."""
-
-    def block(kind, flags, body):
-        header = struct.pack("<BHH", kind, flags, 7 + len(body)) + body
-        return struct.pack("<H", zlib.crc32(header) & 0xFFFF) + header
-
-    data = b"Rar!\x1a\x07\x00" + block(0x73, 0, bytes(6))
-    for name, content in members.items():
-        sizes = len(content), len(content), 3, zlib.crc32(content), 0, 20, 0x30, len(name), 0o100644
-        data += block(0x74, 0x8000, struct.pack("<IIBIIBBHI", *sizes) + name.encode()) + content
-    return data + block(0x7B, 0x4000, b"")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -75,7 +48,7 @@ def host(tmp_path, monkeypatch):
     monkeypatch.setenv("KFDS_DATA", str(tmp_path / "data"))
     video = write_video(tmp_path / "v.mp4", busy(4)).read_bytes()
     padding = np.random.default_rng(0).bytes(400_000)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with serving(Handler) as server:
         server.body = zip_of({"a/1.mp4": video, "b/2.mp4": video, "padding": padding})
         server.status, server.cuts, server.starts, server.ranges = None, [], [], True
         server.waited, server.down_for, server.retry_after, server.most = 0, math.inf, None, None
@@ -90,9 +63,7 @@ def host(tmp_path, monkeypatch):
             f'url = "http://127.0.0.1:{server.server_port}/videos.zip"\n'
             f'sha256 = "{hashlib.sha256(server.body).hexdigest()}"\n'
         )
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize("ranges", [True, False])
@@ -141,10 +112,10 @@ def test_every_new_byte_renews_the_retries(host, cli):
 def test_a_missing_intermediate_certificate_is_named(host, cli, tmp_path, monkeypatch):
     root, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     issued = root.create_child_ca().issue_cert("127.0.0.1")
-    (tmp_path / "own.pem").write_bytes(
+    (tmp_path / "server.pem").write_bytes(
         issued.private_key_pem.bytes() + issued.cert_chain_pems[0].bytes()
     )
-    context.load_cert_chain("own.pem")
+    context.load_cert_chain("server.pem")
     host.socket = context.wrap_socket(host.socket, server_side=True)
     root.cert_pem.write_to_path("root.pem")
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", "root.pem")
@@ -185,55 +156,12 @@ def test_a_dry_run_leaves_nothing_in_the_data_folder(host, cli, tmp_path, recipe
     assert "nothing was written" in ran.out and not (tmp_path / "data").exists()
 
 
-def test_root_may_hold_rars_in_a_rar_and_is_left_alone(tmp_path):
-    from kfds.sources.recipe import load_recipe
-
-    video = write_video(tmp_path / "v.avi", busy(4)).read_bytes()
-    lists = {
-        f"splits/{name}_test_split{fold}.txt": f"#x_{name}_u_0.avi {fold % 3} \n".encode()
-        for name in load_recipe("hmdb51").classes
-        for fold in (1, 2, 3)
-    }
-    (tmp_path / "in").mkdir()
-    (tmp_path / "in" / "test_train_splits.rar").write_bytes(rar_of(lists))
-    inner = rar_of({"wave/#x_wave_u_0.avi": video})
-    (tmp_path / "in" / "hmdb51_org.rar").write_bytes(rar_of({"wave.rar": inner}))
-    before = contents(tmp_path / "in")
-    out = kfds.build("hmdb51", root=tmp_path / "in", out=tmp_path / "o", partial=True).path
-    (row,) = kfds.Dataset(out).manifest
-    assert (row.label, row.splits, row.source) == (
-        50,
-        ("train", "test", "unused"),
-        "wave/#x_wave_u_0.avi",
-    )
-    assert contents(tmp_path / "in") == before
-
-
-@pytest.mark.parametrize("name", ["../../x.mp4", "a/../../x.mp4", "/x.mp4", "..\\x.mp4"])
-@pytest.mark.parametrize(("suffix", "pack"), [("zip", zip_of), ("rar", rar_of)])
-def test_no_member_lands_outside_its_folder(tmp_path, monkeypatch, name, suffix, pack):
-    monkeypatch.setenv("KFDS_DATA", str(tmp_path / "data"))
-    (tmp_path / f"a.{suffix}").write_bytes(
-        pack({name.replace("/x", f"{tmp_path}/x", name[0] == "/"): b"x"})
-    )
-    with pytest.raises(kfds.InputError, match="outside its folder"):
-        kfds.build("folder", root=tmp_path / f"a.{suffix}", out=tmp_path / "o")
-    assert not list(tmp_path.rglob("x.mp4"))
-
-
-@pytest.mark.parametrize(("suffix", "pack"), [("zip", zip_of), ("rar", rar_of)])
-def test_a_cut_archive_is_named(tmp_path, suffix, pack):
-    (tmp_path / f"a.{suffix}").write_bytes(pack({"v.mp4": bytes(5000)})[:3000])
-    with pytest.raises(kfds.InputError, match=f"a.{suffix} cannot be unpacked"):
-        kfds.build("folder", root=tmp_path / f"a.{suffix}", out=tmp_path / "o")
-
-
 @pytest.mark.parametrize("source", ["folder --root a.rar", "recipe.toml"])
 def test_a_missing_libarchive_is_named_before_any_download(host, tmp_path, monkeypatch, source):
     monkeypatch.setenv("LIBARCHIVE", str(tmp_path / "absent.so"))
     (tmp_path / "a.rar").write_bytes(rar_of({"v.mp4": b"x"}))
     recipe = tmp_path / "recipe.toml"
     recipe.write_text(recipe.read_text().replace(".zip", ".rar"))
-    command = [sys.executable, "-m", "kfds", "build", *source.split(), "--out", "o"]
+    command = [*KFDS, "build", *source.split(), "--out", "o"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 2 and "system library libarchive" in ran.stderr and not host.starts

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import openpyxl
 import pytest
+from helpers.files import touch
+from helpers.sources import listed
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_recipes import listed, touch
 
 import kfds
 

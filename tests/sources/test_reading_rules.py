@@ -12,10 +12,9 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
-from test_annotations import facts, workbook
-from test_frame_folders import write_frames
-from test_recipes import listed, touch
-from videos import numbered, write_video
+from helpers.files import touch
+from helpers.sources import facts, listed, workbook
+from helpers.videos import numbered, write_frames, write_video
 
 import kfds
 from kfds.sources.finding import finder

@@ -3,44 +3,18 @@
 import json
 import shutil
 from collections import Counter
-from dataclasses import replace
 
 import pytest
-from videos import busy, number_on, numbered, write_video
+from helpers.files import touch
+from helpers.sources import from_annotations, listed
+from helpers.videos import busy, number_on, numbered, write_video
 
 import kfds
-from kfds.options.building import Settings
-from kfds.sources.catalog import LAYOUTS, list_clips
-from kfds.sources.fetching.gather import Access
-from kfds.sources.finding.files import Files
 from kfds.sources.recipe import load_recipe
-from kfds.splits.splitting import split_and_limit
-
-
-def from_annotations(recipe, root):
-    recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
-    files = Files(str(root))
-    files.add_folder(str(root))
-    return LAYOUTS[recipe.layout](recipe, files)
 
 
 def counts(listing):
     return [Counter(clip.splits[fold] for clip in listing.clips) for fold in range(listing.folds)]
-
-
-def listed(recipe, root, partial=True, columns=None, class_names=None, encoding=None, **settings):
-    access = Access(root and str(root), partial)
-    recipe = load_recipe(recipe, columns, class_names, encoding)
-    settings = Settings(method="all", budget={}, **settings)
-    listing = list_clips(recipe, access, settings)[0]
-    split_and_limit(listing, replace(settings, ignore_looks=True), None)
-    return listing
-
-
-def touch(root, *names):
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(name)
 
 
 def test_ucf101_has_the_published_counts_without_its_lists(tmp_path):

@@ -1,22 +1,20 @@
-"""Tables as spreadsheets save them, and mangled text in every reader."""
+"""Tables as spreadsheets save them."""
 
 import csv
 import io
 import json
 import re
-from contextlib import nullcontext, suppress
 
 import pytest
+from helpers.files import touch
+from helpers.sources import listed, mangled, refusal_allowed
+from helpers.videos import number_on, numbered, write_video
 from hypothesis import example, given
 from hypothesis import strategies as st
-from test_recipes import from_annotations, listed, touch
-from videos import number_on, numbered, write_video
 
 import kfds
-from kfds.sources.recipe import RECIPES, load_recipe
 from kfds.sources.tables.grid import TITLE_ROWS
 from kfds.sources.tables.separators import MAX_CELL_CHARACTERS
-from kfds.store.manifest import Manifest
 
 PLAIN = (
     "path,label,start,end,split,group,Caption\n"
@@ -285,22 +283,6 @@ def test_the_limits_of_a_table_at_their_edges(folder):
         read(folder, table + "x")
 
 
-def refusal_allowed(allowed):
-    return suppress(kfds.InputError) if allowed else nullcontext()
-
-
-@st.composite
-def mangled(draw, original):
-    data = bytearray(original)
-    junk = st.binary(max_size=4) | st.sampled_from(
-        [b'"', b"\n", b",", b"\0", b"-", b"9" * 30, b"/..", b"{"]
-    )
-    for _ in range(draw(st.integers(1, 4))):
-        start = draw(st.integers(0, len(data)))
-        data[start : start + draw(st.integers(0, 6))] = draw(junk)
-    return bytes(data)
-
-
 @given(mangled(PLAIN.encode()))
 @example(PLAIN.encode())
 def test_a_mangled_table_gives_clips_or_a_clear_error(folder, data):
@@ -327,79 +309,3 @@ def test_whatever_the_csv_module_writes_is_read_back(folder, rows, delimiter, qu
     assert [(clip[1:4], clip[-1]) for clip in found] == [
         ((label, n, n + 0.5), {"note": note}) for n, (label, note) in enumerate(rows)
     ]
-
-
-LISTS = {
-    "kth": (
-        "00sequences.txt",
-        b"Prose\nperson01_boxing_d1\tframes\t1-95, 96-185\nperson11_running_d2 frames 3-9\n",
-    ),
-    "mmac": (
-        "S07_Brownie/labels.dat",
-        b"1 197 take-big_bowl--\n198 271 none---\n272 374 take-fork--\n",
-    ),
-    "hmdb51": (
-        "brush_hair_test_split1.txt",
-        b"a_brush_hair_u_0.avi 1 \n#b_brush_hair_u_0.avi 2 \n",
-    ),
-}
-
-
-def harmless(original):
-    """The same list as an editor may save it."""
-    return st.builds(
-        lambda bom, ending, blank, upper: (
-            bom + (original.upper() if upper else original).replace(b"\n", ending * blank)
-        ),
-        st.sampled_from([b"", b"\xef\xbb\xbf"]),
-        st.sampled_from([b"\n", b"\r\n", b" \n"]),
-        st.integers(1, 2),
-        st.booleans(),
-    )
-
-
-@pytest.mark.parametrize(("recipe", "count"), [("kth", 3), ("mmac", 2), ("hmdb51", 2)])
-@given(data=st.data(), valid=st.booleans())
-def test_a_list_is_read_if_valid_and_if_mangled_may_get_a_clear_error(
-    tmp_path_factory, recipe, count, data, valid
-):
-    name, original = LISTS[recipe]
-    root = tmp_path_factory.getbasetemp() / f"mangled-{recipe}"
-    (root / name).parent.mkdir(parents=True, exist_ok=True)
-    (root / name).write_bytes(data.draw((harmless if valid else mangled)(original)))
-    own = load_recipe(recipe)
-    if recipe == "hmdb51":
-        own.classes = ["brush_hair"]
-        for fold in "23":
-            (root / name.replace("1", fold)).write_bytes(original)
-    with refusal_allowed(not valid):
-        clips = [clip for clip in from_annotations(own, root).clips if clip.label >= 0]
-        assert all(clip.span.end is None or 0 <= clip.span.start < clip.span.end for clip in clips)
-        assert len(clips) == count or not valid
-
-
-UCF11 = (RECIPES / "ucf11.toml").read_bytes()
-
-
-@given(mangled(UCF11))
-@example(UCF11)
-def test_a_mangled_recipe_gives_clips_or_a_clear_error(folder, data):
-    (folder / "r.toml").write_bytes(data)
-    with refusal_allowed(data != UCF11):
-        recipe = load_recipe(folder / "r.toml")
-        assert recipe.classes and from_annotations(recipe, folder).clips
-
-
-@given(st.floats(0, 1, exclude_max=True), st.integers(0, 7), st.sampled_from([None] * 3 + [900]))
-@example(0, 8, None)
-def test_a_mangled_manifest_is_refused_or_found_damaged_or_unchanged(
-    dataset, folder, place, bit, length
-):
-    data = bytearray((dataset / "manifest.arrow").read_bytes())
-    data[int(place * len(data))] ^= 1 << bit & 255
-    (folder / "m.arrow").unlink(missing_ok=True)
-    (folder / "m.arrow").write_bytes(data[:length])
-    with refusal_allowed(bit < 8):
-        manifest = Manifest(folder / "m.arrow")
-        found_damaged = not manifest.is_intact()
-        assert (found_damaged and bit < 8) or list(manifest) == list(Manifest(dataset))

@@ -1,34 +1,35 @@
-"""Stored frames: skipping, checksums, what a URL costs, and other readers."""
+"""Stored frames: skipping, checksums, and other readers."""
 
 import hashlib
 import io
-import json
-import os
 import random
-import re
 import shutil
-import subprocess
-import sys
-import threading
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
+from types import SimpleNamespace
 
 import av
+import msgpack
 import msgspec
 import numpy as np
 import pytest
-from conftest import contents
+from helpers.files import VERSION1, contents
+from helpers.internals import check_same_settings
+from helpers.pages import browser
+from helpers.videos import (
+    busy,
+    decode_with_ffmpeg,
+    needs_ffmpeg,
+    number_on,
+    numbered,
+    psnr,
+    write_video,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_sharing import REPOSITORY, browser
-from videos import busy, decode_with_ffmpeg, needs_ffmpeg, number_on, numbered, psnr, write_video
 
 import kfds
-from kfds.loading.ranges import ONE_REQUEST_BYTES, merged
 from kfds.loading.stored import fetch
-from kfds.pipeline.output import resume
-from kfds.pipeline.output.folder import Output
+from kfds.store.formats import format_named
 from kfds.store.manifest import Manifest
 
 
@@ -125,7 +126,7 @@ def test_a_flipped_bit_is_never_served(request, tmp_path, built, loader):
     ("format", "digest"), [("jpeg", "8bae86416403537d"), ("mp4", "04bbb9a4c6dab197")]
 )
 def test_the_version_1_datasets_give_the_pixels_that_they_gave(format, digest):
-    data = kfds.Dataset(REPOSITORY / "tests" / "version1" / format)
+    data = kfds.Dataset(VERSION1 / format)
     found = hashlib.sha256(b"".join(sample["frames"].tobytes() for sample in data))
     assert found.hexdigest()[:16] == digest
 
@@ -138,119 +139,26 @@ def test_a_rerun_keeps_the_folders_format(jpeg_dataset, videos, tmp_path):
 
 
 def test_an_option_that_a_version_1_dataset_did_not_know_counts_as_a_change(tmp_path):
-    header = Manifest(REPOSITORY / "tests" / "version1" / "jpeg").header
+    header = Manifest(VERSION1 / "jpeg").header
     wanted = msgspec.structs.replace(header, settings=replace(header.settings, scan_fps=2))
     with pytest.raises(kfds.InputError, match=r"scan_fps None, not 2"):
-        resume._check_same(Output(str(tmp_path)), header, wanted, "a dataset")
+        check_same_settings(tmp_path, header, wanted)
 
 
 def test_overwriting_a_version_1_dataset_leaves_none_of_its_card_but_the_edits(
     dataset, videos, tmp_path
 ):
-    out = shutil.copytree(REPOSITORY / "tests" / "version1" / "jpeg", tmp_path / "o")
+    out = shutil.copytree(VERSION1 / "jpeg", tmp_path / "o")
     with (out / "README.md").open("a") as card:
         card.write("\nFilmed by us.\n")
     kfds.build("folder", root=videos, out=out, shard_size=4, format="mp4", overwrite=True)
     assert contents(out)["README.md"] == contents(dataset)["README.md"] + b"\nFilmed by us.\n"
 
 
-@given(
-    st.lists(st.tuples(st.integers(0, 400_000), st.integers(1, 100_000)), min_size=1, max_size=30)
-)
-def test_requests_cover_what_is_needed_and_at_most_as_much_again(steps):
-    edges = np.cumsum(steps).reshape(-1, 2).tolist()
-    found = merged(list(map(tuple, edges)), remote=True)
-    assert all(any(a <= start and stop <= b for a, b in found) for start, stop in edges)
-    fetched, needed = (sum(stop - start for start, stop in own) for own in (found, edges))
-    assert fetched <= max(2 * needed, ONE_REQUEST_BYTES)
-    assert len(found) == 1 or edges[-1][1] - edges[0][0] > max(2 * needed, ONE_REQUEST_BYTES)
-
-
-class Hub(BaseHTTPRequestHandler):
-    """As much of the Hub as its file system asks for."""
-
-    def reply(self, body, status=200):
-        self.server.log.append((self.path, len(body)))
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def entries(self, folder):
-        paths = [path for path in (self.server.folder / folder).iterdir() if path.is_file()]
-        return [
-            {
-                "type": "file",
-                "oid": "0",
-                "size": path.stat().st_size,
-                "path": f"{folder}/{path.name}".lstrip("/"),
-            }
-            for path in paths
-        ]
-
-    def do_GET(self):
-        path = self.path.partition("?")[0]
-        if busy := re.search(r"/us/(\d+)-(\w+)/.*\2", path):
-            return self.reply(b"busy", int(busy[1]))
-        if "/resolve/main/" in path:
-            data = (self.server.folder / path.partition("/resolve/main/")[2]).read_bytes()
-            start, last = re.findall(r"\d+", self.headers.get("Range", f"0-{len(data)}"))
-            return self.reply(data[int(start) : int(last) + 1], 206)
-        if "/tree/main" in path:
-            return self.reply(
-                json.dumps(self.entries(path.partition("/tree/main")[2].strip("/"))).encode()
-            )
-        self.reply(b'{"id": "us/clips", "sha": "0"}')
-
-    def log_message(self, *arguments):
-        pass
-
-
-def run_against_a_hub(dataset, script):
-    """What the script prints, and the Hub's log."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.folder, server.log = Path(dataset), []
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        loopback = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_OFFLINE": "0"}
-        loopback["HF_HUB_DISABLE_TELEMETRY"] = "1"
-        found = subprocess.check_output([sys.executable, "-c", script], env=os.environ | loopback)
-        server.shutdown()
-    return found.decode(), server.log
-
-
-BUSY_HUB = """
-import logging, time, kfds
-time.sleep = lambda seconds: None  # the Hub's client waits between its tries
-logging.disable()
-calls = {
-    "manifest": kfds.Dataset,
-    "shards": lambda url: kfds.Dataset(url)[0],
-    "tar": lambda url: list(kfds.stream(url)),
-    "train": kfds.verify,
-    "tree": lambda url: kfds.build("folder", root=url + "/shards", dry_run=True),
-}
-for status in (503, 429):
-    for part, call in calls.items():
-        try:
-            call(f"hf://datasets/us/{status}-{part}")
-        except kfds.KfdsError as error:
-            print(str(error).partition(":")[0])
-"""
-
-
-def test_a_busy_hub_is_an_outage_and_no_damage(dataset):
-    printed, _ = run_against_a_hub(dataset, BUSY_HUB)
-    assert printed.splitlines() == ["The storage cannot be reached"] * 10
-
-
-def test_a_sample_from_the_hub_is_one_small_request(dataset):
-    script = (
-        "import kfds, hashlib\ndata = kfds.Dataset('hf://datasets/us/clips', frames=4)\n"
-        "for sample in data: print(hashlib.sha256(sample['frames']).hexdigest())"
-    )
-    found, log = run_against_a_hub(dataset, script)
-    local = kfds.Dataset(dataset, frames=4)
-    assert found.split() == [hashlib.sha256(sample["frames"]).hexdigest() for sample in local]
-    first = next(number for number, (path, _) in enumerate(log) if "/shards/" in path)
-    sizes = [size for _, size in log[first:]]
-    assert len(sizes) == 12 and (np.array(sizes) <= local.manifest.column("size")).all()
+@given(st.lists(st.sampled_from([1, 255, 256, 65535, 65536]), min_size=1, max_size=20))
+def test_byte_ranges_follow_msgpack(sizes):
+    blobs = [bytes([number]) * size for number, size in enumerate(sizes)]
+    member = msgpack.packb(blobs)
+    row = SimpleNamespace(frame_sizes=sizes, checksums=None, size=len(member))
+    extents = format_named("jpeg").extents(row, range(len(sizes)))
+    assert [member[start:stop] for start, stop, _ in extents] == blobs

@@ -5,8 +5,15 @@ from unittest.mock import Mock
 
 import av
 import pytest
-from conftest import decoded_here
-from videos import busy, ffmpeg, needs_ffmpeg, write_video
+from helpers.internals import decoded_here
+from helpers.videos import (
+    busy,
+    everything,
+    ffmpeg,
+    needs_ffmpeg,
+    spoil,
+    write_video,
+)
 
 import kfds
 from kfds.errors import VideoError
@@ -60,16 +67,6 @@ def recording(path, codec="libx264", b_frames=0):
     options = {"g": "10", "bf": str(b_frames), "sc_threshold": never, "flags": "+cgop"}
     options |= {"x265-params": "log-level=none:open-gop=0"} if codec == "libx265" else {}
     return write_video(path, busy(100, 96, 128), codec, fps=10, options=options)
-
-
-def spoil(path, number, start=0.5):
-    with av.open(path) as container:
-        packet = list(container.demux())[number]
-    data, own = bytearray(path.read_bytes()), bytes(packet)
-    skipped = int(start * len(own))
-    at = data.index(own[skipped:], packet.pos)
-    data[at : at + len(own) - skipped] = b"\xff" * (len(own) - skipped)
-    path.write_bytes(data)
 
 
 @pytest.mark.parametrize("start", [0.5, 0])  # it decodes with errors; it does not decode
@@ -169,3 +166,61 @@ def test_a_fault_of_kfds_or_of_the_machine_fails_no_clip(tmp_path, monkeypatch, 
     monkeypatch.setattr("kfds.video.converter.FrameConverter.jpeg", Mock(side_effect=fault))
     with pytest.raises(kfds.BuildError, match=rf"{fault.__name__}.*v\.mp4"):
         decoded_here(write_video(tmp_path / "v.mp4", busy(4)))
+
+
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.9])
+@pytest.mark.parametrize("name", ["v.avi", "v.mkv", "v.mp4", "v.flv", "front.mp4"])
+def test_a_truncated_file_never_passes(tmp_path, name, share):
+    path = write_video(tmp_path / name, busy(100, 96, 128))
+    if name == "front.mp4":  # with its index first, the cut file still opens
+        path = tmp_path / "moved.mp4"
+        with (
+            av.open(tmp_path / name) as old,
+            av.open(path, "w", options={"movflags": "faststart"}) as new,
+        ):
+            stream = new.add_stream_from_template(old.streams.video[0])
+            for packet in (packet for packet in old.demux() if packet.size):
+                packet.stream = stream
+                new.mux(packet)
+    data = path.read_bytes()
+    path.write_bytes(data[: int(share * len(data))])
+    with pytest.raises(VideoError, match=r"truncated|damaged"):
+        everything(path)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("name", ["v.gif", "v.ogv", "v.y4m", "v.webm", "v.ts", "mjpeg.avi"])
+def test_damage_that_decoders_pass_over_is_noticed(tmp_path, name):
+    codec = ["-c:v", "mjpeg"] if name == "mjpeg.avi" else ["-g", 10]
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=duration=4:size=160x120", *codec, tmp_path / name)
+    assert everything(tmp_path / name).num_frames == 100
+    data = (tmp_path / name).read_bytes()
+    middle, hole = len(data) // 2, 2000 if name == "mjpeg.avi" else len(data) // 8
+    cut = name.endswith(("gif", "ogv", "y4m"))
+    (tmp_path / name).write_bytes(
+        data[:middle] + (b"" if cut else bytes(hole) + data[middle + hole :])
+    )
+    for _ in range(2):
+        with pytest.raises(VideoError, match=r"truncated|damaged"):
+            everything(tmp_path / name)
+
+
+def test_an_avi_cut_between_packets_is_noticed(tmp_path):
+    path = write_video(tmp_path / "v.avi", busy(50))
+    data = path.read_bytes()
+    path.write_bytes(data[: data.index(b"00dc", len(data) // 2)])
+    with pytest.raises(VideoError, match="promises 50 frames"):
+        everything(path)
+
+
+def test_damage_costs_only_the_clips_that_reach_it(tmp_path):
+    path = write_video(tmp_path / "v.avi", busy(100, 96, 128))
+    data = bytearray(path.read_bytes())
+    start = data.index(b"00dc", len(data) * 6 // 10) + 40
+    data[start : start + 60] = bytes(60)
+    path.write_bytes(data)
+    (tmp_path / "t.csv").write_text("path,start,end\nv.avi,0,1\nv.avi,1,4\n")
+    result = kfds.build(tmp_path / "t.csv", out=tmp_path / "a")
+    assert len(kfds.Dataset(result.path)) == 1 and "damaged" in result.failures[0].reason
+    kept = kfds.build(tmp_path / "t.csv", out=tmp_path / "b", keep_damaged=True)
+    assert not kept.failures and "clips that come from damaged sources: 1" in kept.summary

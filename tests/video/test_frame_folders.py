@@ -6,21 +6,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from conftest import contents, decoded_here
+from helpers.files import contents, touch
+from helpers.internals import decoded_here
+from helpers.sources import listed
+from helpers.videos import number_on, psnr, texture, write_frames
 from PIL import Image, ImageOps
-from test_recipes import listed, touch
-from videos import number_on, numbered, psnr, texture
 
 import kfds
 from kfds.disk.footage import images_in
 from kfds.video.images import ImageFolder
-
-
-def write_frames(folder, count, name="f{}.jpg"):
-    folder.mkdir(parents=True)
-    for number, frame in enumerate(numbered(count)):
-        cv2.imwrite(str(folder / name.format(number + 1)), frame)
-    return folder
 
 
 @pytest.mark.parametrize("name", ["{}.jpg", "img_{:05}.PNG", "100% {}.bmp", "c2_{}.webp", "{}.tif"])
@@ -158,7 +152,7 @@ def test_the_real_frame_folders(real, tmp_path):
     built = kfds.build("folder", root=real / "frames", out=tmp_path / "o", source_fps=12)
     rows = list(kfds.Dataset(built.path).manifest)
     assert {row.source: (row.num_frames, row.fps) for row in rows} == {
-        own.name: (len(list(own.glob("*.jpg"))), 12) for own in (real / "frames").iterdir()
+        folder.name: (len(list(folder.glob("*.jpg"))), 12) for folder in (real / "frames").iterdir()
     }
 
 

@@ -2,21 +2,15 @@
 
 import random
 import re
-import threading
 from functools import partial
-from types import SimpleNamespace
 
 import av
 import numpy as np
 import pytest
-from conftest import decoded_here
-from test_damage import spoil
-from videos import busy, ffmpeg, needs_ffmpeg, write_video
+from helpers.internals import decoded_here, frames_at
+from helpers.videos import busy, ffmpeg, needs_ffmpeg, spoil, write_video
 
 import kfds
-from kfds.pipeline.engines import write_shards
-from kfds.pipeline.engines.processes import ProcessPool
-from kfds.pipeline.worker.scan import frames_at
 from kfds.video.indexed import IndexedVideo
 from kfds.video.opening import VideoFile
 from kfds.video.runs import RunDecoder
@@ -229,29 +223,6 @@ def test_large_frames_of_any_size_are_halved_faithfully(tmp_path, height, width)
             *found.shape[1::-1], "rgb24", interpolation="AREA"
         )
     assert np.abs(found.astype(int) - direct.to_ndarray()).mean() < 2
-
-
-def test_the_others_go_on_behind_a_slow_job(monkeypatch):
-    last_done, outcome = threading.Event(), SimpleNamespace(spooled_bytes=1)
-
-    def run(self, setup, job):
-        assert job or last_done.wait(20)
-        if job == 199:
-            last_done.set()
-        return job, outcome
-
-    monkeypatch.setattr(ProcessPool, "_run", run)
-    with ProcessPool(2, 1) as pool:
-        pool.set_up(None)
-        assert [job for job, _ in pool.map(range(200))] == list(range(200))
-
-
-def test_a_source_gets_every_core_where_the_others_would_wait(tmp_path):
-    for number, size in enumerate([10, 10, 900, 10, 10, 10]):
-        (tmp_path / str(number)).write_bytes(bytes(size))
-    sources = [[SimpleNamespace(location=str(tmp_path / str(n)))] for n in range(6)]
-    assert list(write_shards._cores(sources, 2)) == [1, 1, 2, 1, 1, 2]
-    assert set(write_shards._cores(sources, 1)) == {1}
 
 
 @pytest.mark.parametrize("cores", [2, 3])

@@ -6,10 +6,10 @@ from itertools import pairwise
 import av
 import numpy as np
 import pytest
-from conftest import decoded_here
+from helpers.internals import decoded_here
+from helpers.videos import ffmpeg, needs_ffmpeg, numbered, write_video
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from videos import ffmpeg, needs_ffmpeg, numbered, write_video
 
 import kfds
 from kfds.store.manifest import Manifest

@@ -1,4 +1,4 @@
-"""Messy video: times, geometry, colour and damage."""
+"""Messy video: times, geometry and colour."""
 
 import struct
 
@@ -7,10 +7,11 @@ import msgpack
 import numpy as np
 import pytest
 import simplejpeg
-from conftest import decoded_here
-from videos import (
+from helpers.internals import decoded_here
+from helpers.videos import (
     busy,
     decode_with_ffmpeg,
+    everything,
     ffmpeg,
     needs_ffmpeg,
     number_on,
@@ -22,10 +23,6 @@ from videos import (
 
 import kfds
 from kfds.errors import VideoError
-
-
-def everything(path, **options):
-    return kfds.select(path, method="all", **options)
 
 
 @pytest.mark.parametrize(
@@ -171,43 +168,6 @@ def test_hdr_is_tone_mapped(tmp_path):
     assert saturation(mapped) == pytest.approx(saturation(original), rel=0.25)
 
 
-@pytest.mark.parametrize("share", [0.3, 0.6, 0.9])
-@pytest.mark.parametrize("name", ["v.avi", "v.mkv", "v.mp4", "v.flv", "front.mp4"])
-def test_a_truncated_file_never_passes(tmp_path, name, share):
-    path = write_video(tmp_path / name, busy(100, 96, 128))
-    if name == "front.mp4":  # with its index first, the cut file still opens
-        path = tmp_path / "moved.mp4"
-        with (
-            av.open(tmp_path / name) as old,
-            av.open(path, "w", options={"movflags": "faststart"}) as new,
-        ):
-            stream = new.add_stream_from_template(old.streams.video[0])
-            for packet in (packet for packet in old.demux() if packet.size):
-                packet.stream = stream
-                new.mux(packet)
-    data = path.read_bytes()
-    path.write_bytes(data[: int(share * len(data))])
-    with pytest.raises(VideoError, match=r"truncated|damaged"):
-        everything(path)
-
-
-@needs_ffmpeg
-@pytest.mark.parametrize("name", ["v.gif", "v.ogv", "v.y4m", "v.webm", "v.ts", "mjpeg.avi"])
-def test_damage_that_decoders_pass_over_is_noticed(tmp_path, name):
-    codec = ["-c:v", "mjpeg"] if name == "mjpeg.avi" else ["-g", 10]
-    ffmpeg("-f", "lavfi", "-i", "testsrc2=duration=4:size=160x120", *codec, tmp_path / name)
-    assert everything(tmp_path / name).num_frames == 100
-    data = (tmp_path / name).read_bytes()
-    middle, hole = len(data) // 2, 2000 if name == "mjpeg.avi" else len(data) // 8
-    cut = name.endswith(("gif", "ogv", "y4m"))
-    (tmp_path / name).write_bytes(
-        data[:middle] + (b"" if cut else bytes(hole) + data[middle + hole :])
-    )
-    for _ in range(2):
-        with pytest.raises(VideoError, match=r"truncated|damaged"):
-            everything(tmp_path / name)
-
-
 @needs_ffmpeg
 @pytest.mark.parametrize("offsets", [(70, 0), (0, 1000), (5, 0)])
 def test_a_joined_streams_clock_may_jump_either_way(tmp_path, offsets):
@@ -220,32 +180,6 @@ def test_a_joined_streams_clock_may_jump_either_way(tmp_path, offsets):
     assert everything(tmp_path / "joined.ts").timestamps == pytest.approx(
         np.arange(60) / 25, abs=1e-6
     )
-
-
-def test_an_avi_cut_between_packets_is_noticed(tmp_path):
-    path = write_video(tmp_path / "v.avi", busy(50))
-    data = path.read_bytes()
-    path.write_bytes(data[: data.index(b"00dc", len(data) // 2)])
-    with pytest.raises(VideoError, match="promises 50 frames"):
-        everything(path)
-
-
-def test_damage_costs_only_the_clips_that_reach_it(tmp_path):
-    path = write_video(tmp_path / "v.avi", busy(100, 96, 128))
-    data = bytearray(path.read_bytes())
-    start = data.index(b"00dc", len(data) * 6 // 10) + 40
-    data[start : start + 60] = bytes(60)
-    path.write_bytes(data)
-    (tmp_path / "t.csv").write_text("path,start,end\nv.avi,0,1\nv.avi,1,4\n")
-    result = kfds.build(tmp_path / "t.csv", out=tmp_path / "a")
-    assert len(kfds.Dataset(result.path)) == 1 and "damaged" in result.failures[0].reason
-    kept = kfds.build(tmp_path / "t.csv", out=tmp_path / "b", keep_damaged=True)
-    assert not kept.failures and "clips that come from damaged sources: 1" in kept.summary
-
-
-def test_a_frame_over_the_pixel_limit_is_refused(videos, tmp_path):
-    with pytest.raises(kfds.BuildError, match="--max-pixels"):
-        kfds.build("folder", root=videos, out=tmp_path / "o", max_pixels=1000, limit=1)
 
 
 def test_decord_numbers_the_frames_and_is_recorded(videos, tmp_path):

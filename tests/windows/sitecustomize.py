@@ -28,7 +28,7 @@ def is_held(path):
             for link in glob(f"{process}/fd/*"):
                 with suppress(OSError):
                     held.append(os.readlink(link))
-            if any(f"{own}/".startswith(f"{path}/") and os.path.isfile(own) for own in held):
+            if any(f"{name}/".startswith(f"{path}/") and os.path.isfile(name) for name in held):
                 return True
     return False
 
@@ -39,8 +39,10 @@ def refuse_held_files(event, arguments):
         for name, folder in zip(arguments[:count], arguments[count:], strict=True):
             start = f"/proc/self/fd/{folder}" if folder >= 0 else ""
             # The standard library's own temporary files are deleted when they are closed.
-            own = sys._getframe(1).f_code.co_name == "opener"
-            if not own and is_held(os.path.realpath(os.path.join(start, os.fsdecode(name)))):
+            is_stdlib_temporary = sys._getframe(1).f_code.co_name == "opener"
+            if not is_stdlib_temporary and is_held(
+                os.path.realpath(os.path.join(start, os.fsdecode(name)))
+            ):
                 raise PermissionError(errno.EACCES, "used by another process", name)
 
 

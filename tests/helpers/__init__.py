@@ -1,0 +1,1 @@
+"""What several test files share, by job. Fixtures are in conftest.py."""

@@ -1,0 +1,220 @@
+"""Builds and updates that are killed, stopped or hung."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+
+import psutil
+import pytest
+import yaml
+from helpers.datasets import shard_times
+from helpers.files import contents
+from helpers.internals import Output
+from helpers.processes import build_arguments, build_command, wait_for
+from helpers.videos import add_videos, busy, write_video
+
+import kfds
+from kfds.store.manifest import Manifest
+
+KILLS = int(os.environ.get("KFDS_TEST_KILLS", 3))
+# The clip of 22 frames holds the GIL in native code for as long as the file `hang` exists.
+HANGING = """
+import ctypes, os, pathlib
+
+def first(frames, k):
+    if len(frames) == 22 and os.path.exists("hang"):
+        pathlib.Path("pid").write_text(str(os.getpid()))
+        os.rename("pid", "hanging")
+        ctypes.PyDLL(None).sleep(100)
+    return range(k)
+"""
+
+
+def hanging_options(folder):
+    (folder / "hanging_method.py").write_text(HANGING)
+    (folder / "hang").touch()
+    return "--method", "hanging_method:first", "--shard-size", 1, "--workers", 1
+
+
+@contextmanager
+def stuck_build(root, folder):
+    """A real build, with some shards finished and its worker hung; gives both processes."""
+    with subprocess.Popen(
+        build_command(root, *hanging_options(folder)), cwd=folder, stderr=subprocess.PIPE, text=True
+    ) as build:
+        try:
+            wait_for(
+                lambda: (
+                    (folder / "hanging").exists()
+                    and len(list(folder.glob("o/.kfds-unfinished/*.done"))) >= 3
+                )
+            )
+            yield build, psutil.Process(int((folder / "hanging").read_text()))
+        finally:
+            build.kill()
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_killed_at_random_moments_and_resumed_equals_a_clean_build(tmp_path):
+    for number in range(30):
+        write_video(tmp_path / "in" / f"{number}.avi", busy(80, 120, 160, number))
+    build, out = build_command(tmp_path / "in", "--shard-size", 2), tmp_path / "o"
+
+    def started():
+        process = subprocess.Popen(
+            build, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+        wait_for(out.exists)
+        return process, time.monotonic()
+
+    process, start = started()
+    process.wait()
+    seconds, clean = time.monotonic() - start, contents(out)
+    moments = random.Random(0)
+    for _ in range(KILLS):
+        shutil.rmtree(out)
+        process, _ = started()
+        time.sleep(moments.uniform(0, seconds))
+        process.kill()
+        process.wait()
+        if not (out / "manifest.arrow").exists():
+            with pytest.raises(kfds.InputError, match="unfinished"):
+                kfds.Dataset(out)
+        kfds.build("folder", root=tmp_path / "in", out=out, shard_size=2)
+        assert contents(out) == clean
+
+
+def test_an_interrupted_build_is_locked_unreadable_and_resumable(copy, tmp_path, cli):
+    import datasets
+
+    again = build_arguments(copy, *hanging_options(tmp_path))
+    with stuck_build(copy, tmp_path) as (build, worker):
+        ran = cli(*again, "--overwrite")
+        assert ran.status == 2 and "Another build is running" in ran.err
+        build.kill()
+        wait_for(lambda: has_ended(worker), 5)
+    (tmp_path / "hang").unlink()
+    assert "unfinished" in cli("info", "o").err
+    with pytest.raises(FileNotFoundError):
+        datasets.load_dataset(str(tmp_path / "o"))
+    ran = cli(*again, "--quality", 50)
+    assert ran.status == 2 and "quality 85, not 50" in ran.err
+    before = shard_times(tmp_path / "o")
+    write_video(copy / "test" / "a" / "clip9.mp4", busy(7))  # its shard is finished
+    assert cli(*again, "--overwrite").status == 0  # which continues, as the settings are the same
+    after = shard_times(tmp_path / "o")
+    assert sum(after[name] != before[name] for name in before if name.startswith("test")) == 1
+    assert cli(*again, "--out", "clean").status == 0
+    assert contents(tmp_path / "o") == contents(tmp_path / "clean")
+
+
+def test_ctrl_c_stops_promptly_and_takes_the_workers_along(videos, tmp_path):
+    with stuck_build(videos, tmp_path) as (build, worker):
+        build.send_signal(signal.SIGINT)
+        errors = build.communicate(timeout=10)[1]
+        assert build.returncode == 130 and "Traceback" not in errors and has_ended(worker)
+
+
+def test_a_killed_worker_costs_one_source(videos, tmp_path):
+    with stuck_build(videos, tmp_path) as (build, worker):
+        worker.kill()
+        errors = build.communicate(timeout=60)[1]
+    assert build.returncode == 3 and "clip4.mp4: its worker crashed (signal 9)" in errors
+    assert len(kfds.Dataset(tmp_path / "o")) == 11
+
+
+def test_a_hung_worker_costs_one_source_which_a_rerun_retries(
+    videos, tmp_path, cli, worker_processes
+):
+    build = build_arguments(videos, *hanging_options(tmp_path), "--timeout", 2)
+    assert cli(*build).status == 3 and len(kfds.Dataset("o")) == 11
+    assert (
+        "clip4.mp4" in (listed := (tmp_path / "o" / "failures.csv").read_text())
+        and "timed out" in listed
+    )
+    (tmp_path / "hang").unlink()
+    before = shard_times(tmp_path / "o")
+    assert cli(*build).status == 0 and before.items() < shard_times(tmp_path / "o").items()
+    assert cli(*build, "--out", "clean").status == 0
+    assert contents(tmp_path / "o") == contents(tmp_path / "clean")
+
+
+def test_an_update_stopped_at_any_write_leaves_one_whole_dataset(tmp_path, monkeypatch):
+    """Copies alone need no worker, so every step can be tried."""
+    root, out = add_videos(tmp_path / "in", 4), tmp_path / "o"
+    options = {"root": root, "out": out, "shard_size": 2, "update": True, "progress": False}
+    kfds.build("folder", **options)
+    old = shutil.copytree(out, tmp_path / "old")
+    (root / "b/0.avi").rename(root / "d/0.avi")
+    kfds.build("folder", **options)
+    new, versions = contents(out), [list(Manifest(folder)) for folder in (old, out)]
+    left = [0]
+
+    def stopping(step):
+        def stopped(*given):
+            left[0] -= 1
+            if left[0] == 0:
+                raise KeyboardInterrupt
+            return step(*given)
+
+        return stopped
+
+    for name in ("create", "move", "remove"):
+        monkeypatch.setattr(Output, name, stopping(getattr(Output, name)))
+    for steps in range(1, 100):
+        shutil.rmtree(out)
+        shutil.copytree(old, out)
+        left[0] = steps
+        try:
+            kfds.build("folder", **options)
+            break
+        except KeyboardInterrupt:
+            assert list(Manifest(out)) in versions and kfds.verify(out).intact
+            card = next(yaml.safe_load_all((out / "README.md").read_text()))
+            assert all(
+                (out / path).exists() for path in card["configs"][0]["data_files"][0]["path"]
+            )
+        kfds.build("folder", **options)
+        assert contents(out) == new, steps
+    assert 10 < steps < 99
+
+
+def test_killed_at_random_moments_of_an_update(tmp_path):
+    root, out, old = add_videos(tmp_path / "in"), tmp_path / "o", tmp_path / "old"
+    kfds.build("folder", root=root, out=old, shard_size=2)
+    for number in range(20, 32):
+        write_video(root / "a" / f"{number}.avi", busy(80, 120, 160, number))
+    (root / "b/0.avi").rename(root / "d/0.avi")
+    (root / "b/2.avi").unlink()
+
+    def started():
+        shutil.rmtree(out, ignore_errors=True)
+        shutil.copytree(old, out)
+        update = build_command(root, "--shard-size", 2, "--update", "--workers", 1)
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        process = subprocess.Popen(update, cwd=tmp_path, **quiet)
+        wait_for((out / ".kfds-unfinished").exists)
+        return process, time.monotonic()
+
+    process, start = started()
+    process.wait()
+    seconds, new, moments = time.monotonic() - start, contents(out), random.Random(0)
+    versions = [list(Manifest(folder)) for folder in (old, out)]
+    for _ in range(KILLS):
+        process, _ = started()
+        time.sleep(moments.uniform(0, seconds))
+        process.kill()
+        process.wait()
+        assert list(Manifest(out)) in versions and kfds.verify(out).intact
+        kfds.build("folder", root=root, out=out, shard_size=2, update=True)
+        assert contents(out) == new

@@ -1,0 +1,39 @@
+"""--kfold."""
+
+from collections import Counter
+
+import pytest
+from helpers.internals import unsplit_clip
+from hypothesis import given
+from hypothesis import strategies as st
+
+import kfds
+from kfds.splits.kfold import make_folds
+
+
+@given(
+    st.lists(st.lists(st.integers(1, 9), min_size=5, max_size=12), min_size=1, max_size=4),
+    st.integers(2, 5),
+    st.integers(0, 9),
+)
+def test_folds_test_each_group_once_and_each_class_in_each(classes, folds, seed):
+    clips = [
+        unsplit_clip(group=f"{label}-{group}", class_name=str(label))
+        for label, sizes in enumerate(classes)
+        for group, size in enumerate(sizes)
+        for _ in range(size)
+    ]
+    assert make_folds(clips, folds, seed) == []
+    assert all(sorted(clip.splits) == ["test"] + ["train"] * (folds - 1) for clip in clips)
+    assert len({(clip.group, clip.splits) for clip in clips}) == sum(map(len, classes))
+    tested = Counter((int(clip.class_name), clip.splits.index("test")) for clip in clips)
+    for label, sizes in enumerate(classes):
+        counts = [tested[label, fold] for fold in range(folds)]
+        assert min(counts) > 0 and max(counts) - min(counts) <= max(sizes)
+
+
+def test_too_few_groups_are_refused_or_noted():
+    clips = [unsplit_clip(group=str(n), class_name="ab"[n > 1]) for n in range(5)]
+    assert "1 class (a)" in make_folds(clips, 3, 0)[0]
+    with pytest.raises(kfds.InputError, match="the clips are of 5"):
+        make_folds(clips, 6, 0)
