@@ -20,6 +20,10 @@ PAGES = sorted(
 )
 # These need a network or a full dataset, so they are only parsed.
 ELSEWHERE = re.compile(r"ucf101(?!-sample\S+$)|\$dataset|s3://|train four|verify DIR")
+QUICKLY = {  # by command
+    "train": ["--epochs", 1, "--image-size", 32],
+    "compare": ["--epochs", 1, "--image-size", 32, "--limit", 24],
+}
 OTHER_PROGRAMS = re.compile(r"pip |hf |python3 -m venv|source |for |done")
 
 
@@ -75,11 +79,11 @@ def run_command(line, cli):
     if words[0] == "kfds" and ELSEWHERE.search(shlex.join(words).replace("'", "")):
         make_parser().parse_args(words[1:])
     elif words[0] == "kfds":
-        quickly = ["--epochs", "1", "--image-size", "32"] * (words[1] in ("train", "compare"))
-        ran = cli(*words[1:], *quickly, *["--limit", "24"] * (words[1] == "compare"))
+        ran = cli(*words[1:], *QUICKLY.get(words[1], []))
         assert ran.status == 0, f"{line}\n{ran.err}"
     elif not OTHER_PROGRAMS.match(line):  # the benchmarks, and the scripts that run these tests
-        assert (REPOSITORY / words[words[0] == "python"]).is_file(), line
+        script = words[1] if words[0] == "python" else words[0]
+        assert (REPOSITORY / script).is_file(), line
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.stem)

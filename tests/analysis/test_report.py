@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from helpers.pages import HOSTILE, browser
+from helpers.processes import build_arguments
 
 from kfds.selection.registry import METHODS
 from kfds.store.manifest import Manifest
@@ -29,24 +30,7 @@ def test_the_report_in_a_browser(hostile, cli, tmp_path):
 
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "confident"])
 def test_every_method_builds_and_reports(method, videos, cli, tmp_path):
-    assert (
-        cli(
-            "build",
-            "folder",
-            "--root",
-            videos,
-            "--method",
-            method,
-            "--format",
-            "none",
-            "--limit",
-            1,
-            "--workers",
-            1,
-            "--out",
-            "o",
-        ).status
-        == 0
-    )
+    options = "--method", method, "--format", "none", "--limit", 1, "--workers", 1
+    assert cli(*build_arguments(videos, *options)).status == 0
     assert cli("report", "o", "--root", videos).status == 0
     assert "frame distance matrix" in (tmp_path / "o" / "report.html").read_text()

@@ -21,7 +21,8 @@ def test_the_normality_test_rejects_at_its_level():
 
     rng = np.random.default_rng(0)
     # At this size the plain test rejects a quarter of exponential samples.
-    assert rejected(rng.exponential(size=(5, 40))) >= 0.8 > 0.3 > rejected(rng.normal(size=(4, 40)))
+    assert rejected(rng.exponential(size=(5, 40))) >= 0.8
+    assert rejected(rng.normal(size=(4, 40))) < 0.3
 
 
 def test_summary_quality_is_equations_12_to_14():
@@ -38,7 +39,7 @@ def test_the_interval_treats_groups_as_the_unit():
     rng = np.random.default_rng(0)
     effects = rng.normal(size=12)
     found = paired_difference(np.repeat(effects, 50), np.repeat(np.arange(12), 50))
-    assert found[1:3] == pytest.approx(
+    assert (found.low, found.high) == pytest.approx(
         stats.t.interval(0.95, 11, effects.mean(), stats.sem(effects))
     )
     groups = np.repeat(np.arange(30), rng.integers(1, 8, 30))
@@ -66,7 +67,8 @@ def test_models_that_guess_get_no_verdict_and_the_limits_are_told():
         for guessing in ((), {cell, cell.baseline})
     )
     assert paired_difference(np.arange(40) < 4, groups).p_value == stats.binomtest(4, 4).pvalue
-    assert paired_difference(np.zeros(40), groups)[1:3] == pytest.approx((-0.072, 0.072), abs=1e-3)
+    tied = paired_difference(np.zeros(40), groups)
+    assert (tied.low, tied.high) == pytest.approx((-0.072, 0.072), abs=1e-3)
 
 
 def test_the_detectable_difference_is_found_four_times_in_five():

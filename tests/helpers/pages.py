@@ -31,10 +31,10 @@ class Page(HTMLParser):
 
 def browser(path):
     """The page as Chromium has it once it has loaded."""
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
-    flags += (
-        f"disable-component-update disable-sync dump-dom user-data-dir={path.parent / 'profile'}"
-    )
-    flags += " no-sandbox" * (os.geteuid() == 0)
-    command = ["chromium", *(f"--{flag}" for flag in flags.split()), path.as_uri()]
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--dump-dom"]
+    flags += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    flags.append(f"--user-data-dir={path.parent / 'profile'}")
+    if os.geteuid() == 0:
+        flags.append("--no-sandbox")
+    command = ["chromium", *flags, path.as_uri()]
     return Page(subprocess.run(command, capture_output=True, text=True, timeout=100).stdout)

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import openpyxl
 from hypothesis import strategies as st
@@ -15,8 +16,19 @@ from kfds.sources.recipe import load_recipe
 from kfds.splits.splitting import split_and_limit
 
 
+class Facts(NamedTuple):
+    source: str
+    class_name: str
+    start: float
+    end: float | None
+    split: str
+
+
 def facts(listing):
-    return [(c.source, c.class_name, c.span.start, c.span.end, *c.splits) for c in listing.clips]
+    """Of each clip of a listing that has one fold."""
+    return [
+        Facts(c.source, c.class_name, c.span.start, c.span.end, *c.splits) for c in listing.clips
+    ]
 
 
 def workbook(path, **sheets):
@@ -31,6 +43,7 @@ def workbook(path, **sheets):
 
 
 def from_annotations(recipe, root):
+    """Every clip that a recipe's layout lists, whether or not its video is there."""
     recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
     files = Files(str(root))
     files.add_folder(str(root))
@@ -38,6 +51,7 @@ def from_annotations(recipe, root):
 
 
 def listed(recipe, root, partial=True, columns=None, class_names=None, encoding=None, **settings):
+    """The clips that a build would make, with their splits. Nothing is decoded."""
     access = Access(root and str(root), partial)
     recipe = load_recipe(recipe, columns, class_names, encoding)
     settings = Settings(method="all", budget={}, **settings)

@@ -97,6 +97,7 @@ def psnr(first, second):
 
 
 def spoil(path, number, start=0.5):
+    """Overwrites packet `number`, from the share `start` of its bytes to its end."""
     with av.open(path) as container:
         packet = list(container.demux())[number]
     data, payload = bytearray(path.read_bytes()), bytes(packet)

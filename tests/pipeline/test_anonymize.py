@@ -114,9 +114,8 @@ def test_no_name_is_in_any_byte_and_the_owner_can_still_work(private, tmp_path, 
     assert {failure.source for failure in result.failures} == {"zq_z-broken.mp4", "zq_z-two"}
     rows = samples(out)
     assert not names_in(out) and len({row.group for row, _ in rows.values()}) == 4
-    assert not later or before == {
-        place: (row.splits, member) for place, (row, member) in rows.items()
-    }
+    if later:
+        assert before == {place: (row.splits, member) for place, (row, member) in rows.items()}
     kfds.report(out, root=root)
     assert not names_in(out) and not names_in(kfds.export(out, tmp_path / "plain").path)
     assert samples(kfds.build(from_manifest=out, root=root, out=tmp_path / "r").path) == rows

@@ -51,7 +51,8 @@ def test_the_others_go_on_behind_a_slow_job(monkeypatch):
     last_done, outcome = threading.Event(), SimpleNamespace(spooled_bytes=1)
 
     def run(self, setup, job):
-        assert job or last_done.wait(20)
+        if job == 0:
+            assert last_done.wait(20)
         if job == 199:
             last_done.set()
         return job, outcome

@@ -85,7 +85,7 @@ def test_an_update_keeps_the_fit_unless_that_would_leak(spied):
 
 def test_files_that_fail_for_a_while_keep_their_parts(spied, tmp_path):
     clips = {n: (n, "train" if n < 9 else "test") for n in range(12)}
-    broken = [tmp_path / "0.mp4", tmp_path / "9.mp4"]  # which are copies, as long as they are empty
+    broken = [tmp_path / "0.mp4", tmp_path / "9.mp4"]  # empty, and so copies of each other
     for path in broken:
         path.touch()
     assert len(spied(clips).failures) == 2

@@ -43,7 +43,10 @@ def test_a_merge_matches_classes_and_copies_every_sample(first, tmp_path, cli):
             was.class_name.lower(),
         )
     rows = sorted((row.key, row.label, row.splits[0]) for row, _ in merged.values())
-    assert seen_by_stock_readers(tmp_path / "both", "mp4") == ([entry[:2] for entry in rows], rows)
+    assert seen_by_stock_readers(tmp_path / "both", "mp4") == (
+        [(key, label) for key, label, _ in rows],
+        rows,
+    )
     assert kfds.verify("both").intact
     kfds.build(from_manifest="both", root=tmp_path / "in", out="replayed")
     assert contents("replayed") == contents("both")

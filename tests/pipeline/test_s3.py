@@ -68,7 +68,8 @@ def test_an_outage_at_any_request_is_one_clear_error(use, status, s3, videos, mo
         except kfds.KfdsError as error:
             assert "cannot be reached" in str(error) and not isinstance(error, kfds.InputError)
         else:
-            assert outage.left >= 0 < requests
+            assert outage.left >= 0
+            assert requests > 0
             break
 
 

@@ -63,7 +63,7 @@ class ChangingVideos:
         self.away = {}  # by path: the bytes of a file that is broken or absent
 
     def change(self):
-        """Only once between updates: a file that is both moved and broken is known by nothing."""
+        """Changes no file twice between updates: nothing can know a moved and broken one."""
         old = self.unchanged.pop(self.rng.randrange(len(self.unchanged)))
         new = self.root / self.rng.choice("abcd") / f"{next(self.seeds)}.avi"
         new.parent.mkdir(exist_ok=True)
@@ -139,7 +139,10 @@ def test_random_changes_give_a_fresh_builds_frames_and_move_nothing(tmp_path, op
         )
         assert header.class_names[row.label] == row.class_name == expected.class_name
     rows = sorted((row.key, row.label, row.splits[0]) for row, _ in after.values())
-    assert seen_by_stock_readers(out, header.format.member) == ([entry[:2] for entry in rows], rows)
+    assert seen_by_stock_readers(out, header.format.member) == (
+        [(key, label) for key, label, _ in rows],
+        rows,
+    )
     assert "up to date" in kfds.build("folder", out=out, **options).summary
 
 
@@ -150,7 +153,9 @@ def test_only_new_and_changed_sources_are_decoded_and_other_shards_stay(tmp_path
     with (out / "README.md").open("a") as card:
         card.write("\nMy own words.\n")
     shards = {row.source: row.shard for row in Manifest(out)}
-    add_video(root, "a/new.avi", 50), add_video(root, "b/0.avi", 51), (root / "d/1.avi").unlink()
+    add_video(root, "a/new.avi", 50)
+    add_video(root, "b/0.avi", 51)
+    (root / "d/1.avi").unlink()
     (root / "b/2.avi").rename(root / "d/two.avi")
     before = contents(out)
     decoded.clear()
@@ -178,8 +183,8 @@ def test_only_new_and_changed_sources_are_decoded_and_other_shards_stay(tmp_path
 
 
 def test_a_table_brings_labels_metadata_groups_and_its_own_splits(tmp_path, decoded):
-    for name in "uv":
-        write_video(tmp_path / f"{name}.mp4", numbered(50 + (name == "v")))
+    write_video(tmp_path / "u.mp4", numbered(50))
+    write_video(tmp_path / "v.mp4", numbered(51))
 
     def update(*rows):
         (tmp_path / "t.csv").write_text("\n".join(["path,start,end,label,split,note", *rows]))
@@ -345,7 +350,7 @@ def test_test_clips_that_were_away_return_to_the_test_split(tmp_path, way):
     if way == "renamed":
         away = {name.replace("/", "/old"): data for name, data in away.items()}
     for name, data in away.items():
-        (root / name).write_bytes(data + b"\0\0" * (way == "encoded again"))
+        (root / name).write_bytes(data + b"\0\0" if way == "encoded again" else data)
     assert away.keys() <= tested()
 
 
@@ -393,7 +398,8 @@ def test_a_version_1_dataset_is_updated(tmp_path, format):
     before = {s["key"]: s["frames"].tobytes() for s in kfds.Dataset(out)}
     # Its video is not kept, so a receipt vouches for a file of that name.
     (source,) = Manifest(out).source_hashes()
-    add_video(tmp_path, source, 0), add_video(tmp_path, "new.avi", 1)
+    add_video(tmp_path, source, 0)
+    add_video(tmp_path, "new.avi", 1)
     leave_receipt(Manifest(out).header, {source: locations.stamp(str(tmp_path / source))})
     rows = [f"{source},0,0.32,x,train", f"{source},0.4,,x,test"]
     (tmp_path / "t.csv").write_text(

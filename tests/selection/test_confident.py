@@ -69,10 +69,14 @@ def built(build, tmp_path_factory):
     return build(tmp_path_factory.mktemp("confident") / "built")
 
 
-def test_it_finds_the_action_among_the_frames_that_it_looks_at(built):
-    for row in Manifest(built):
+def check_that_the_action_was_found(dataset):
+    for row in Manifest(dataset):
         start = 4 * int(row.parsed_metadata()["second"])
         assert row.frame_indices in ([start], [start + 2])
+
+
+def test_it_finds_the_action_among_the_frames_that_it_looks_at(built):
+    check_that_the_action_was_found(built)
 
 
 def test_shuffled_test_labels_change_no_frame(build, built, hidden, tmp_path):
@@ -206,7 +210,7 @@ def test_near_repeats_come_last():
 
 def test_a_new_class_is_learnt(build, hidden, tmp_path):
     build(tmp_path / "out", [row for row in hidden[1] if row["label"] != "blue"])
-    test_it_finds_the_action_among_the_frames_that_it_looks_at(build(tmp_path / "out", update=True))
+    check_that_the_action_was_found(build(tmp_path / "out", update=True))
 
 
 def test_a_full_device_fails_no_clip(params, monkeypatch):

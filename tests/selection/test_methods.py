@@ -61,7 +61,8 @@ def test_contract(method, clip):
         picks = first.frame_indices.tolist()
         assert len(picks) == count
         assert picks == sorted(set(picks) & set(range(total))) == second.frame_indices.tolist()
-        assert first.scores is None or len(first.scores) == total
+        if first.scores is not None:
+            assert len(first.scores) == total
         assert np.array_equal(first.frames, frames[picks])
 
 
@@ -178,7 +179,8 @@ def test_action_template_follows_a_moving_object():
     frames, lefts = moving_object()
     tracker = Tracker()
     found = np.array([tracker(frame) for frame in frames])[1:, 2]
-    assert np.ptp(found - lefts[1:]) <= 3 < np.ptp(found) / 10
+    assert np.ptp(found - lefts[1:]) <= 3
+    assert np.ptp(found) > 30
 
 
 @pytest.mark.parametrize("repeats", [False, True])

@@ -152,8 +152,11 @@ def test_a_method_object_is_set_up_once_described_in_batches_and_fitted_on_train
         write_video(tmp_path / "in" / name / "v.mp4", frames)
     method, where = Nearest(tmp_path / "log"), {"root": tmp_path / "in", "out": tmp_path / "o"}
     out = kfds.build("folder", method=method, frames=1, workers=1, **where).path
-    picks = {sample["source"][:7]: sample["frame_indices"][0] for sample in kfds.Dataset(out)}
-    assert (picks["train/b"], picks["test/a/"]) == (3, 7) and method.log.read_text() == "set up\n"
+    picks = {sample["source"]: sample["frame_indices"][0] for sample in kfds.Dataset(out)}
+    assert (picks["train/b/v.mp4"], picks["test/a/v.mp4"]) == (
+        3,
+        7,
+    ) and method.log.read_text() == "set up\n"
     assert Manifest(out).header.fitted == {"level": [pytest.approx(60, abs=2)], "seen": 2}
     assert "nothing was rebuilt" in kfds.build("folder", method=method, frames=1, **where).summary
     with pytest.raises(kfds.InputError, match="must be fitted"):

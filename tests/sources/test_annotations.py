@@ -71,7 +71,7 @@ def test_a_mangled_file_gives_clips_or_a_clear_error(root, name, data):
 
 def test_a_workbook_may_have_a_sheet_per_split_but_no_doubtful_times(root):
     book = workbook(root / "w.xlsx", Train=[["file"], ["a"]], Test=[["file"], [7.0]])
-    assert [fact[::4] for fact in facts(listed(book, root))] == [
+    assert [(fact.source, fact.split) for fact in facts(listed(book, root))] == [
         ("v/a.mp4", "train"),
         ("f/7", "test"),
     ]
@@ -211,7 +211,7 @@ def test_tables_that_could_be_taken_for_others(tmp_path, tables, expected):
 def test_sheets_take_their_files_split_and_need_no_header(root):
     train = workbook(root / "train.xlsx", day1=[["a.mp4", "x"]], day2=[["b.webm", "y"]])
     test = workbook(root / "test.xlsx", one=[["file", "label"], [7, "x"]])
-    assert [fact[-1] for fact in facts(listed([train, test], root))] == ["train", "train", "test"]
+    assert [fact.split for fact in facts(listed([train, test], root))] == ["train", "train", "test"]
 
 
 def test_frames_and_seconds_do_not_mix(root):

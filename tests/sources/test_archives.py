@@ -35,9 +35,9 @@ def test_root_may_hold_rars_in_a_rar_and_is_left_alone(tmp_path):
 @pytest.mark.parametrize(("suffix", "pack"), [("zip", zip_of), ("rar", rar_of)])
 def test_no_member_lands_outside_its_folder(tmp_path, monkeypatch, name, suffix, pack):
     monkeypatch.setenv("KFDS_DATA", str(tmp_path / "data"))
-    (tmp_path / f"a.{suffix}").write_bytes(
-        pack({name.replace("/x", f"{tmp_path}/x", name[0] == "/"): b"x"})
-    )
+    if name.startswith("/"):
+        name = f"{tmp_path}{name}"
+    (tmp_path / f"a.{suffix}").write_bytes(pack({name: b"x"}))
     with pytest.raises(kfds.InputError, match="outside its folder"):
         kfds.build("folder", root=tmp_path / f"a.{suffix}", out=tmp_path / "o")
     assert not list(tmp_path.rglob("x.mp4"))

@@ -40,7 +40,8 @@ def test_a_list_is_read_if_valid_and_if_mangled_may_get_a_clear_error(
     with refusal_allowed(not valid):
         clips = [clip for clip in from_annotations(loaded, root).clips if clip.label >= 0]
         assert all(clip.span.end is None or 0 <= clip.span.start < clip.span.end for clip in clips)
-        assert len(clips) == count or not valid
+        if valid:
+            assert len(clips) == count
 
 
 UCF11 = (RECIPES / "ucf11.toml").read_bytes()

@@ -116,6 +116,11 @@ def true_choice(message, table):
     raise AssertionError(f"no way forward in: {message}")
 
 
+def without_label_or_group(clip):
+    source, _, split, _, span = clip
+    return source, split, span
+
+
 @settings(max_examples=400)
 @given(tables())
 def test_a_table_gives_the_truth_or_advice_that_does(root, table):
@@ -145,11 +150,12 @@ def test_a_table_gives_the_truth_or_advice_that_does(root, table):
         (clip.source, clip.class_name, *clip.splits, clip.group, (clip.span.start, clip.span.end))
         for clip in listing.clips
     ]
-    if table.header or table.roles[-1:] == ["path"] == table.roles or len(table.roles) > 2:
+    if table.header or table.roles == ["path"] or len(table.roles) > 2:
         assert found == table.truth
     else:  # nothing can tell a list's second column from a label
-        assert [clip[::2] for clip in found] == [clip[::2] for clip in table.truth]
-        assert "label" not in table.roles or found == table.truth
+        assert [*map(without_label_or_group, found)] == [*map(without_label_or_group, table.truth)]
+        if "label" in table.roles:
+            assert found == table.truth
     has_known_header = table.header and not {"Recording", "Behaviour"} & set(table.header)
     if table.separator == " " and table.roles in (["path", "note"], ["note", "path"]):
         has_known_header = False  # "Video note" may be a title
@@ -229,7 +235,7 @@ def test_a_tree_gives_the_truth_or_advice_that_does(classes, split_folders, layo
     for label in classes:
         for side, person in enumerate(["ann", "bo"]):
             folder = split_folders[side] if split_folders else ""
-            path = layout.format(split=folder, label=label, group=person * has_groups)
+            path = layout.format(split=folder, label=label, group=person if has_groups else "")
             split = ("val" if folder == "val" else "test") if folder and side else "train"
             for name in (f"{side}.mp4", f"{side + 2}.mp4"):
                 source = "/".join(filter(None, [*path.split("/"), name]))

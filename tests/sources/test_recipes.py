@@ -107,12 +107,11 @@ def test_kth_ranges_overlap_and_its_damaged_source_builds_cleanly(tmp_path):
     data = video.read_bytes()
     video.write_bytes(data[: [n for n in range(len(data)) if data[n : n + 4] == b"00dc"][62] + 12])
     result = kfds.build("kth", root=tmp_path, out=tmp_path / "o", partial=True, method="all")
-    rows = list(kfds.Dataset(result.path, "val").manifest)
-    assert not result.failures and [(r.start_frame, r.num_frames) for r in rows[::2]] == [
-        (0, 20),
-        (14, 16),
-    ]
-    assert 55 < rows[1].frame_indices[-1] < 65 and "cut short" in rows[1].note
+    first, cut_short, overlapping = kfds.Dataset(result.path, "val").manifest
+    assert result.failures == []
+    assert (first.start_frame, first.num_frames) == (0, 20)
+    assert (overlapping.start_frame, overlapping.num_frames) == (14, 16)
+    assert 55 < cut_short.frame_indices[-1] < 65 and "cut short" in cut_short.note
 
 
 def test_circulating_copies_get_the_same_keys_labels_and_folds(tmp_path):
@@ -126,7 +125,7 @@ def test_circulating_copies_get_the_same_keys_labels_and_folds(tmp_path):
     first, second = (listed("ucf101", tmp_path / name) for name in "ab")
     facts = [[(c.key, c.label, c.splits) for c in listing.clips] for listing in (first, second)]
     assert facts[0] == facts[1]
-    assert [fact[1:] for fact in facts[0]] == [
+    assert [(label, splits) for _, label, splits in facts[0]] == [
         (36, ("test", "train", "train")),
         (100, ("train",) * 3),
     ]

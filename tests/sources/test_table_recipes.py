@@ -73,7 +73,13 @@ def test_the_real_annotation_files_give_the_published_counts(real, tmp_path):
     listing = listed("epic100", tmp_path / "epic", False)
     assert [clip.label for clip in listing.clips] == [int(row["verb_class"]) for row in epic]
     assert listing.class_names == [row["key"] for row in table("EPIC_100_verb_classes.csv")]
-    assert len(epic) == 9668 and facts(listing)[1][1:] == ("put", 1.56, 2.45, "val")
+    assert len(epic) == 9668 and facts(listing)[1] == (
+        "P/videos/P01_11.MP4",
+        "put",
+        1.56,
+        2.45,
+        "val",
+    )
     course = sorted((folder / "course").iterdir())
     touch(tmp_path / "ucf", *(row["video_path"] for path in course for row in table(path)))
     listing = listed(course, tmp_path / "ucf", False)

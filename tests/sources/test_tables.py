@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from typing import NamedTuple
 
 import pytest
 from helpers.files import touch
@@ -35,10 +36,20 @@ def folder(tmp_path_factory):
     return root
 
 
+class Read(NamedTuple):
+    source: str
+    class_name: str
+    start: float
+    end: float | None
+    split: str
+    group: str
+    metadata: dict
+
+
 def read(folder, data, **options):
     (folder / "t.csv").write_bytes(data if isinstance(data, bytes) else data.encode())
     return [
-        (
+        Read(
             c.source,
             c.class_name,
             c.span.start,
@@ -77,7 +88,7 @@ def test_variants_give_the_same_clips(folder, data):
 
 @given(st.text("aé½€ßÅ—走🙂", min_size=1, max_size=8))
 def test_short_utf_8_is_never_taken_for_another_encoding(folder, caption):
-    assert read(folder, f"path,note\nin/a.mp4,{caption}")[0][-1] == {"note": caption}
+    assert read(folder, f"path,note\nin/a.mp4,{caption}")[0].metadata == {"note": caption}
 
 
 def test_every_bad_row_is_reported_by_line(folder):
@@ -199,7 +210,7 @@ def test_unread_times_and_splits_are_refused_by_name(folder, headers, cells):
 )
 def test_other_columns_stay_metadata(folder, headers, cells):
     (clip,) = read(folder, f"path,{headers}\nin/a.mp4,{cells}")
-    assert clip[-1].keys() == set(headers.split(",")) - {"start", "end", "split"}
+    assert clip.metadata.keys() == set(headers.split(",")) - {"start", "end", "split"}
 
 
 @pytest.mark.parametrize(
@@ -213,9 +224,10 @@ def test_other_columns_stay_metadata(folder, headers, cells):
     ],
 )
 def test_common_spellings_are_read_unasked(folder, headers):
-    path = "a" if "id" in headers.lower().split(",")[0][-2:] else "in/a.mp4"
+    path = "a" if headers.split(",")[0].lower().endswith("id") else "in/a.mp4"
     (clip,) = read(folder, f"{headers}\n{path},run,1.5,2,test")
-    assert clip[:5] == ("in/a.mp4", "run", 1.5, 2, "test")
+    assert (clip.source, clip.class_name, clip.split) == ("in/a.mp4", "run", "test")
+    assert (clip.start, clip.end) == (1.5, 2)
 
 
 def test_the_option_that_an_error_shows_mends_it(folder):
@@ -226,8 +238,8 @@ def test_the_option_that_an_error_shows_mends_it(folder):
         dict(pair.split("=") for pair in option.split())
         for option in re.findall(r"--columns((?: \w+=\w*)+)", str(caught.value))
     )
-    assert read(folder, table, columns=reading)[0][2:4] == (10, 20)
-    assert read(folder, table, columns=keeping)[0][2:4] == (0, None)
+    for columns, span in ((reading, (10, 20)), (keeping, (0, None))):
+        assert [(clip.start, clip.end) for clip in read(folder, table, columns=columns)] == [span]
 
 
 def test_many_bad_rows_are_counted_by_kind(folder):
@@ -240,7 +252,7 @@ def test_many_bad_rows_are_counted_by_kind(folder):
 
 def test_a_whole_split_may_lack_labels(folder):
     clips = read(folder, "path,label,split\nin/a.mp4,x,train\nin/b.mp4,,test")
-    assert [clip[1] for clip in clips] == ["x", ""]
+    assert [clip.class_name for clip in clips] == ["x", ""]
 
 
 @pytest.mark.parametrize(
@@ -262,7 +274,7 @@ def test_another_encoding_is_never_guessed_and_can_be_named(folder, encoding, la
         data = f"path,label\nin/a.mp4,{label}".encode(encoding)
         with pytest.raises(kfds.InputError, match=r"(?s)not UTF-8.*--encoding \w+"):
             read(folder, data)
-        assert read(folder, data, encoding=encoding)[0][1] == label
+        assert read(folder, data, encoding=encoding)[0].class_name == label
 
 
 def test_the_refusal_shows_a_cell_as_the_option_would_read_it(folder):
@@ -278,7 +290,7 @@ def test_the_limits_of_a_table_at_their_edges(folder):
     with pytest.raises(kfds.InputError, match="header row"):
         read(folder, "title\n" * TITLE_ROWS + PLAIN * 50)
     table = "path,note\nin/a.mp4," + "x" * MAX_CELL_CHARACTERS
-    assert len(read(folder, table)[0][-1]["note"]) == MAX_CELL_CHARACTERS
+    assert len(read(folder, table)[0].metadata["note"]) == MAX_CELL_CHARACTERS
     with pytest.raises(kfds.InputError, match=r"line 2: .* no cell is over 16,777,216"):
         read(folder, table + "x")
 
@@ -306,6 +318,6 @@ def test_whatever_the_csv_module_writes_is_read_back(folder, rows, delimiter, qu
     writer.writerow(["note", "path", "label", "start", "end"])
     writer.writerows([note, "in/a.mp4", label, n, n + 0.5] for n, (label, note) in enumerate(rows))
     found = read(folder, text.getvalue().encode(encoding))
-    assert [(clip[1:4], clip[-1]) for clip in found] == [
+    assert [((clip.class_name, clip.start, clip.end), clip.metadata) for clip in found] == [
         ((label, n, n + 0.5), {"note": note}) for n, (label, note) in enumerate(rows)
     ]

@@ -55,7 +55,7 @@ def test_new_clips_move_few_old_ones(seed, added):
         {clip.name for clip in held_out(["a", "b"] * 50 + ["a"] * extra, 0.2, seed)}
         for extra in (0, added)
     )
-    new_in_test = sum(int(name[:-2]) >= 100 for name in after)
+    new_in_test = sum(int(name.partition("-")[0]) >= 100 for name in after)
     # Only as many as it takes to keep the share, given where the new clips fall.
     assert len(before ^ after) - new_in_test == abs(len(after) - len(before) - new_in_test)
 

@@ -33,7 +33,7 @@ def test_folds_test_each_group_once_and_each_class_in_each(classes, folds, seed)
 
 
 def test_too_few_groups_are_refused_or_noted():
-    clips = [unsplit_clip(group=str(n), class_name="ab"[n > 1]) for n in range(5)]
+    clips = [unsplit_clip(group=str(n), class_name=name) for n, name in enumerate("aabbb")]
     assert "1 class (a)" in make_folds(clips, 3, 0)[0]
     with pytest.raises(kfds.InputError, match="the clips are of 5"):
         make_folds(clips, 6, 0)

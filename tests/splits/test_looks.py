@@ -86,7 +86,8 @@ def test_a_split_by_kfds_keeps_a_recording_on_one_side_and_shows_it(takes, tmp_p
     assert most == 1 and "24 videos look like others, and were joined in 8 groups" in summary
     assert "looks miss many clips of one recording" in summary
     assert "up to date" in sides("folds", kfold=4)[1]
-    assert sides("held", holdout=0.25)[0] == 1 < sides("blind", kfold=4, ignore_looks=True)[0]
+    assert sides("held", holdout=0.25)[0] == 1
+    assert sides("blind", kfold=4, ignore_looks=True)[0] > 1
     page = kfds.report(tmp_path / "folds", clips=0).read_text()
     shown = [re.findall(r"\d+\.avi", html) for html in page.split('<div class="set">')[1:]]
     assert [(len(names), len({*map(scene_of, names)})) for names in shown] == [(3, 1)] * 8
@@ -103,7 +104,10 @@ def test_validation_keeps_a_recording_on_one_side_where_the_build_made_no_split(
     for seed in range(3):
         config = configured(seed=seed)
         division = divide(Manifest(built.path), config)
-        train, val = ({scenes[example.source_sha256] for example in side} for side in division[:2])
+        train, val = (
+            {scenes[example.source_sha256] for example in side}
+            for side in (division.train, division.val)
+        )
         assert (
             val and not train & val and len({example.group for example in division.val}) == len(val)
         )

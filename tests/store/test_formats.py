@@ -118,7 +118,8 @@ def test_a_flipped_bit_is_never_served(request, tmp_path, built, loader):
         try:
             assert np.array_equal([sample["frames"] for sample in data], clean)
         except kfds.InputError as error:
-            refused += "checksum" in str(error) and row["key"] in str(error)
+            if "checksum" in str(error) and row["key"] in str(error):
+                refused += 1
     assert refused > 10
 
 

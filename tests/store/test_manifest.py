@@ -92,8 +92,8 @@ def test_added_columns_are_hashed_and_do_not_stop_another_kfds_from_verifying(da
 
 
 def test_verify_names_a_flipped_bit_and_other_damage(dataset, cli, tmp_path):
-    shutil.copytree(dataset, "o")
-    assert cli("verify", "o")[:2] == (0, "intact: 12 clips in 4 shards\n")
+    ran = cli("verify", shutil.copytree(dataset, "o"))
+    assert (ran.status, ran.out) == (0, "intact: 12 clips in 4 shards\n")
     row = Manifest("o")[5]
     data = bytearray((tmp_path / "o" / row.shard).read_bytes())
     data[row.offset + 700] ^= 1
@@ -114,7 +114,7 @@ def test_verify_names_a_flipped_bit_and_other_damage(dataset, cli, tmp_path):
 
 
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 7), st.sampled_from([None] * 3 + [900]))
-@example(0, 8, None)
+@example(0, 8, None)  # a byte has no bit 8, so nothing changes
 def test_a_mangled_manifest_is_refused_or_found_damaged_or_unchanged(
     dataset, tmp_path_factory, place, bit, length
 ):
@@ -125,5 +125,5 @@ def test_a_mangled_manifest_is_refused_or_found_damaged_or_unchanged(
     (folder / "m.arrow").write_bytes(data[:length])
     with refusal_allowed(bit < 8):
         manifest = Manifest(folder / "m.arrow")
-        found_damaged = not manifest.is_intact()
-        assert (found_damaged and bit < 8) or list(manifest) == list(Manifest(dataset))
+        if bit == 8 or manifest.is_intact():
+            assert list(manifest) == list(Manifest(dataset))

@@ -56,7 +56,7 @@ def test_shards_are_plain_tars_that_the_manifest_points_into(dataset, videos):
         names = [f"{row['key']}.{end}" for row in shard_rows for end in ("cls", "json", "mp4")]
         assert [member.name for member in members] == names
         assert {(m.mtime, m.uid, m.uname) for m in members} == {(0, 0, "")}
-        assert [(m.offset_data, m.size) for m in members[2::3]] == [
+        assert [(m.offset_data, m.size) for m in members if m.name.endswith(".mp4")] == [
             (r["offset"], r["size"]) for r in shard_rows
         ]
     assert not any(str(videos).encode() in data for data in contents(dataset).values() if data)

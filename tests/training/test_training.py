@@ -30,7 +30,10 @@ from kfds.training.train import open_features
 def test_recurrent_heads_learn_order_and_linear_cannot(reversed_pair, tiny, tmp_path, model):
     result = train(reversed_pair, tmp_path, model=model, steps=4, epochs=30, **tiny)
     accuracy = result.metrics.test.accuracy
-    assert accuracy <= 0.625 if model == "linear" else accuracy >= 0.875
+    if model == "linear":
+        assert accuracy <= 0.625
+    else:
+        assert accuracy >= 0.875
 
 
 def test_a_version_1_checkpoint_continues_as_it_did(tmp_path):
@@ -122,7 +125,9 @@ def test_features_are_shared_between_runs_and_methods(reversed_pair, tiny, tmp_p
 def test_validation_is_held_out_by_group_and_test_clips_steer_nothing(grouped, tiny, tmp_path):
     for seed in range(5):
         division = divide(Manifest(grouped[0]), configured(seed=seed))
-        train_groups, val_groups = ({e.group for e in part} for part in division[:2])
+        train_groups, val_groups = (
+            {e.group for e in part} for part in (division.train, division.val)
+        )
         assert val_groups and not train_groups & val_groups and len(train_groups | val_groups) == 9
     a, b = (train(data, tmp_path / str(n), **tiny).path for n, data in enumerate(grouped))
     assert (a / "weights.safetensors").read_bytes() == (b / "weights.safetensors").read_bytes()
@@ -227,7 +232,7 @@ def test_decoding_goes_on_while_the_network_works(dataset, tiny, tmp_path, monke
     )
 
     def network(self, frames):
-        wait_for(lambda: len(decoded) >= 12, 10)  # in turns, it would wait in vain
+        wait_for(lambda: len(decoded) >= 12, 10)  # times out unless decoding goes on
         return np.zeros((len(frames), 2))
 
     monkeypatch.setattr(Extractor, "frozen", network)

@@ -69,7 +69,7 @@ def recording(path, codec="libx264", b_frames=0):
     return write_video(path, busy(100, 96, 128), codec, fps=10, options=options)
 
 
-@pytest.mark.parametrize("start", [0.5, 0])  # it decodes with errors; it does not decode
+@pytest.mark.parametrize("start", [0.5, 0])  # at 0.5 it still decodes, with errors
 @pytest.mark.parametrize("number", [0, 20, 21, 25, 29, 99])
 @pytest.mark.parametrize(("name", "b_frames"), [("v.mp4", 0), ("v.mkv", 3)])
 def test_one_bad_frame_costs_only_its_own_second(tmp_path, name, b_frames, number, start):
@@ -79,8 +79,8 @@ def test_one_bad_frame_costs_only_its_own_second(tmp_path, name, b_frames, numbe
     for samples, failures in (decoded_here(path, *seconds), decoded_here(path, clip_seconds=1)):
         built = [(row.timestamps, data) for row, data in samples]
         # Without a key frame, the decoder mixes up the frames that it still holds for reordering.
-        lost = 2 if (b_frames, number, start) == (3, 20, 0) else 1
-        assert built == clean[: number // 10 + 1 - lost] + clean[number // 10 + 1 :]
+        second, lost = number // 10, 2 if (b_frames, number, start) == (3, 20, 0) else 1
+        assert built == [kept for n, kept in enumerate(clean) if not second - lost < n <= second]
         assert len(failures) == lost and "damaged" in failures[0].reason
 
 
@@ -106,7 +106,8 @@ def test_whatever_builds_after_a_hole_is_exact(tmp_path, name, codec, b_frames):
             and [row.start_seconds for row, data in samples if data != clean[row.key]] == []
         )
         built += len(samples)
-    assert built > 6 * (8 if name == "v.m2v" else 30)  # without stamps, nothing after it
+    # A raw stream has no timestamps, so nothing after its hole can be built.
+    assert built > 6 * (8 if name == "v.m2v" else 30)
 
 
 def test_a_transport_stream_may_end_in_reserved_space(tmp_path):

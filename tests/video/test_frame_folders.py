@@ -65,7 +65,7 @@ def test_only_the_images_needed_are_decoded(tmp_path, monkeypatch):
     folder, seen, decoded = write_frames(tmp_path / "c", 100), [], ImageFolder._decoded
     monkeypatch.setattr(ImageFolder, "_decoded", lambda s, n: seen.append(n) or decoded(s, n))
     decoded_here(folder, method="uniform", budget={"frames": 2})
-    assert seen == [0, 25, 75] or seen == [25, 0, 75]
+    assert seen in ([0, 25, 75], [25, 0, 75])
     seen.clear()
     ((row, _),), _ = decoded_here(folder, (4, 4.5), method="motion", source_fps=10)
     assert row.frame_indices == [40, 41, 42, 43, 44] and set(seen) == {0, *row.frame_indices}

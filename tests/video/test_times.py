@@ -97,7 +97,7 @@ def test_neighbouring_ranges_of_ordinary_video_share_no_frame(uneven, lengths):
 )
 def test_stray_stamps_move_no_other_frame(tmp_path, strays, ahead, b_frames):
     video = restamped(
-        tmp_path / "v.mkv", 100, lambda n: n + ahead * (n in strays), b_frames=b_frames
+        tmp_path / "v.mkv", 100, lambda n: n + ahead if n in strays else n, b_frames=b_frames
     )
     assert frames_in(video, (6, 8)) == [list(range(60, 80))]
     assert kfds.select(video, method="all").timestamps == pytest.approx(np.arange(100) / 10)
@@ -129,7 +129,7 @@ NTSC = Fraction(30000, 1001)
 def test_a_frames_time_rounded_as_written_means_that_frame(tmp_path, name, digits, bound):
     write_video(tmp_path / name, numbered(371), fps=NTSC)
     cuts = [0, *sorted(np.random.default_rng(digits).choice(range(1, 370), 30, False)), 370]
-    rows = [(first, last - first * (bound == "duration")) for first, last in pairwise(cuts)]
+    rows = [(a, b - a if bound == "duration" else b) for a, b in pairwise(cuts)]
     lines = [f"{name},{float(a / NTSC):.{digits}f},{float(b / NTSC):.{digits}f}" for a, b in rows]
     (tmp_path / "t.csv").write_text("\n".join([f"path,start,{bound}", *lines]))
     options = {"method": "all", "format": "none", "columns": {bound: bound}}

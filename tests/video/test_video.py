@@ -115,36 +115,15 @@ def test_pictures_agree_with_the_ffmpeg_command(tmp_path, name, options, size):
 def test_cover_art_sound_odd_tags_and_edit_lists(tmp_path):
     video = write_video(tmp_path / "v.mp4", numbered(50))
     ffmpeg("-f", "lavfi", "-i", "color=red:size=640x480", "-frames:v", 1, tmp_path / "cover.jpg")
-    cover = (
-        "-i",
-        tmp_path / "cover.jpg",
-        "-map",
-        0,
-        "-map",
-        1,
-        "-c",
-        "copy",
-        "-disposition:v:0",
-        "attached_pic",
-    )
-    ffmpeg(
-        *cover[:2], "-i", video, *cover[2:], "-metadata", "title=caf\udce9", tmp_path / "art.mp4"
-    )
+    inputs = "-i", tmp_path / "cover.jpg", "-i", video
+    as_cover = "-map 0 -map 1 -c copy -disposition:v:0 attached_pic -metadata title=caf\udce9"
+    ffmpeg(*inputs, *as_cover.split(), tmp_path / "art.mp4")
     assert len(everything(tmp_path / "art.mp4").frame_indices) == 50
     ffmpeg("-ss", 0.4, "-i", video, "-c", "copy", tmp_path / "edited.mp4")
     edited = everything(tmp_path / "edited.mp4")
     assert (number_on(edited.frames[0]), edited.timestamps[0], edited.num_frames) == (10, 0, 40)
-    ffmpeg(
-        "-i",
-        video,
-        "-f",
-        "lavfi",
-        "-i",
-        "sine=duration=5",
-        "-c:v",
-        "copy",
-        tmp_path / "long-sound.mkv",
-    )
+    sound = "-f", "lavfi", "-i", "sine=duration=5"
+    ffmpeg("-i", video, *sound, "-c:v", "copy", tmp_path / "long-sound.mkv")
     assert everything(tmp_path / "long-sound.mkv").num_frames == 50
     ffmpeg("-f", "lavfi", "-i", "sine=duration=1", tmp_path / "sound.mp4")
     with pytest.raises(VideoError, match="sound only"):
