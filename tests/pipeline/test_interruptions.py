@@ -18,6 +18,7 @@ from helpers.processes import build_arguments, build_command, wait_for
 from helpers.videos import add_videos, busy, write_video
 
 import kfds
+from kfds.store.header import WORK_FOLDER
 from kfds.store.manifest import Manifest
 
 KILLS = int(os.environ.get("KFDS_TEST_KILLS", 3))
@@ -53,7 +54,11 @@ def stuck_build(root, folder):
                     and len(list(folder.glob("o/.kfds-unfinished/*.done"))) >= 3
                 )
             )
-            yield build, psutil.Process(int((folder / "hanging").read_text()))
+            worker = psutil.Process(int((folder / "hanging").read_text()))
+            assert build.poll() is None
+            assert not has_ended(worker)
+            assert not (folder / "o/manifest.arrow").exists()
+            yield build, worker
         finally:
             build.kill()
 
@@ -65,32 +70,53 @@ def has_ended(process):
         return True
 
 
-def test_killed_at_random_moments_and_resumed_equals_a_clean_build(tmp_path):
-    for number in range(30):
-        write_video(tmp_path / "in" / f"{number}.avi", busy(80, 120, 160, number))
-    build, out = build_command(tmp_path / "in", "--shard-size", 2), tmp_path / "o"
+def killed_at_random(command, out, reset):
+    """Yields a clean run's contents after each kill of `command`, which writes to `out`.
+
+    `reset` prepares `out` for a run. It goes on until KILLS kills have met a running process that
+    had not yet written its manifest. A kill that comes later is yielded too, but does not count.
+    """
 
     def started():
-        process = subprocess.Popen(
-            build, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-        wait_for(out.exists)
-        return process, time.monotonic()
+        reset()
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        process = subprocess.Popen(command, cwd=out.parent, **quiet)
+        wait_for((out / WORK_FOLDER).exists)
+        return process
 
-    process, start = started()
-    process.wait()
+    process, start = started(), time.monotonic()
+    assert process.wait() == 0
     seconds, clean = time.monotonic() - start, contents(out)
-    moments = random.Random(0)
-    for _ in range(KILLS):
-        shutil.rmtree(out)
-        process, _ = started()
-        time.sleep(moments.uniform(0, seconds))
+    moments, in_time, too_late = random.Random(0), 0, 0
+    while in_time < KILLS:
+        process, delay = started(), moments.uniform(0, seconds)
+        time.sleep(delay)
         process.kill()
-        process.wait()
+        was_running = process.wait() == -signal.SIGKILL
+        is_unfinished = contents(out).get("manifest.arrow") != clean["manifest.arrow"]
+        if is_unfinished:
+            assert was_running, f"it ended by itself, with status {process.returncode}"
+            assert (out / WORK_FOLDER).is_dir()
+            in_time += 1
+        else:
+            too_late, seconds = too_late + 1, delay
+            assert too_late < KILLS + 10, "the kills keep coming after the end"
+        yield clean
+
+
+def test_killed_at_random_moments_and_resumed_equals_a_clean_build(tmp_path):
+    root, out = tmp_path / "in", tmp_path / "o"
+    for number in range(30):
+        write_video(root / f"{number}.avi", busy(80, 120, 160, number))
+
+    def reset():
+        shutil.rmtree(out, ignore_errors=True)
+
+    for clean in killed_at_random(build_command(root, "--shard-size", 2), out, reset):
         if not (out / "manifest.arrow").exists():
             with pytest.raises(kfds.InputError, match="unfinished"):
                 kfds.Dataset(out)
-        kfds.build("folder", root=tmp_path / "in", out=out, shard_size=2)
+        kfds.build("folder", root=root, out=out, shard_size=2)
         assert contents(out) == clean
 
 
@@ -102,6 +128,7 @@ def test_an_interrupted_build_is_locked_unreadable_and_resumable(copy, tmp_path,
         ran = cli(*again, "--overwrite")
         assert ran.status == 2 and "Another build is running" in ran.err
         build.kill()
+        assert build.wait() == -signal.SIGKILL
         wait_for(lambda: has_ended(worker), 5)
     (tmp_path / "hang").unlink()
     assert "unfinished" in cli("info", "o").err
@@ -123,6 +150,7 @@ def test_ctrl_c_stops_promptly_and_takes_the_workers_along(videos, tmp_path):
         build.send_signal(signal.SIGINT)
         errors = build.communicate(timeout=10)[1]
         assert build.returncode == 130 and "Traceback" not in errors and has_ended(worker)
+    assert not (tmp_path / "o/manifest.arrow").exists()
 
 
 def test_a_killed_worker_costs_one_source(videos, tmp_path):
@@ -150,7 +178,7 @@ def test_a_hung_worker_costs_one_source_which_a_rerun_retries(
 
 
 def test_an_update_stopped_at_any_write_leaves_one_whole_dataset(tmp_path, monkeypatch):
-    """Copies alone need no worker, so every step can be tried."""
+    """The update only copies samples, which is quick enough to stop it at every write in turn."""
     root, out = add_videos(tmp_path / "in", 4), tmp_path / "o"
     options = {"root": root, "out": out, "shard_size": 2, "update": True, "progress": False}
     kfds.build("folder", **options)
@@ -197,24 +225,16 @@ def test_killed_at_random_moments_of_an_update(tmp_path):
     (root / "b/0.avi").rename(root / "d/0.avi")
     (root / "b/2.avi").unlink()
 
-    def started():
+    def reset():
         shutil.rmtree(out, ignore_errors=True)
         shutil.copytree(old, out)
-        update = build_command(root, "--shard-size", 2, "--update", "--workers", 1)
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen(update, cwd=tmp_path, **quiet)
-        wait_for((out / ".kfds-unfinished").exists)
-        return process, time.monotonic()
 
-    process, start = started()
-    process.wait()
-    seconds, new, moments = time.monotonic() - start, contents(out), random.Random(0)
-    versions = [list(Manifest(folder)) for folder in (old, out)]
-    for _ in range(KILLS):
-        process, _ = started()
-        time.sleep(moments.uniform(0, seconds))
-        process.kill()
-        process.wait()
-        assert list(Manifest(out)) in versions and kfds.verify(out).intact
+    update = build_command(root, "--shard-size", 2, "--update", "--workers", 1)
+    for new in killed_at_random(update, out, reset):
+        assert contents(out)["manifest.arrow"] in (
+            contents(old)["manifest.arrow"],
+            new["manifest.arrow"],
+        )
+        assert kfds.verify(out).intact
         kfds.build("folder", root=root, out=out, shard_size=2, update=True)
         assert contents(out) == new

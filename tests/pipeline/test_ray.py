@@ -71,6 +71,8 @@ def test_ray_survives_the_loss_of_one_of_two_nodes(videos, tmp_path, monkeypatch
         ) as process:
             try:
                 wait_for((tmp_path / "busy").exists, 100)
+                assert process.poll() is None
+                assert not (tmp_path / "ray/manifest.arrow").exists()
                 cluster.remove_node(doomed, allow_graceful=False)
                 assert process.wait(150) == 0
             finally:

@@ -27,6 +27,7 @@ from helpers.videos import (
 
 import kfds
 from kfds.disk import locations
+from kfds.store.header import WORK_FOLDER
 from kfds.store.manifest import Manifest
 
 
@@ -115,6 +116,7 @@ def test_random_changes_give_a_fresh_builds_frames_and_move_nothing(tmp_path, op
         if step % 2:
             order = json.dumps([rng.randint(1, 9), remembered])
             assert subprocess.call([sys.executable, "-c", KILLED_AT_A_WRITE, order]) == 9
+            assert (out / WORK_FOLDER).is_dir()  # so the update had not finished
             assert len(list(kfds.Dataset(out))) > 0
         kfds.build("folder", update=True, **remembered)
         after, header = samples(out), Manifest(out).header
