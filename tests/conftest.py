@@ -5,12 +5,13 @@ import shutil
 import socket
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from helpers.files import REPOSITORY
-from helpers.internals import InlinePool, build_with, open_pool
+from helpers.internals import InlinePool, ProcessPool, build_with, open_pool
 from helpers.pages import HOSTILE
 from helpers.processes import free_port, wait_for
 from helpers.training import random_weights, train
@@ -83,7 +84,20 @@ def inline_engine():
 
 @pytest.fixture
 def worker_processes(monkeypatch):
+    """Builds get the engine that they ask for, which by default starts new workers."""
     build_with(monkeypatch, open_pool)
+
+
+@pytest.fixture(scope="session")
+def lasting_pool():
+    with ProcessPool(1, timeout_seconds=120) as pool:
+        yield pool
+
+
+@pytest.fixture
+def lasting_worker(lasting_pool, monkeypatch):
+    """Builds share one real worker: for a test that needs another process, but not a new one."""
+    build_with(monkeypatch, lambda options: nullcontext(lasting_pool))
 
 
 @pytest.fixture

@@ -87,7 +87,9 @@ def run_command(line, cli):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.stem)
-def test_the_code_blocks_run(page, files, demo, cli, tiny_network):
+def test_the_code_blocks_run(page, files, demo, cli, tiny_network, request):
+    if page.stem == "methods":  # its own methods, and `confident`, must reach a worker
+        request.getfixturevalue("lasting_worker")
     shutil.copytree(files, ".", dirs_exist_ok=True)
     prepare(page.stem, cli, demo)
     for language, text in blocks(page):

@@ -82,7 +82,7 @@ def test_help_and_build_import_nothing_heavy(videos, tmp_path):
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-def test_a_dry_run_estimates_and_writes_nothing(cli, videos, dataset, tmp_path):
+def test_a_dry_run_estimates_and_writes_nothing(cli, videos, dataset, tmp_path, lasting_worker):
     ran = cli("build", "folder", "--root", videos, "--dry-run")
     assert "9 train, 3 test" in ran.out and not list(tmp_path.iterdir())
     size = 1000 * float(re.search(r"estimated size +([\d.]+) kB", ran.out)[1])

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import os
 import subprocess
 import sys
 import threading
@@ -15,7 +16,7 @@ import kfds
 
 
 @pytest.mark.parametrize("format", ["jpeg", "mp4", "none"])
-def test_one_worker_and_two_give_the_same_bytes(videos, tmp_path, format):
+def test_one_worker_and_two_give_the_same_bytes(videos, tmp_path, format, worker_processes):
     for workers in (1, 2):
         kfds.build(
             "folder", root=videos, out=tmp_path / str(workers), workers=workers, format=format
@@ -38,7 +39,7 @@ def test_an_unguarded_script_under_spawn_and_a_function_of_its_own(videos, tmp_p
 
 
 def test_a_build_inside_an_event_loop_with_replaced_streams_as_in_a_notebook(
-    videos, dataset, tmp_path, monkeypatch
+    videos, dataset, tmp_path, monkeypatch, worker_processes
 ):
     async def cell():
         return kfds.build("folder", root=videos, out=tmp_path / "o", shard_size=4)
@@ -69,3 +70,25 @@ def test_a_source_gets_every_core_where_the_others_would_wait(tmp_path):
     sources = [tmp_path / str(number) for number in range(6)]
     assert cores_given(sources, workers=2) == [1, 1, 2, 1, 1, 2]
     assert cores_given(sources, workers=1) == [1] * 6
+
+
+def test_the_inline_engine_gives_the_local_bytes_in_the_calling_process(
+    videos, tmp_path, worker_processes
+):
+    log = tmp_path / "processes"
+
+    def first_frames(frames, k):
+        with log.open("a") as file:
+            print(os.getpid(), file=file)
+        return range(k)
+
+    def processes_used(engine):
+        log.write_text("")
+        options = {"method": first_frames, "shard_size": 4, "workers": 1, "engine": engine}
+        kfds.build("folder", root=videos, out=tmp_path / engine, **options)
+        return set(map(int, log.read_text().split()))
+
+    assert processes_used("inline") == {os.getpid()}
+    (worker,) = processes_used("local")
+    assert worker != os.getpid()
+    assert contents(tmp_path / "inline") == contents(tmp_path / "local")

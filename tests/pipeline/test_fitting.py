@@ -53,7 +53,9 @@ def spied(tmp_path):
     return build
 
 
-def test_no_fit_sees_a_scored_clip_or_the_group_that_it_chooses_for(spied, tmp_path):
+def test_no_fit_sees_a_scored_clip_or_the_group_that_it_chooses_for(
+    spied, tmp_path, lasting_worker
+):
     clips = {n: (n // 2, "train" if n < 14 else "val" if n < 16 else "test") for n in range(20)}
     for copy, original in ((20, 0), (21, 2), (22, 4)):  # in other groups, and in the test split
         write_video(tmp_path / f"{original}.mp4", np.full((2, 16, 16, 3), 8 * original, np.uint8))
@@ -133,7 +135,7 @@ def test_one_of_the_given_folds_is_kept_through_an_update(spied):
     assert {sample["source"] for sample in data} == {f"{n}.mp4" for n in range(4, 8)}
 
 
-def test_dataset_ratio_gives_busy_clips_more_frames(tmp_path):
+def test_dataset_ratio_gives_busy_clips_more_frames(tmp_path, lasting_worker):
     for number in range(3):
         write_video(tmp_path / "in" / "train" / "busy" / f"{number}.mp4", busy(60, seed=number))
         calm = np.repeat(busy(6, seed=number), 10, axis=0)

@@ -16,7 +16,7 @@ from helpers.videos import busy, write_video
 import kfds
 
 
-def test_bad_files_fail_with_reasons_and_a_mended_one_is_retried(copy, tmp_path):
+def test_bad_files_fail_with_reasons_and_a_mended_one_is_retried(copy, tmp_path, lasting_worker):
     good = (copy / "train" / "a" / "clip0.mp4").read_bytes()
     bad = {"empty.mp4": b"", "text.avi": b"not a video\n" * 99, "cut.mp4": good[:-900]}
     for name, data in bad.items():
@@ -127,7 +127,7 @@ def test_too_little_space_is_noticed_early(videos, tmp_path, monkeypatch):
 
 
 def test_a_failed_overwrite_leaves_the_old_dataset_and_can_be_continued(
-    dataset, videos, tmp_path, monkeypatch
+    dataset, videos, tmp_path, monkeypatch, worker_processes
 ):
     out = shutil.copytree(dataset, tmp_path / "o")
     monkeypatch.chdir(tmp_path)

@@ -20,7 +20,7 @@ def downloaded(s3, folder):
 
 
 def test_s3_as_root_and_output_builds_and_updates_to_the_local_bytes_with_either_engine(
-    s3, videos, dataset, cli
+    s3, videos, dataset, cli, worker_processes
 ):
     s3.put(f"{videos}/", "bucket/videos", recursive=True)
     build = "build", "folder", "--root", "s3://bucket/videos", "--shard-size", "4", "--out"

@@ -59,6 +59,7 @@ def build(hidden, params):
     def build(out, rows=hidden[1], frames=1, **more):
         table = write_table(out.with_name("clips.csv"), rows)
         options = {"method": "confident", "params": params, "frames": frames, "format": "jpeg"}
+        options["workers"] = 1  # each would import torch
         return kfds.build(table, root=hidden[0], out=out, **options | more).path
 
     return build
@@ -143,7 +144,7 @@ def test_without_labels_to_learn_from_it_is_refused(build, hidden, tmp_path, cha
     assert not (tmp_path / "out").exists()
 
 
-def test_a_wrong_network_stops_the_build_and_fails_no_clip(build, tmp_path):
+def test_a_wrong_network_stops_the_build_and_fails_no_clip(build, tmp_path, worker_processes):
     with pytest.raises(kfds.InputError, match="Cannot load the backbone nonesuch"):
         build(tmp_path / "out", params={"backbone": "nonesuch"})
     with pytest.raises(kfds.InputError, match="must be a timm name"):
@@ -224,7 +225,9 @@ def test_a_full_device_fails_no_clip(params, monkeypatch):
         Confident(**params).setup_on(None)
 
 
-def test_the_network_follows_the_device_everywhere(build, built, hidden, params, tmp_path):
+def test_the_network_follows_the_device_everywhere(
+    build, built, hidden, params, tmp_path, worker_processes
+):
     unseen, video = params | {"size": 40}, hidden[0] / "0.mp4"  # so no features are cached
     table = write_table(tmp_path / "t.csv", hidden[1])
     with pytest.raises(kfds.InputError, match="not 'cuda:99'"):

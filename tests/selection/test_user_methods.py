@@ -100,7 +100,9 @@ def test_another_process_agrees(tmp_path, monkeypatch):
         assert found.strip() == digest
 
 
-def test_a_changed_method_is_noticed_and_is_what_the_workers_run(tmp_path, monkeypatch):
+def test_a_changed_method_is_noticed_and_is_what_the_workers_run(
+    tmp_path, monkeypatch, worker_processes
+):
     (tmp_path / "constant.py").write_text("AT = 1\ndef pick(frames, k):\n    return [AT]")
     monkeypatch.syspath_prepend(tmp_path)
     import constant
@@ -146,7 +148,9 @@ class Nearest(kfds.Method):
         return abs(clip.descriptors - clip.fitted["level"][0]).argsort()[:count]
 
 
-def test_a_method_object_is_set_up_once_described_in_batches_and_fitted_on_training(tmp_path):
+def test_a_method_object_is_set_up_once_described_in_batches_and_fitted_on_training(
+    tmp_path, worker_processes
+):
     ramp = [np.full((16, 16, 3), 20 * step, np.uint8) for step in range(11)]
     for name, frames in {"train/a": [ramp[3]] * 5, "train/b": ramp, "test/a": ramp[::-1]}.items():
         write_video(tmp_path / "in" / name / "v.mp4", frames)
@@ -201,12 +205,12 @@ def test_a_users_output_is_checked(returned):
         kfds.select_frames(busy(10), method=lambda frames, k: returned, frames=2)
 
 
-def test_a_users_method_from_the_command_line(cli, tmp_path, videos):
+def test_a_users_method_from_the_command_line(cli, tmp_path, videos, worker_processes):
     (tmp_path / "my_methods.py").write_text(
         "def first(frames, k, skip):\n    print('chatter')\n    return range(skip, skip + k)\n"
         "def broken(frames, k):\n    return 1 / 0\n"
     )
-    build = "build", "folder", "--root", videos, "--frames", 2, "--out"
+    build = "build", "folder", "--root", videos, "--frames", 2, "--workers", 1, "--out"
     assert cli(*build, "a", "--method", "my_methods:first", "--param", "skip=3").status == 0
     assert {tuple(sample["frame_indices"]) for sample in kfds.Dataset("a")} == {(3, 4)}
     ran = cli(*build, "b", "--method", "my_methods:broken")

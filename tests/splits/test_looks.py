@@ -74,7 +74,9 @@ def takes(tmp_path_factory):
     return root
 
 
-def test_a_split_by_kfds_keeps_a_recording_on_one_side_and_shows_it(takes, tmp_path):
+def test_a_split_by_kfds_keeps_a_recording_on_one_side_and_shows_it(
+    takes, tmp_path, lasting_worker
+):
     def sides(name, **options):
         built = kfds.build("folder", root=takes, out=tmp_path / name, workers=1, **options)
         found = defaultdict(set)

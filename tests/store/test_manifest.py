@@ -48,7 +48,9 @@ def test_a_manifest_cannot_point_out_of_its_folder(dataset, tmp_path, path):
             kfds.Dataset(rewritten(dataset, tmp_path / str(number), **edit))
 
 
-def test_nothing_that_a_manifest_names_is_imported_or_opened(dataset, videos, cli, tmp_path):
+def test_nothing_that_a_manifest_names_is_imported_or_opened(
+    dataset, videos, cli, tmp_path, worker_processes
+):
     (tmp_path / "planted.py").write_text("open('imported', 'w')")
 
     def plant(header):

@@ -161,7 +161,7 @@ def test_a_joined_streams_clock_may_jump_either_way(tmp_path, offsets):
     )
 
 
-def test_decord_numbers_the_frames_and_is_recorded(videos, tmp_path):
+def test_decord_numbers_the_frames_and_is_recorded(videos, tmp_path, lasting_worker):
     decord = pytest.importorskip("decord")
     data = kfds.Dataset(
         kfds.build("folder", root=videos, out=tmp_path / "o", decoder="decord", limit=2).path
