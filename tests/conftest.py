@@ -1,5 +1,6 @@
 """Fixtures for every folder, and what keeps the suite quick."""
 
+import gc
 import os
 import shutil
 import socket
@@ -13,7 +14,7 @@ import pytest
 from helpers.files import REPOSITORY
 from helpers.internals import InlinePool, ProcessPool, build_with, open_pool
 from helpers.pages import HOSTILE
-from helpers.processes import free_port, wait_for
+from helpers.processes import free_port, python_path, wait_for
 from helpers.training import random_weights, train
 from helpers.videos import busy, numbered, write_video
 from hypothesis import settings
@@ -26,8 +27,22 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-os.environ["OMP_NUM_THREADS"] = "1"  # before torch is imported: the tests run side by side
+os.environ["PYTHONPATH"] = python_path(REPOSITORY / "tests/startup")
 
+SLOWEST_FILES = [
+    "ray",
+    "training",
+    "docs",
+    "video",
+    "interruptions",
+    "ranks",
+    "dataloader",
+    "index",
+    "confident",
+    "update",
+    "compare",
+    "damage",
+]
 SHARED = REPOSITORY.parent / "shared" / "data"
 
 
@@ -57,21 +72,25 @@ def tiny_network():
     return name
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spares the garbage collector the million objects that importing the libraries makes."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_unconfigure():
+    gc.freeze()  # and those of later imports, which it would visit several times on the way out
+
+
 def pytest_collection_modifyitems(items):
     """The slowest files first, so that the test processes finish together."""
-    slow = (
-        "test_training",
-        "test_video",
-        "test_loading",
-        "test_build",
-        "test_faults",
-        "test_cluster",
-        "test_docs",
-        "test_confident",
-        "test_methods",
-        "test_systems",
-    )
-    items.sort(key=lambda item: slow.index(name) if (name := item.path.stem) in slow else len(slow))
+    order = {f"test_{name}": number for number, name in enumerate(SLOWEST_FILES)}
+    items.sort(key=lambda item: order.get(item.path.stem, len(order)))
 
 
 @pytest.fixture(scope="session", autouse=True)

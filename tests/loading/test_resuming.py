@@ -58,7 +58,9 @@ def test_a_streams_own_state_yields_to_set_epoch_and_is_not_for_plain_workers(da
     first, again = (kfds.stream(dataset, shuffle=True, frames=1) for _ in range(2))
     list(first)
     again.load_state_dict(first.state_dict())
+    batches = iter(torch.utils.data.DataLoader(again, num_workers=1, collate_fn=kfds.collate))
     with pytest.raises(kfds.InputError, match="StatefulDataLoader"):
-        list(torch.utils.data.DataLoader(again, num_workers=1, collate_fn=kfds.collate))
+        list(batches)
+    batches._shutdown_workers()  # left to the garbage collector, this waits five seconds
     again.set_epoch(1)
     assert [sample["key"] for sample in again] == [sample["key"] for sample in first]

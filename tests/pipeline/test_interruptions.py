@@ -164,7 +164,7 @@ def test_a_killed_worker_costs_one_source(videos, tmp_path):
 def test_a_hung_worker_costs_one_source_which_a_rerun_retries(
     videos, tmp_path, cli, worker_processes
 ):
-    build = build_arguments(videos, *hanging_options(tmp_path), "--timeout", 2)
+    build = build_arguments(videos, *hanging_options(tmp_path), "--timeout", 1)
     assert cli(*build).status == 3 and len(kfds.Dataset("o")) == 11
     assert (
         "clip4.mp4" in (listed := (tmp_path / "o" / "failures.csv").read_text())

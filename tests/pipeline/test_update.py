@@ -52,7 +52,7 @@ def deadly(write):
 
 for name in ("create", "move", "remove"):
     setattr(Output, name, deadly(getattr(Output, name)))
-kfds.build("folder", update=True, progress=False, workers=1, **options)
+kfds.build("folder", update=True, progress=False, engine="inline", **options)
 """
 
 
