@@ -54,7 +54,8 @@ def test_none_is_the_default_and_a_wrong_keyword_is_named(videos, dataset, tmp_p
 def test_results_are_typed_and_nothing_is_printed(dataset, tmp_path, capsys):
     info = kfds.info(dataset)
     assert (info.clips, info.splits, info.settings.shard_size) == (12, [{"train": 9, "test": 3}], 4)
-    assert kfds.verify(dataset).intact and kfds.export(dataset, tmp_path / "files").clips == 12
+    assert kfds.verify(dataset).problems == []
+    assert kfds.export(dataset, tmp_path / "files").clips == 12
     assert kfds.report(dataset, out=tmp_path / "page.html").read_text().startswith("<!doctype")
     assert capsys.readouterr() == ("", "")
 
@@ -64,13 +65,15 @@ def test_a_dataset_in_a_notebook(dataset):
     assert "3 clips (test, fold 1) in 3 classes, by norm_rows; 4 frames" in repr(data)
     rows = data.to_arrow().to_pylist()
     for row, sample in zip(rows, data, strict=True):
-        assert all(sample[name] == row[name] for name in ("key", "source", "group", "class_name"))
-        assert np.array_equal(data[row["key"]]["frames"], sample["frames"])
+        for name in ("key", "source", "group", "class_name"):
+            assert sample[name] == row[name]
+        np.testing.assert_array_equal(data[row["key"]]["frames"], sample["frames"])
     with pytest.raises(KeyError):
         data[kfds.Dataset(dataset, "train")[0]["key"]]
     sample["class_name"] = "<script>"
     page = Page(sample._repr_html_())
-    assert [tag for tag, _ in page.tags].count("img") == 4 and "<script>" in page.texts
+    assert [tag for tag, _ in page.tags].count("img") == 4
+    assert "<script>" in page.texts
     assert kfds.Dataset(dataset, transform=lambda frames: frames / 255)[0]._repr_html_() is None
 
 

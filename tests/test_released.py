@@ -18,7 +18,7 @@ def test_its_dataset_opens_whole():
         first = 20 * int(Path(sample["source"]).stem)
         shades = [(first + 4 * index) * 255 / 219 for index in sample["frame_indices"]]
         assert sample["frames"].mean(axis=(1, 2, 3)).tolist() == pytest.approx(shades, abs=3)
-    assert kfds.verify(VERSION2 / "dataset").intact
+    assert kfds.verify(VERSION2 / "dataset").problems == []
 
 
 def test_its_dataset_is_updated_without_decoding_its_clips(tmp_path):

@@ -51,7 +51,7 @@ def test_no_open_file_is_deleted_or_opened_again(videos, dataset, tmp_path):
 
         url = f"local://{os.getcwd()}/in"
         options = {"root": "in", "out": "o", "shard_size": 4, "workers": 1}
-        assert not kfds.build("folder", **options | {"root": url, "out": "url"}).failures
+        assert kfds.build("folder", **options | {"root": url, "out": "url"}).failures == []
         kfds.build("folder", frames=2, **options)
         opened = kfds.Dataset("o")
         kfds.build("folder", overwrite=True, **options)
@@ -59,7 +59,8 @@ def test_no_open_file_is_deleted_or_opened_again(videos, dataset, tmp_path):
         kfds.export("o", "files")
         os.remove("in/train/a/clip0.mp4")
         kfds.build("folder", update=True, **options)
-        assert len(kfds.Dataset("o")) == 11 and kfds.verify("o").intact
+        assert len(kfds.Dataset("o")) == 11
+        assert kfds.verify("o").intact
         with lock_output(Output("o")):
             try:
                 kfds.build("folder", **options)
@@ -107,7 +108,7 @@ def test_windows_paths_give_the_same_dataset(videos, dataset, tmp_path):
         ]
     other_drive = sorted(sample["source"] for sample in kfds.Dataset(built / "2"))
     assert other_drive == ["a/clip0.mp4", "b/clip1.mp4"]
-    assert not [path for path in tmp_path.rglob("*") if "\\" in path.name]
+    assert [path for path in tmp_path.rglob("*") if "\\" in path.name] == []
 
 
 def test_a_worker_is_out_of_reach_of_windows_ctrl_c(monkeypatch):
@@ -140,4 +141,5 @@ def test_the_macos_warning_is_kept_back_and_other_messages_are_not(videos, tmp_p
         err = run(
             script.format(str(videos), platform), tmp_path, tmp_path, PLATFORM=platform
         ).stderr
-        assert ("objc[" in err) == warned and err.count("another message") >= 2
+        assert ("objc[" in err) == warned
+        assert err.count("another message") >= 2

@@ -16,12 +16,14 @@ def test_the_report_in_a_browser(hostile, cli, tmp_path):
     root, built = hostile
     assert cli("report", built, "--root", root, "--out", "page.html").status == 0
     page = browser(tmp_path / "page.html")
-    assert not {"b", "i", "script", "link"} & {tag for tag, _ in page.tags}
+    assert {"b", "i", "script", "link"} & {tag for tag, _ in page.tags} == set()
     assert {HOSTILE, "=cmd()/<i>bad.mp4", "10 of 20", "distance from the last keyframe"} <= set(
         page.texts
     )
     images = [attributes["src"] for tag, attributes in page.tags if tag == "img"]
-    assert len(images) == 11 and all(image.startswith("data:image/jpeg") for image in images)
+    assert len(images) == 11
+    for image in images:
+        assert image.startswith("data:image/jpeg")
     (dots,) = (attributes["d"] for _, attributes in page.tags if attributes.get("class") == "dot")
     assert [float(x) for x in re.findall(r"M([\d.]+)", dots)] == [
         50 * i for i in Manifest(built)[0].frame_indices

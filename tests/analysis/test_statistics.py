@@ -62,10 +62,8 @@ def test_models_that_guess_get_no_verdict_and_the_limits_are_told():
     found = {cell: paired_difference(hits - np.roll(hits, 1).astype(int), groups)}
     assert accuracy_interval(hits, groups, 40)[0] < 0.5
     assert "no better than guessing" in verdict(found, {cell, cell.baseline})
-    assert all(
-        "under about 20 points" in verdict(found, guessing)
-        for guessing in ((), {cell, cell.baseline})
-    )
+    for guessing in ((), {cell, cell.baseline}):
+        assert "under about 20 points" in verdict(found, guessing)
     assert paired_difference(np.arange(40) < 4, groups).p_value == stats.binomtest(4, 4).pvalue
     tied = paired_difference(np.zeros(40), groups)
     assert (tied.low, tied.high) == pytest.approx((-0.072, 0.072), abs=1e-3)

@@ -49,14 +49,16 @@ from kfds.selection.registry import METHODS
 def test_a_wrong_call_gets_one_sentence_and_writes_nothing(cli, videos, tmp_path, options, allowed):
     ran = cli("build", "folder", "--root", videos, *options.split())
     assert (ran.status, ran.out, ran.err.count("\n")) == (2, "", 1)
-    assert allowed in ran.err and not list(tmp_path.iterdir())
+    assert allowed in ran.err
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_the_default_folder_summary_and_recorded_command(cli, videos, tmp_path):
     ran = cli(
         "build", "folder", "--root", videos, "--size", "native", "--classes", "c,a", "--limit", 5
     )
-    assert ran.status == 0 and "100%" in ran.err
+    assert ran.status == 0
+    assert "100%" in ran.err
     assert re.search(
         r"clips +5 in 2 classes.*frames kept.*times the source's.*failures +0", ran.out, re.S
     )
@@ -68,8 +70,11 @@ def test_the_default_folder_summary_and_recorded_command(cli, videos, tmp_path):
 
 def test_list_shows_every_method_and_recipe(cli):
     out = cli("list").out
-    assert all(f"\n{name}: " in out for name in METHODS) and "alternative_high=0.95" in out
-    assert all(name in out for name in ("ucf101", "ucf11", "hmdb51", "kth", "mmac", "demo"))
+    for name in METHODS:
+        assert f"\n{name}: " in out
+    assert "alternative_high=0.95" in out
+    for name in ("ucf101", "ucf11", "hmdb51", "kth", "mmac", "demo"):
+        assert name in out
 
 
 def test_help_and_build_import_nothing_heavy(videos, tmp_path):
@@ -84,7 +89,8 @@ def test_help_and_build_import_nothing_heavy(videos, tmp_path):
 
 def test_a_dry_run_estimates_and_writes_nothing(cli, videos, dataset, tmp_path, lasting_worker):
     ran = cli("build", "folder", "--root", videos, "--dry-run")
-    assert "9 train, 3 test" in ran.out and not list(tmp_path.iterdir())
+    assert "9 train, 3 test" in ran.out
+    assert list(tmp_path.iterdir()) == []
     size = 1000 * float(re.search(r"estimated size +([\d.]+) kB", ran.out)[1])
     assert size == pytest.approx(
         sum(len(data or b"") for data in contents(dataset).values()), rel=0.2
@@ -104,7 +110,8 @@ def test_select_prints_and_saves(cli, tmp_path):
         cli("select", video, "--method", "motion", "--frames", 3, "--json", "--out", "k").out
     )
     assert result["timestamps"] == [index / 25 for index in result["frame_indices"]]
-    assert len(result["scores"]) == 3 and len(result["all_scores"]) == 50
+    assert len(result["scores"]) == 3
+    assert len(result["all_scores"]) == 50
     for index, path in zip(
         result["frame_indices"], sorted((tmp_path / "k").iterdir()), strict=True
     ):

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import webdataset
 
+from helpers.files import files_in
 from kfds.store.manifest import Manifest
 
 
@@ -17,8 +18,14 @@ def shard_times(folder):
     return {path.name: path.stat().st_mtime_ns for path in folder.glob("shards/*")}
 
 
-def same(first, second):
-    return first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)
+def assert_same_sample(found, expected):
+    assert found.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_array_equal(found[name], expected[name], name)
+
+
+def files_holding(folder, text):
+    return [path for path, data in files_in(folder).items() if text.encode() in data]
 
 
 def keys(samples):

@@ -46,7 +46,9 @@ class Augmenting(torch.nn.Module):
 def test_torchvisions_transforms_take_effect(dataset, transform, axes):
     expected = np.flip(kfds.Dataset(dataset)[0]["frames"], axes).transpose(0, 3, 1, 2)
     for data in (kfds.Dataset, kfds.stream):
-        assert np.array_equal(next(iter(data(dataset, transform=transform)))["frames"], expected)
+        np.testing.assert_array_equal(
+            next(iter(data(dataset, transform=transform)))["frames"], expected
+        )
 
 
 def test_a_random_transform_is_alike_on_all_frames_and_functions_get_numpy(dataset):
@@ -58,7 +60,7 @@ def test_a_random_transform_is_alike_on_all_frames_and_functions_get_numpy(datas
         (same,) * len(plain) for same in (False, True)
     }
     flipped = kfds.Dataset(dataset, transform=v1.Compose([upside_down]))[0]["frames"]
-    assert np.array_equal(flipped, plain[:, ::-1])
+    np.testing.assert_array_equal(flipped, plain[:, ::-1])
 
 
 def test_collate_takes_whatever_a_transform_returns(dataset):
@@ -77,13 +79,16 @@ def test_collate_takes_whatever_a_transform_returns(dataset):
     samples = list(islice(kfds.Dataset(dataset, transform=many), 3))
     batch = kfds.collate(samples)
     frames, lengths = batch["frames"], batch["lengths"].tolist()
-    assert len(set(lengths)) > 1 and frames["count"].tolist() == lengths
-    assert frames["note"] == ["x"] * 3 and frames["paths"][0].shape == (3, 1, 48, 64, 3)
+    assert len(set(lengths)) > 1
+    assert frames["count"].tolist() == lengths
+    assert frames["note"] == ["x"] * 3
+    assert frames["paths"][0].shape == (3, 1, 48, 64, 3)
     assert frames["list"].shape == frames["paths"][1].shape
     assert frames["tokens"].sum((1, 2)).tolist() == [40 - length for length in lengths]
     for video, sample, length in zip(frames["video"], samples, lengths, strict=True):
         assert torch.equal(video[:, :length], sample["frames"]["video"])
-        assert video.shape[1] == max(lengths) and not video[:, length:].any()
+        assert video.shape[1] == max(lengths)
+        assert video[:, length:].count_nonzero() == 0
 
 
 @pytest.fixture(scope="module")
@@ -107,9 +112,11 @@ def test_views_and_runs(all_frames, options, expected):
     for data in (kfds.Dataset, kfds.stream):
         (sample,) = data(all_frames, frames=4, **options)
         shown = [number_on(frame) for frame in sample["frames"].reshape(-1, 32, 32, 3)]
-        assert sample["frame_indices"].tolist() == expected and shown == np.ravel(expected).tolist()
+        assert sample["frame_indices"].tolist() == expected
+        assert shown == np.ravel(expected).tolist()
         batch = kfds.collate([sample] * 2)
-        assert batch["frames"].shape[1:-3] == np.shape(expected) and batch["lengths"][0] == 4
+        assert batch["frames"].shape[1:-3] == np.shape(expected)
+        assert batch["lengths"][0] == 4
 
 
 def test_random_runs_lie_anywhere_and_crops_span_the_picture(all_frames, dataset):
@@ -118,6 +125,7 @@ def test_random_runs_lie_anywhere_and_crops_span_the_picture(all_frames, dataset
     assert runs == {(start, start + 10, start + 20) for start in range(4)}
     whole = kfds.Dataset(dataset, frames=2)[0]["frames"]
     crops = kfds.Dataset(dataset, frames=2, size=48, crops=3)[0]["frames"]
-    assert all(psnr(crops[n], whole[:, :, 8 * n : 8 * n + 48]) > 50 for n in range(3))
+    for n in range(3):
+        assert psnr(crops[n], whole[:, :, 8 * n : 8 * n + 48]) > 50
     with pytest.raises(kfds.InputError, match="needs frames="):
         kfds.Dataset(dataset, views=2)

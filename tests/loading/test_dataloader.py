@@ -17,7 +17,9 @@ def test_dataset_under_a_dataloader_and_distributed_sampler(dataset, context):
     data = kfds.Dataset(dataset, frames=4)
     sampler = DistributedSampler(data, num_replicas=2, rank=1, shuffle=False)
     (batch,) = DataLoader(data, 6, sampler=sampler, num_workers=1, multiprocessing_context=context)
-    assert np.array_equal(batch["frames"], [data[index]["frames"] for index in range(1, 12, 2)])
+    np.testing.assert_array_equal(
+        batch["frames"], [data[index]["frames"] for index in range(1, 12, 2)]
+    )
     assert len(pickle.dumps(data)) < 2000
 
 
@@ -44,9 +46,8 @@ def test_a_stream_has_a_new_order_each_epoch(dataset, workers, context, persiste
         persistent_workers=persistent,
     )
     first, second = keys(loader), keys(loader)
-    assert first != second and sorted(first) == sorted(second) == sorted(
-        keys(kfds.Dataset(dataset, "train"))
-    )
+    assert first != second
+    assert sorted(first) == sorted(second) == sorted(keys(kfds.Dataset(dataset, "train")))
     assert len(loader) == 9
     if context != "spawn":
         stream.set_epoch(0)

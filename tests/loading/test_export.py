@@ -52,7 +52,7 @@ def test_an_export_builds_again(tmp_path, videos, how):
                 row.group,
                 row.metadata,
             )
-    assert not again
+    assert again == {}
 
 
 def test_an_interrupted_export_continues(dataset, cli, tmp_path, monkeypatch):
@@ -67,7 +67,8 @@ def test_an_interrupted_export_continues(dataset, cli, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Path, "write_bytes", interrupted)
     assert "continues" in cli("export", dataset, "o").err
-    assert cli("export", dataset, "o").status == 0 and written.count(written[0]) == 1
+    assert cli("export", dataset, "o").status == 0
+    assert written.count(written[0]) == 1
     assert contents(tmp_path / "o") == contents(tmp_path / "clean")
 
 
@@ -89,7 +90,8 @@ def test_export(counting, dataset, cli, tmp_path):
     assert [number_on(cv2.imread(f"one/{path}")) for path in entry["frames"]] == entry[
         "frame_indices"
     ]
-    assert cli("export", dataset, "one").status == 2 and cli("export", dataset, "all").status == 0
+    assert cli("export", dataset, "one").status == 2
+    assert cli("export", dataset, "all").status == 0
     lines = (tmp_path / "all" / "fold1_test.txt").read_text().splitlines()
     for line, sample in zip(lines, kfds.Dataset(dataset, "test"), strict=True):
         folder, count, label = line.split()

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pytest
 import simplejpeg
-from helpers.datasets import keys, same
+from helpers.datasets import assert_same_sample, keys
 from helpers.videos import busy, number_on, psnr, write_video
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,14 +32,19 @@ def test_frames_come_one_from_each_equal_part(counting):
     assert shown(frames=40) == sorted(shown() * 2)
     random.seed(0)
     draws = np.array([shown(frames=4, sampling="random") for _ in range(40)])
-    assert (draws // 10 == range(4)).all() and len(np.unique(draws)) == 20
-    assert same(next(iter(kfds.stream(counting, frames=3))), kfds.Dataset(counting, frames=3)[0])
+    assert (draws // 10).tolist() == [[0, 1, 2, 3]] * 40
+    assert len(np.unique(draws)) == 20
+    assert_same_sample(
+        next(iter(kfds.stream(counting, frames=3))), kfds.Dataset(counting, frames=3)[0]
+    )
 
 
 @given(st.integers(1, 60), st.integers(1, 60))
 def test_parts_are_ordered_and_cover_the_clip(length, count):
     flat = [index for part in parts(length, count) for index in part]
-    assert all(parts(length, count)) and flat == sorted(flat) and set(flat) == set(range(length))
+    assert min(map(len, parts(length, count))) > 0
+    assert flat == sorted(flat)
+    assert set(flat) == set(range(length))
 
 
 @pytest.mark.parametrize("size", [16, 100, 300])
@@ -77,9 +82,11 @@ def test_wrong_arguments_say_what_is_allowed(dataset, options, allowed):
 def test_collate_pads_in_time(dataset):
     samples = list(kfds.Dataset(dataset, "test"))
     batch = kfds.collate(samples)
-    assert batch["key"] == keys(samples) and batch["frames"].shape == (3, 22, 48, 64, 3)
+    assert batch["key"] == keys(samples)
+    assert batch["frames"].shape == (3, 22, 48, 64, 3)
     for frames, length, sample in zip(batch["frames"], batch["lengths"], samples, strict=True):
-        assert np.array_equal(frames[:length], sample["frames"]) and not frames[length:].any()
+        np.testing.assert_array_equal(frames[:length], sample["frames"])
+        assert np.count_nonzero(frames[length:]) == 0
 
 
 def test_loading_needs_no_torch(dataset):

@@ -22,7 +22,8 @@ def test_ranks_get_equal_counts_in_training_and_each_clip_once_in_evaluation(dat
         assert list(map(len, seen)) == list(map(len, streams))
         flat = [key for rank_keys in seen for key in rank_keys]
         if shuffle:
-            assert set(map(len, seen)) == {-(-12 // world_size)} and set(flat) == set(everything)
+            assert set(map(len, seen)) == {-(-12 // world_size)}
+            assert set(flat) == set(everything)
         else:
             assert flat == everything
 
@@ -43,7 +44,8 @@ def test_a_real_two_process_run_on_uneven_shards(videos, tmp_path):
     for epoch in (0, 1):
         assert len(a[epoch]) == len(b[epoch]) == 5
         assert set(a[epoch] + b[epoch]) == set(keys(kfds.Dataset(out, "train")))
-    assert a[0] != a[1] and a[2] + b[2] == keys(kfds.Dataset(out, "test"))
+    assert a[0] != a[1]
+    assert a[2] + b[2] == keys(kfds.Dataset(out, "test"))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks, and names the loopback interface")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers.datasets import keys, same
+from helpers.datasets import assert_same_sample, keys
 from helpers.processes import free_port, serving
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,7 +31,8 @@ def test_a_web_server_that_is_down_is_not_a_missing_dataset():
 def test_requests_cover_what_is_needed_and_at_most_as_much_again(steps):
     edges = np.cumsum(steps).reshape(-1, 2).tolist()
     found = merged(list(map(tuple, edges)), remote=True)
-    assert all(any(a <= start and stop <= b for a, b in found) for start, stop in edges)
+    for start, stop in edges:
+        assert any(a <= start and stop <= b for a, b in found)
     fetched, needed = (sum(stop - start for start, stop in ranges) for ranges in (found, edges))
     assert fetched <= max(2 * needed, ONE_REQUEST_BYTES)
     assert len(found) == 1 or edges[-1][1] - edges[0][0] > max(2 * needed, ONE_REQUEST_BYTES)
@@ -122,7 +123,8 @@ def test_a_sample_from_the_hub_is_one_small_request(dataset):
     assert found.split() == [hashlib.sha256(sample["frames"]).hexdigest() for sample in local]
     first = next(number for number, (path, _) in enumerate(log) if "/shards/" in path)
     sizes = [size for _, size in log[first:]]
-    assert len(sizes) == 12 and (np.array(sizes) <= local.manifest.column("size")).all()
+    assert len(sizes) == 12
+    assert (np.array(sizes) <= local.manifest.column("size")).all()
 
 
 def test_both_loaders_read_from_s3_and_dataset_fetches_little(s3, dataset, monkeypatch):
@@ -130,7 +132,8 @@ def test_both_loaders_read_from_s3_and_dataset_fetches_little(s3, dataset, monke
 
     s3.put(f"{dataset}/", "bucket/loading", recursive=True)
     local = kfds.Dataset(dataset, frames=2)
-    assert all(map(same, kfds.stream("s3://bucket/loading", frames=2), local))
+    for found, expected in zip(kfds.stream("s3://bucket/loading", frames=2), local, strict=True):
+        assert_same_sample(found, expected)
     remote, fetched, call = kfds.Dataset("s3://bucket/loading", frames=2), [], type(s3)._call_s3
 
     async def counted(self, method, *arguments, **options):
@@ -139,7 +142,8 @@ def test_both_loaders_read_from_s3_and_dataset_fetches_little(s3, dataset, monke
         return reply
 
     monkeypatch.setattr(type(s3), "_call_s3", counted)
-    assert same(remote[0], local[0])
-    assert len(fetched) == 1 and 0 < fetched[0] < remote.manifest[0].size
+    assert_same_sample(remote[0], local[0])
+    assert len(fetched) == 1
+    assert 0 < fetched[0] < remote.manifest[0].size
     forked = DataLoader(remote, None, num_workers=1, multiprocessing_context="fork", timeout=60)
     assert keys(forked) == keys(local)

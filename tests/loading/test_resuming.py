@@ -33,7 +33,8 @@ def test_a_resumed_stream_gives_exactly_what_was_left(demo, monkeypatch, workers
     ended, following = first.state_dict(), drawn(first)
     for done in (3, len(batches)):
         (again := loader()).load_state_dict(states[done - 1])
-        assert drawn(again) == drawn(batches[done:]) and drawn(again) == following
+        assert drawn(again) == drawn(batches[done:])
+        assert drawn(again) == following
     (again := loader()).load_state_dict(ended)
     assert drawn(again) == following
 
@@ -47,7 +48,8 @@ def test_a_resumed_stream_reads_only_what_is_left_and_refuses_anothers_state(dem
     )
     again.load_state_dict(first.state_dict())
     assert sorted(sample["key"] for sample in again) == sorted(read)
-    assert len(read) == 56 and not given.intersection(read)
+    assert len(read) == 56
+    assert given.intersection(read) == set()
     with pytest.raises(kfds.InputError, match="another rank"):
         kfds.stream(demo, shuffle=True, frames=1, rank=0, world_size=2).load_state_dict(
             first.state_dict()

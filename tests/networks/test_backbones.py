@@ -27,7 +27,8 @@ def test_a_crop_is_one_for_a_clip_and_mirrors_only_if_asked(tiny):
     ramp = np.broadcast_to(np.arange(200, dtype=np.uint8)[:, None], (3, 90, 200, 3)).copy()
     for mirror in (False, True):
         clips = [extractor.augmented(ramp, random.Random(n), mirror).int() for n in range(20)]
-        assert all(torch.equal(clip[0], clip[2]) for clip in clips)
+        for clip in clips:
+            assert torch.equal(clip[0], clip[2])
         assert {bool(clip[0, 0, 0, 0] > clip[0, 0, -1, 0]) for clip in clips} == {False, mirror}
         assert len({int(clip[0, 0, 0, 0]) for clip in clips}) > 10
 
@@ -45,9 +46,8 @@ def test_frames_are_prepared_as_timm_prepares_pictures(jpeg_dataset, tiny):
     stored = fetch(manifest, manifest[0], [0])
     expected = timm.data.create_transform(**data_config)(Image.fromarray(stored.decode()[0]))
     found = (extractor.prepared(stored)[0] / 255 - extractor.mean) / extractor.std
-    assert data_config["crop_pct"] < 1 and torch.allclose(
-        found.permute(2, 0, 1), expected, atol=0.04
-    )
+    assert data_config["crop_pct"] < 1
+    assert torch.allclose(found.permute(2, 0, 1), expected, atol=0.04)
 
 
 def test_a_backbone_from_a_repository_and_one_that_cannot_take_the_size(tmp_path):

@@ -86,16 +86,16 @@ def test_a_dataset_is_not_called_anonymized_while_old_files_remain(private, tmp_
     assert "anonymized" not in kfds.info(out).summary
     assert "may hold names" in kfds.verify(out).summary
     kfds.build(private, out=out, update=True)
-    assert not names_in(out)
+    assert names_in(out) == []
     assert "anonymized" in kfds.info(out).summary
-    assert kfds.verify(out).intact
+    assert kfds.verify(out).problems == []
 
 
 def test_an_anonymized_dataset_asks_again_for_a_template(private, tmp_path):
     private.write_text("n,kind,who\n0,a,x\n1,b,y")
     columns = {"path": "zq_z-ward/zq_z-{n}", "label": "kind"}
     out = kfds.build(private, out=tmp_path / "o", columns=columns, anonymize=True).path
-    assert not names_in(out)
+    assert names_in(out) == []
     with pytest.raises(kfds.InputError, match=r"give --columns path=\.\.\. again"):
         kfds.build(private, out=out, update=True)
     assert (
@@ -113,30 +113,35 @@ def test_no_name_is_in_any_byte_and_the_owner_can_still_work(private, tmp_path, 
     result = kfds.build(private, anonymize=True, **options)
     assert {failure.source for failure in result.failures} == {"zq_z-broken.mp4", "zq_z-two"}
     rows = samples(out)
-    assert not names_in(out) and len({row.group for row, _ in rows.values()}) == 4
+    assert names_in(out) == []
+    assert len({row.group for row, _ in rows.values()}) == 4
     if later:
         assert before == {place: (row.splits, member) for place, (row, member) in rows.items()}
     kfds.report(out, root=root)
-    assert not names_in(out) and not names_in(kfds.export(out, tmp_path / "plain").path)
+    assert names_in(out) == []
+    assert names_in(kfds.export(out, tmp_path / "plain").path) == []
     assert samples(kfds.build(from_manifest=out, root=root, out=tmp_path / "r").path) == rows
-    assert "moved" not in result.changes and "other group" not in result.changes
+    assert "moved" not in result.changes
+    assert "other group" not in result.changes
     with pytest.raises(kfds.InputError, match="anonymize True, not False"):
         kfds.build(private, anonymize=False, **options)
     add_video(root, "zq_z-new.avi", 40)
     private.write_text(private.read_text() + "\nzq_z-new,b,ZQ_Z-p0,1,")
     assert kfds.build(private, **options).changes == {"added": ["zq_z-new.avi"]}
     grown = samples(out)
-    assert len({(row.group, row.splits) for row, _ in grown.values()}) == 4 and not names_in(out)
+    assert len({(row.group, row.splits) for row, _ in grown.values()}) == 4
+    assert names_in(out) == []
     # With another secret no name comes out the same, and the hashes still keep each clip's split.
     monkeypatch.setenv("KFDS_SECRET", str(tmp_path / "other-secret"))
     kfds.build(private, anonymize=True, **options)
     for place, (row, _) in samples(out).items():
         was = grown[place][0]
-        assert row.splits == was.splits and not {row.key, row.source, row.group} & {
+        assert row.splits == was.splits
+        assert {row.key, row.source, row.group} & {
             was.key,
             was.source,
             was.group,
-        }
+        } == set()
 
 
 def test_anonymizing_keeps_only_the_fields_that_are_named_with_it(private, tmp_path):

@@ -37,23 +37,24 @@ def test_odd_file_names_give_safe_keys(tmp_path):
         shutil.copy(video, tmp_path / "in" / name)
     result = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o [1]")
     keys = {sample["key"] for sample in kfds.Dataset(result.path)}
-    assert len(keys) == len(names) and all(re.fullmatch(r"[\w-]{17,80}", key, re.A) for key in keys)
+    assert len(keys) == len(names)
+    for key in keys:
+        assert re.fullmatch(r"[\w-]{17,80}", key, re.A)
 
 
 def test_real_ucf101(real, cli):
     build = "build", "ucf101", "--root", real / "ucf101", "--out", "o"
     ran = cli(*build)
-    assert (
-        ran.status == 2
-        and "13,049 of the 13,320" in ran.err
-        and "v_ApplyEyeMakeup_g01_c01" in ran.err
-    )
+    assert ran.status == 2
+    assert "13,049 of the 13,320" in ran.err
+    assert "v_ApplyEyeMakeup_g01_c01" in ran.err
     assert (
         cli(*build, "--partial", "--method", "norm_rows", "--ratio", 0.5, "--limit", 30).status == 0
     )
     rows = manifest_rows("o")
     assert len(rows) == 30
-    assert all(len(row["frame_indices"]) == (row["num_frames"] + 1) // 2 for row in rows)
+    for row in rows:
+        assert len(row["frame_indices"]) == (row["num_frames"] + 1) // 2
     for number in range(0, 30, 6):
         source = decode_with_opencv(real / "ucf101" / rows[number]["source"])
         assert len(source) == rows[number]["num_frames"]

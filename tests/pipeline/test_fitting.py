@@ -45,9 +45,11 @@ def spied(tmp_path):
         by_shade = {json.loads(row.note)[0]: row for row in Manifest(result.path)}
         for shade, row in by_shade.items():
             seen = json.loads(row.note)[1]
-            assert seen and shade not in seen
+            assert seen
+            assert shade not in seen
             for other in (by_shade[seen_shade] for seen_shade in seen if seen_shade in by_shade):
-                assert other.splits == ("train",) and other.group != row.group
+                assert other.splits == ("train",)
+                assert other.group != row.group
         return result
 
     return build
@@ -63,7 +65,8 @@ def test_no_fit_sees_a_scored_clip_or_the_group_that_it_chooses_for(
         clips[copy] = copy, "test" if copy == 22 else "train"
     for seed in range(3):
         header = Manifest(spied(clips, seed=seed, overwrite=True).path).header
-        assert len(header.fitted["seen"]) == 9 and not {4, 5} & set(header.fitted["seen"])
+        assert len(header.fitted["seen"]) == 9
+        assert {4, 5} & set(header.fitted["seen"]) == set()
 
 
 def test_an_update_keeps_the_fit_unless_that_would_leak(spied):
@@ -93,9 +96,9 @@ def test_files_that_fail_for_a_while_keep_their_parts(spied, tmp_path):
     assert len(spied(clips).failures) == 2
     for path in broken:
         path.unlink()
-    assert not spied(clips).failures
+    assert spied(clips).failures == []
     (tmp_path / "3.mp4").write_bytes(b"damaged")
-    assert spied(clips, update=True).failures
+    assert [failure.source for failure in spied(clips, update=True).failures] == ["3.mp4"]
     write_video(tmp_path / "3.mp4", np.full((3, 16, 16, 3), 24, np.uint8))
     assert "fitted anew" not in spied(clips, update=True).summary
 
@@ -117,7 +120,8 @@ def test_a_dataset_that_learnt_is_for_one_fold_and_refuses_the_others(spied, cli
     assert [config["config_name"] for config in next(yaml.safe_load_all(card))["configs"]] == [
         "fold2"
     ]
-    assert '"fold2", split' in card and "--fold 2" in card
+    assert '"fold2", split' in card
+    assert "--fold 2" in card
     kfds.export(out, "plain")
     assert {path.name for path in (tmp_path / "plain").glob("fold*")} == {
         "fold2_train.txt",
@@ -143,7 +147,8 @@ def test_dataset_ratio_gives_busy_clips_more_frames(tmp_path, lasting_worker):
     result = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "a", dataset_ratio=0.3)
     data = kfds.Dataset(result.path)
     kept = np.array([[len(s["frames"]) for s in data if s["label"] == label] for label in (0, 1)])
-    assert kept.sum() / 360 == pytest.approx(0.3, abs=0.02) and kept[0].min() > 3 * kept[1].max()
+    assert kept.sum() / 360 == pytest.approx(0.3, abs=0.02)
+    assert kept[0].min() > 3 * kept[1].max()
     assert f"({kept.sum() / 360:.1%})" in result.summary
     write_video(tmp_path / "in" / "test" / "busy" / "t.mp4", busy(200, seed=9))
     other = kfds.Dataset(

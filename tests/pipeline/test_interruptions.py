@@ -126,7 +126,8 @@ def test_an_interrupted_build_is_locked_unreadable_and_resumable(copy, tmp_path,
     again = build_arguments(copy, *hanging_options(tmp_path))
     with stuck_build(copy, tmp_path) as (build, worker):
         ran = cli(*again, "--overwrite")
-        assert ran.status == 2 and "Another build is running" in ran.err
+        assert ran.status == 2
+        assert "Another build is running" in ran.err
         build.kill()
         assert build.wait() == -signal.SIGKILL
         wait_for(lambda: has_ended(worker), 5)
@@ -135,7 +136,8 @@ def test_an_interrupted_build_is_locked_unreadable_and_resumable(copy, tmp_path,
     with pytest.raises(FileNotFoundError):
         datasets.load_dataset(str(tmp_path / "o"))
     ran = cli(*again, "--quality", 50)
-    assert ran.status == 2 and "quality 85, not 50" in ran.err
+    assert ran.status == 2
+    assert "quality 85, not 50" in ran.err
     before = shard_times(tmp_path / "o")
     write_video(copy / "test" / "a" / "clip9.mp4", busy(7))  # its shard is finished
     assert cli(*again, "--overwrite").status == 0  # which continues, as the settings are the same
@@ -149,7 +151,9 @@ def test_ctrl_c_stops_promptly_and_takes_the_workers_along(videos, tmp_path):
     with stuck_build(videos, tmp_path) as (build, worker):
         build.send_signal(signal.SIGINT)
         errors = build.communicate(timeout=10)[1]
-        assert build.returncode == 130 and "Traceback" not in errors and has_ended(worker)
+        assert build.returncode == 130
+        assert "Traceback" not in errors
+        assert has_ended(worker)
     assert not (tmp_path / "o/manifest.arrow").exists()
 
 
@@ -157,7 +161,8 @@ def test_a_killed_worker_costs_one_source(videos, tmp_path):
     with stuck_build(videos, tmp_path) as (build, worker):
         worker.kill()
         errors = build.communicate(timeout=60)[1]
-    assert build.returncode == 3 and "clip4.mp4: its worker crashed (signal 9)" in errors
+    assert build.returncode == 3
+    assert "clip4.mp4: its worker crashed (signal 9)" in errors
     assert len(kfds.Dataset(tmp_path / "o")) == 11
 
 
@@ -165,14 +170,14 @@ def test_a_hung_worker_costs_one_source_which_a_rerun_retries(
     videos, tmp_path, cli, worker_processes
 ):
     build = build_arguments(videos, *hanging_options(tmp_path), "--timeout", 1)
-    assert cli(*build).status == 3 and len(kfds.Dataset("o")) == 11
-    assert (
-        "clip4.mp4" in (listed := (tmp_path / "o" / "failures.csv").read_text())
-        and "timed out" in listed
-    )
+    assert cli(*build).status == 3
+    assert len(kfds.Dataset("o")) == 11
+    assert "clip4.mp4" in (listed := (tmp_path / "o" / "failures.csv").read_text())
+    assert "timed out" in listed
     (tmp_path / "hang").unlink()
     before = shard_times(tmp_path / "o")
-    assert cli(*build).status == 0 and before.items() < shard_times(tmp_path / "o").items()
+    assert cli(*build).status == 0
+    assert before.items() < shard_times(tmp_path / "o").items()
     assert cli(*build, "--out", "clean").status == 0
     assert contents(tmp_path / "o") == contents(tmp_path / "clean")
 
@@ -207,11 +212,11 @@ def test_an_update_stopped_at_any_write_leaves_one_whole_dataset(tmp_path, monke
             kfds.build("folder", **options)
             break
         except KeyboardInterrupt:
-            assert list(Manifest(out)) in versions and kfds.verify(out).intact
+            assert list(Manifest(out)) in versions
+            assert kfds.verify(out).problems == []
             card = next(yaml.safe_load_all((out / "README.md").read_text()))
-            assert all(
-                (out / path).exists() for path in card["configs"][0]["data_files"][0]["path"]
-            )
+            for path in card["configs"][0]["data_files"][0]["path"]:
+                assert (out / path).exists()
         kfds.build("folder", **options)
         assert contents(out) == new, steps
     assert 10 < steps < 99
@@ -235,6 +240,6 @@ def test_killed_at_random_moments_of_an_update(tmp_path):
             contents(old)["manifest.arrow"],
             new["manifest.arrow"],
         )
-        assert kfds.verify(out).intact
+        assert kfds.verify(out).problems == []
         kfds.build("folder", root=root, out=out, shard_size=2, update=True)
         assert contents(out) == new

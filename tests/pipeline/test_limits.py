@@ -55,7 +55,7 @@ def test_a_sources_frames_are_freed_without_the_collector(tmp_path):
     video = write_video(tmp_path / "v.mp4", busy(5))
     with collector_off():
         decoded_here(video, method="norm_rows", format="mp4")
-        assert not any(isinstance(thing, Video) for thing in gc.get_objects(0))
+        assert [thing for thing in gc.get_objects(0) if isinstance(thing, Video)] == []
 
 
 @pytest.mark.parametrize("long_ones", [1, 4])
@@ -79,11 +79,13 @@ def test_a_clip_too_large_to_hold_gives_the_same_samples(tmp_path, monkeypatch, 
     held = samples()
     monkeypatch.setattr(scan, "HOLD_BYTES", 50_000)
     monkeypatch.setattr(descriptor_buffer, "MEMORY_BYTES", 100)
-    assert samples() == held and len(held) == 3
+    assert samples() == held
+    assert len(held) == 3
 
 
 def test_a_sample_over_the_limit_is_refused_early(tmp_path, monkeypatch):
     monkeypatch.setattr(encoding, "MAX_SAMPLE_BYTES", 100_000)
     samples, failures = decoded_here(write_video(tmp_path / "v.avi", numbered(2000)))
-    assert not samples and "--clip-seconds" in failures[0].reason
+    assert samples == []
+    assert "--clip-seconds" in failures[0].reason
     assert (tmp_path / "v.avi.spool").stat().st_size < 20_000

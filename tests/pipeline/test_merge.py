@@ -31,10 +31,12 @@ def test_a_merge_matches_classes_and_copies_every_sample(first, tmp_path, cli):
     second = built(tmp_path, ["3.avi,4,Sit,test,", "5.avi,5,jump,train,Ann"])
     shutil.copytree(first.parent / "in", tmp_path / "in" / "theirs")
     merge = "merge", first, second, "--out", "both"
-    assert cli(*merge).status == 0 and "up to date" in cli(*merge).out
+    assert cli(*merge).status == 0
+    assert "up to date" in cli(*merge).out
     parts, merged = samples(first) | samples(second), samples("both")
     names = Manifest("both").header.class_names
-    assert names == ["run", "sit", "jump"] and merged.keys() == parts.keys()
+    assert names == ["run", "sit", "jump"]
+    assert merged.keys() == parts.keys()
     for place, (row, member) in merged.items():
         was = parts[place][0]
         assert (member, row.splits, names[row.label]) == (
@@ -47,7 +49,7 @@ def test_a_merge_matches_classes_and_copies_every_sample(first, tmp_path, cli):
         [(key, label) for key, label, _ in rows],
         rows,
     )
-    assert kfds.verify("both").intact
+    assert kfds.verify("both").problems == []
     kfds.build(from_manifest="both", root=tmp_path / "in", out="replayed")
     assert contents("replayed") == contents("both")
     assert "merged dataset" in cli("build", "in/t.csv", "--out", "both", "--update").err
@@ -106,4 +108,5 @@ def test_a_version_1_dataset_merges_to_the_same_frames(tmp_path, format):
     frames = [
         {s["key"]: s["frames"].tobytes() for s in kfds.Dataset(folder)} for folder in (old, new)
     ]
-    assert frames[0] == frames[1] and kfds.verify(new).intact
+    assert frames[0] == frames[1]
+    assert kfds.verify(new).problems == []

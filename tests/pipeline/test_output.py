@@ -27,12 +27,15 @@ def test_bad_files_fail_with_reasons_and_a_mended_one_is_retried(copy, tmp_path,
         return kfds.build("folder", root=copy, out=tmp_path / out, shard_size=4)
 
     reasons = {failure.source.rpartition("/")[2]: failure.reason for failure in build().failures}
-    assert reasons.keys() == {*bad, "link.mp4"} and "empty" in reasons["empty.mp4"]
+    assert reasons.keys() == {*bad, "link.mp4"}
+    assert "empty" in reasons["empty.mp4"]
     assert str(tmp_path) not in (tmp_path / "o" / "failures.csv").read_text()
     before = shard_times(tmp_path / "o")
-    assert len(build().failures) == 4 and shard_times(tmp_path / "o") == before
+    assert len(build().failures) == 4
+    assert shard_times(tmp_path / "o") == before
     (copy / "train" / "a" / "cut.mp4").write_bytes(good)
-    assert len(build().failures) == 3 and len(kfds.Dataset(tmp_path / "o")) == 13
+    assert len(build().failures) == 3
+    assert len(kfds.Dataset(tmp_path / "o")) == 13
     assert contents(tmp_path / "o") == contents(build("clean").path)
 
 
@@ -40,7 +43,9 @@ def test_a_build_without_one_good_clip_fails(tmp_path, cli):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "v.mp4").write_text("no")
     ran = cli("build", "folder", "--root", "in", "--out", "o")
-    assert ran.status == 1 and "v.mp4: not a video" in ran.err and cli("info", "o").status == 2
+    assert ran.status == 1
+    assert "v.mp4: not a video" in ran.err
+    assert cli("info", "o").status == 2
 
 
 def test_a_finished_build_is_left_alone_and_changes_are_noticed(copy, tmp_path):
@@ -113,7 +118,9 @@ def test_a_failed_write_is_no_bad_clip_and_is_resumable(dataset, videos, tmp_pat
     ran = subprocess.run(
         build, cwd=tmp_path, preexec_fn=cap_file_size, capture_output=True, text=True
     )
-    assert ran.returncode == 1 and "File too large" in ran.stderr and "Traceback" not in ran.stderr
+    assert ran.returncode == 1
+    assert "File too large" in ran.stderr
+    assert "Traceback" not in ran.stderr
     assert not (tmp_path / "o" / "failures.csv").exists()
     assert contents(
         kfds.build("folder", root=videos, out=tmp_path / "o", shard_size=4).path
@@ -171,7 +178,8 @@ def test_an_overwrite_without_one_good_clip_or_stopped_as_it_swaps_loses_nothing
     with pytest.raises(KeyboardInterrupt):
         kfds.build("folder", **again)
     kfds.build("folder", **again)
-    assert kfds.verify(out).intact and len(moves) == 5
+    assert kfds.verify(out).problems == []
+    assert len(moves) == 5
     assert (out / "README.md").read_text().endswith("Filmed by us.\n")
 
 
@@ -190,4 +198,5 @@ def test_mending_a_clip_keeps_the_edits_of_the_card(copy, tmp_path):
     found, expected = (
         text.split("---\n") for text in (build("o").read_text(), edited(build("clean").read_text()))
     )
-    assert yaml.safe_load(found[1]) == yaml.safe_load(expected[1]) and found[2] == expected[2]
+    assert yaml.safe_load(found[1]) == yaml.safe_load(expected[1])
+    assert found[2] == expected[2]

@@ -48,7 +48,9 @@ def test_a_source_that_differs_or_is_absent_is_named(dataset, videos, cli, tmp_p
     video = write_video(tmp_path / "in/train/a/clip3.mp4", busy(19))
     for cause in ("differ", "absent"):
         ran = cli(*replay)
-        assert ran.status == 2 and cause in ran.err and "train/a/clip3.mp4" in ran.err
+        assert ran.status == 2
+        assert cause in ran.err
+        assert "train/a/clip3.mp4" in ran.err
         assert not (tmp_path / "o").exists()
         video.unlink(missing_ok=True)
     assert "1 clip absent" in cli(*replay, "--partial").out
@@ -56,7 +58,9 @@ def test_a_source_that_differs_or_is_absent_is_named(dataset, videos, cli, tmp_p
 
 def test_a_published_manifest_replays_on_the_real_clips(real, tmp_path):
     published = sorted(REPOSITORY.glob("manifests/*.arrow"))
-    assert len(published) >= 5 and all(len(Manifest(path)) == 271 for path in published)
+    assert len(published) >= 5
+    for path in published:
+        assert len(Manifest(path)) == 271
     path = REPOSITORY / "manifests" / "ucf101-sample-action_template-16frames.arrow"
     some = next((real / "ucf101").rglob("v_PullUps*")).parent
     out = kfds.build(from_manifest=path, root=some, partial=True, out=tmp_path / "o", size=32).path

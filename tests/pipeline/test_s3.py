@@ -66,7 +66,8 @@ def test_an_outage_at_any_request_is_one_clear_error(use, status, s3, videos, mo
         try:
             use("s3://bucket/small")
         except kfds.KfdsError as error:
-            assert "cannot be reached" in str(error) and not isinstance(error, kfds.InputError)
+            assert "cannot be reached" in str(error)
+            assert not isinstance(error, kfds.InputError)
         else:
             assert outage.left >= 0
             assert requests > 0
@@ -82,7 +83,8 @@ def test_a_failed_listing_removes_no_clip(status, s3, videos, cli, monkeypatch):
     outage, before = Outage(monkeypatch, status), contents("o")
     for requests in range(6):
         outage.left = requests
-        assert cli(*build).status in (1, 2) and contents("o") == before
+        assert cli(*build).status in (1, 2)
+        assert contents("o") == before
 
 
 def test_a_stalled_store_stops_the_build_and_fails_no_clip(
@@ -92,7 +94,8 @@ def test_a_stalled_store_stops_the_build_and_fails_no_clip(
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")
         ran = cli("build", "folder", "--root", "s3://bucket/stalled", "--out", "o", "--timeout", 1)
-    assert ran.status == 1 and "sent nothing of s3://bucket/stalled/" in ran.err
+    assert ran.status == 1
+    assert "sent nothing of s3://bucket/stalled/" in ran.err
 
 
 def test_an_outage_is_no_unreadable_video(s3, monkeypatch):
@@ -110,6 +113,8 @@ def test_an_outage_in_a_worker_stops_the_build_and_fails_no_clip(
         patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
         patch.setenv("AWS_MAX_ATTEMPTS", "1")
         ran = cli(*build)
-    assert ran.status == 1 and "cannot be reached: Could not connect" in ran.err
-    assert "same command" in ran.err and not Path("o/failures.csv").exists()
+    assert ran.status == 1
+    assert "cannot be reached: Could not connect" in ran.err
+    assert "same command" in ran.err
+    assert not Path("o/failures.csv").exists()
     assert cli(*build).status == 0

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers.datasets import samples, seen_by_stock_readers
+from helpers.datasets import files_holding, samples, seen_by_stock_readers
 from helpers.files import VERSION1, contents
 from helpers.internals import leave_receipt, watch_decoding
 from helpers.videos import (
@@ -122,12 +122,13 @@ def test_random_changes_give_a_fresh_builds_frames_and_move_nothing(tmp_path, op
         after, header = samples(out), Manifest(out).header
         assert header.settings == settings
         assert header.class_names[: len(names)] == names
-        assert kfds.verify(out).intact
+        assert kfds.verify(out).problems == []
         assert {place for place in before if place[0] in videos.hashes()} <= after.keys()
         assert {sha256 for sha256, _ in after} <= videos.hashes()
-        assert all(after[place][0].splits == sides[place] for place in sides.keys() & after)
+        for place in sides.keys() & after:
+            assert after[place][0].splits == sides[place]
 
-    assert not header.failures
+    assert header.failures == []
     options["root"] = videos.root
     unsplit = {name: value for name, value in options.items() if name not in ("holdout", "kfold")}
     fresh = samples(kfds.build("folder", out=tmp_path / "fresh", **unsplit).path)
@@ -162,8 +163,10 @@ def test_only_new_and_changed_sources_are_decoded_and_other_shards_stay(tmp_path
     before = contents(out)
     decoded.clear()
     refused, planned = cli(*build), cli(*build, "--update", "--dry-run")
-    assert (refused.status, planned.status) == (2, 0) and "--update" in refused.err
-    assert contents(out) == before and not decoded
+    assert (refused.status, planned.status) == (2, 0)
+    assert "--update" in refused.err
+    assert contents(out) == before
+    assert decoded == []
     done = cli(*build, "--update")
     for text in (refused.err, planned.out, done.out):
         lines = {" ".join(line.split()) for line in text.splitlines()}
@@ -173,15 +176,16 @@ def test_only_new_and_changed_sources_are_decoded_and_other_shards_stay(tmp_path
         }
     assert sorted(decoded) == ["a/new.avi", "b/0.avi"]
     after, touched = contents(out), {shards[source] for source in ("b/0.avi", "d/1.avi", "b/2.avi")}
-    assert all(
-        after.get(path) == (None if path in touched else before[path]) for path in shards.values()
-    )
-    assert kfds.Dataset(out).class_names == ["b", "d", "a"] and b"My own" in after["README.md"]
-    assert "nothing differs" in cli(*build, "--update").out and contents(out) == after
+    for path in shards.values():
+        assert after.get(path) == (None if path in touched else before[path])
+    assert kfds.Dataset(out).class_names == ["b", "d", "a"]
+    assert b"My own" in after["README.md"]
+    assert "nothing differs" in cli(*build, "--update").out
+    assert contents(out) == after
     cli("build", "--from-manifest", out, "--root", root, "--out", "again")
-    assert all(
-        data == after[path] for path, data in contents("again").items() if path != "README.md"
-    )
+    for path, data in contents("again").items():
+        if path != "README.md":
+            assert data == after[path], path
 
 
 def test_a_table_brings_labels_metadata_groups_and_its_own_splits(tmp_path, decoded):
@@ -195,7 +199,8 @@ def test_a_table_brings_labels_metadata_groups_and_its_own_splits(tmp_path, deco
 
     assert update("u.mp4,0,1,x,train,a", "u.mp4,1,2,y,train,b", "v.mp4,0,1,x,test,c") == {}
     changes = update("u.mp4,0,1,y,train,a", "u.mp4,1,2,y,train,B", "v.mp4,0,1,x,val,c")
-    assert list(changes) == ["relabelled", "other metadata", "other split"] and not decoded
+    assert list(changes) == ["relabelled", "other metadata", "other split"]
+    assert decoded == []
     assert list(update("u.mp4,0,1,y,train,a", "u.mp4,1,1.2,w,train,B")) == [
         "added",
         "removed",
@@ -274,7 +279,8 @@ def test_a_sample_stays_until_a_sound_one_replaces_it(tmp_path, options, decoded
     (root / "d/3.avi").write_bytes(sound[root / "d/3.avi"][:-300])
     failures = update().failures
     assert sorted(failure.source for failure in failures) == ["b/0.avi", "d/1.avi", "d/3.avi"]
-    assert all(failure.reason.endswith("its earlier sample stays") for failure in failures)
+    for failure in failures:
+        assert failure.reason.endswith("its earlier sample stays")
     assert frames(samples(out)) == frames(before)
     kept = contents(out)
     assert "up to date" in update().summary
@@ -304,7 +310,7 @@ def test_an_update_takes_from_its_dataset_every_option_that_is_not_given(tmp_pat
     assert kfds.build(table, out=out, update=True).changes == {"added": ["d/1.avi"]}
     assert kfds.info(out).command == first.command
     assert sorted(kfds.Dataset(out).manifest.column("class_name")) == ["cat", "dog"]
-    assert not any(b"PRIVATE" in (data or b"") for data in contents(out).values())
+    assert files_holding(out, "PRIVATE") == []
 
 
 def test_an_update_never_imports_a_method_unasked(tmp_path):
@@ -348,7 +354,7 @@ def test_test_clips_that_were_away_return_to_the_test_split(tmp_path, way):
         (root / name).unlink()
         add_video(root, f"{name[0]}/new{number}.avi", 50 + number)
     tested()
-    assert not any(name.encode() in contents(out)["manifest.arrow"] for name in away)
+    assert [name for name in away if name.encode() in contents(out)["manifest.arrow"]] == []
     if way == "renamed":
         away = {name.replace("/", "/old"): data for name, data in away.items()}
     for name, data in away.items():
@@ -363,7 +369,8 @@ def test_failed_clips_and_lost_shards_are_mended_and_a_wrong_root_is_refused(tmp
     (root / "b/bad.avi").write_text("not yet")
     assert len(kfds.build("folder", **options).failures) == 1
     before = contents(out)
-    assert "up to date" in kfds.build("folder", **options).summary and contents(out) == before
+    assert "up to date" in kfds.build("folder", **options).summary
+    assert contents(out) == before
     add_video(root, "b/bad.avi", 9)
     assert "tries 1 source again" in kfds.build("folder", **options, dry_run=True).summary
     first, second = sorted(out.glob("shards/*"))
@@ -371,8 +378,9 @@ def test_failed_clips_and_lost_shards_are_mended_and_a_wrong_root_is_refused(tmp
     first.unlink()
     second.write_bytes(second.read_bytes().replace(b"mdat", b"MDAT"))
     (root / damaged.source).rename(root / "b/renamed.avi")
-    assert not kfds.build("folder", **options).failures
-    assert len(kfds.Dataset(out)) == 5 and kfds.verify(out).intact
+    assert kfds.build("folder", **options).failures == []
+    assert len(kfds.Dataset(out)) == 5
+    assert kfds.verify(out).problems == []
     with pytest.raises(kfds.InputError, match="other settings"):
         kfds.build("folder", **options, frames=2)
     add_video(tmp_path / "other", "x/y.avi", 77)
@@ -389,9 +397,13 @@ def test_slips_with_update_lose_nothing_and_say_what_to_do(videos, cli):
         "  kfds build folder --method norm_rows --frames 2" in cli(*build, root, "--ratio", 1).err
     )
     ran = cli(*build, root / "a", "--frames", 2)
-    assert ran.status == 2 and "remove 6 of the 9 clips" in ran.err and contents("o") == before
+    assert ran.status == 2
+    assert "remove 6 of the 9 clips" in ran.err
+    assert contents("o") == before
     ran = cli(*build, root / "a", "--frames", 2, "--partial")
-    assert ran.status == 0 and "no clip has a class" in ran.out and len(kfds.Dataset("o")) == 3
+    assert ran.status == 0
+    assert "no clip has a class" in ran.out
+    assert len(kfds.Dataset("o")) == 3
 
 
 @pytest.mark.parametrize("format", ["jpeg", "mp4"])
@@ -413,9 +425,12 @@ def test_a_version_1_dataset_is_updated(tmp_path, format):
     (out / "README.md").write_text(card.replace("videos apply.", "videos apply: CC BY 4.0."))
     changes = kfds.build(tmp_path / "t.csv", out=out, update=True, **options).changes
     after = {s["key"]: s["frames"].tobytes() for s in kfds.Dataset(out)}
-    assert len(changes["relabelled"]) == 2 and changes["added"] == ["new.avi"]
+    assert len(changes["relabelled"]) == 2
+    assert changes["added"] == ["new.avi"]
     assert "CC BY 4.0" in (out / "README.md").read_text()
-    assert len(after) == 3 and before.items() < after.items() and kfds.verify(out).intact
+    assert len(after) == 3
+    assert before.items() < after.items()
+    assert kfds.verify(out).problems == []
 
 
 def test_other_footage_that_is_damaged_in_the_same_piece_replaces_the_old(tmp_path):

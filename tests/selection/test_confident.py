@@ -99,7 +99,8 @@ def test_select_predict_update_and_replay_choose_as_the_build_did(
     (root, rows), out = hidden, tmp_path / "data"
     before = Manifest(build(out, rows[:-1], frames=4)).header
     chosen = picks(build(out, frames=4, update=True))
-    assert len(chosen) == 24 and Manifest(out).header.fits == before.fits
+    assert len(chosen) == 24
+    assert Manifest(out).header.fits == before.fits
     for name, frames in chosen.items():
         assert kfds.select(root / name, like=out).frame_indices.tolist() == frames
     shown = json.loads(cli("select", root / "23.mp4", "--like", out, "--frames", 1, "--json").out)
@@ -111,7 +112,8 @@ def test_select_predict_update_and_replay_choose_as_the_build_did(
     found = kfds.predict(run.path, [root / name for name in chosen])
     assert [prediction.frame_indices for prediction in found] == list(chosen.values())
     again = kfds.build(from_manifest=out, root=root, out="again").path
-    assert picks(again) == chosen and Manifest(again).header.parts == before.parts
+    assert picks(again) == chosen
+    assert Manifest(again).header.parts == before.parts
     assert cli("report", out, "--root", root, "--clips", 1).status == 0
     assert "pass that as --like" in cli("select", root / "0.mp4", "--method", "confident").err
 
@@ -126,7 +128,8 @@ def test_cached_features_give_the_same_bytes_and_damaged_ones_are_made_again(
     cached[1].write_bytes(b"")
     times = [path.stat().st_mtime_ns for path in cached[2:]]
     assert contents(build(tmp_path / "again")) == contents(built)
-    assert [path.stat().st_mtime_ns for path in cached[2:]] == times and len(times) == 22
+    assert [path.stat().st_mtime_ns for path in cached[2:]] == times
+    assert len(times) == 22
     assert min(path.stat().st_size for path in cached) > 200
 
 
@@ -166,7 +169,8 @@ def test_compare_builds_it_for_each_fold(hidden, params, cli, tmp_path):
         *("--param", f"backbone={params['backbone']}", "--param", "confident.size=32"),
         *("--backbone", params["backbone"], "--image-size", 32, "--quality-clips", 0),
     )
-    assert "confident at 1 frames is" in ran.out and "points better" in ran.out, ran
+    assert "confident at 1 frames is" in ran.out, ran
+    assert "points better" in ran.out, ran
     for fold in (1, 2):
         settings = json.loads(
             (tmp_path / f"c/runs/confident-1-frames/fold{fold}-seed0/settings.json").read_text()

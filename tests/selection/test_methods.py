@@ -63,7 +63,7 @@ def test_contract(method, clip):
         assert picks == sorted(set(picks) & set(range(total))) == second.frame_indices.tolist()
         if first.scores is not None:
             assert len(first.scores) == total
-        assert np.array_equal(first.frames, frames[picks])
+        np.testing.assert_array_equal(first.frames, frames[picks])
 
 
 def test_ratios_round_half_up_in_fractions():
@@ -100,7 +100,8 @@ def test_metric_properties(frames, name):
     method = method_class(name)()
     d = np.array([method.distance(frames, frame) for frame in frames])
     assert d[0, 1] == pytest.approx(plain.distance(name, frames[0], frames[1]), rel=1e-5)
-    assert (d >= 0).all() and np.allclose(d, d.T)
+    assert d.min() >= 0
+    assert np.allclose(d, d.T)
     assert (d[0, 1] == 0) == np.array_equal(frames[0], frames[1])
     root = np.sqrt(d) if name.startswith("eigen") else d
     assert root[0, 2] <= (root[0, 1] + root[1, 2]) * (1 + 1e-5)
@@ -172,7 +173,8 @@ def test_action_template_agrees_on_real_clips(real):
         frames = np.ascontiguousarray(decode_with_opencv(path)[:60])
         found = kfds.select_frames(frames, method="action_template", frames=8)
         expected = plain.action_template(frames, 8)
-        assert expected and set(expected) <= set(found.frame_indices)
+        assert expected
+        assert set(expected) <= set(found.frame_indices)
 
 
 def test_action_template_follows_a_moving_object():
@@ -248,7 +250,8 @@ def test_medoids_need_no_square_matrix_for_an_hour(count):
     picks = method.choose(ClipFrames(rows, np.arange(len(rows))), count).indices
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert len(set(picks)) == count and peak < 100e6
+    assert len(set(picks)) == count
+    assert peak < 100e6
 
 
 def test_bounds_hold_a_threshold_budget():

@@ -113,7 +113,8 @@ def test_a_changed_method_is_noticed_and_is_what_the_workers_run(
         where = {"root": tmp_path / "in", "out": tmp_path / "o", "workers": 1}
         return kfds.build("folder", method=constant.pick, frames=1, **where, **options)
 
-    assert "written to" in build().summary and "nothing was rebuilt" in build().summary
+    assert "written to" in build().summary
+    assert "nothing was rebuilt" in build().summary
     constant.AT = 3
     with pytest.raises(kfds.InputError, match="constant:pick, or what it uses, changed"):
         build()
@@ -137,7 +138,9 @@ class Nearest(kfds.Method):
         self.unsendable = threading.Lock()
 
     def describe(self, frames):
-        assert len(frames) <= 4 and frames.shape[1:] == (8, 8, 3) and self.unsendable
+        assert len(frames) <= 4
+        assert frames.shape[1:] == (8, 8, 3)
+        assert self.unsendable
         return frames.mean(axis=(1, 2, 3))
 
     def fit(self, excerpts, budget):
@@ -160,7 +163,8 @@ def test_a_method_object_is_set_up_once_described_in_batches_and_fitted_on_train
     assert (picks["train/b/v.mp4"], picks["test/a/v.mp4"]) == (
         3,
         7,
-    ) and method.log.read_text() == "set up\n"
+    )
+    assert method.log.read_text() == "set up\n"
     assert Manifest(out).header.fitted == {"level": [pytest.approx(60, abs=2)], "seen": 2}
     assert "nothing was rebuilt" in kfds.build("folder", method=method, frames=1, **where).summary
     with pytest.raises(kfds.InputError, match="must be fitted"):
@@ -190,7 +194,9 @@ def test_a_class_takes_parameters_and_kfds_own_objects_go_by_their_names():
 def test_a_users_function_gets_what_it_declares():
     @kfds.needs(size=16, color=True)
     def last(frames, k, timestamps, rng, skip=0):
-        assert frames.shape == (20, 16, 16, 3) and len(timestamps) == 20 and rng.random() < 1
+        assert frames.shape == (20, 16, 16, 3)
+        assert len(timestamps) == 20
+        assert rng.random() < 1
         return np.arange(len(frames))[::-1][skip : skip + k]
 
     found = kfds.select_frames(busy(20), method=last, frames=3, params={"skip": 2})

@@ -40,7 +40,7 @@ def test_no_member_lands_outside_its_folder(tmp_path, monkeypatch, name, suffix,
     (tmp_path / f"a.{suffix}").write_bytes(pack({name: b"x"}))
     with pytest.raises(kfds.InputError, match="outside its folder"):
         kfds.build("folder", root=tmp_path / f"a.{suffix}", out=tmp_path / "o")
-    assert not list(tmp_path.rglob("x.mp4"))
+    assert list(tmp_path.rglob("x.mp4")) == []
 
 
 @pytest.mark.parametrize(("suffix", "pack"), [("zip", zip_of), ("rar", rar_of)])

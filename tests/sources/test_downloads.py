@@ -70,15 +70,20 @@ def host(tmp_path, monkeypatch):
 def test_a_download_cut_off_midway_continues(host, cli, ranges):
     host.cuts, host.ranges = [200_000], ranges
     ran = cli("build", "recipe.toml", "--out", "o")
-    assert ran.status == 0 and "Research only." in ran.err and " kB into " in ran.err
-    assert kfds.Dataset("o").class_names == ["a", "b"] and (host.starts[1] > 100_000) == ranges
-    assert cli("build", "recipe.toml", "--out", "again").status == 0 and len(host.starts) == 2
+    assert ran.status == 0
+    assert "Research only." in ran.err
+    assert " kB into " in ran.err
+    assert kfds.Dataset("o").class_names == ["a", "b"]
+    assert (host.starts[1] > 100_000) == ranges
+    assert cli("build", "recipe.toml", "--out", "again").status == 0
+    assert len(host.starts) == 2
 
 
 def test_a_later_command_continues_a_failed_download(host, cli):
     host.cuts = [200_000] + [0] * 7
     assert cli("build", "recipe.toml", "--out", "o").status == 1
-    assert cli("build", "recipe.toml", "--out", "o").status == 0 and host.starts[-1] > 100_000
+    assert cli("build", "recipe.toml", "--out", "o").status == 0
+    assert host.starts[-1] > 100_000
 
 
 @pytest.mark.parametrize(
@@ -87,15 +92,20 @@ def test_a_later_command_continues_a_failed_download(host, cli):
 def test_a_download_outlasts_an_outage_of_a_minute(host, cli, status, retry_after):
     host.status, host.retry_after, host.down_for = status, retry_after, 60
     ran = cli("build", "recipe.toml", "--out", "o")
-    assert ran.status == 0 and "trying again in 16 s" in ran.err and len(host.starts) < 10
+    assert ran.status == 0
+    assert "trying again in 16 s" in ran.err
+    assert len(host.starts) < 10
 
 
 def test_a_download_waits_as_long_as_the_host_asks_within_reason(host, cli):
     host.status, host.retry_after, host.down_for = 429, "7200", 1
     ran = cli("build", "recipe.toml", "--out", "o")
-    assert ran.status == 1 and "asks to wait 120 minutes" in ran.err and not host.waited
+    assert ran.status == 1
+    assert "asks to wait 120 minutes" in ran.err
+    assert host.waited == 0
     host.retry_after = "200"
-    assert cli("build", "recipe.toml", "--out", "o").status == 0 and host.waited == 200
+    assert cli("build", "recipe.toml", "--out", "o").status == 0
+    assert host.waited == 200
 
 
 def test_replies_that_end_early_without_an_error_are_continued(host, cli):
@@ -106,7 +116,8 @@ def test_replies_that_end_early_without_an_error_are_continued(host, cli):
 
 def test_every_new_byte_renews_the_retries(host, cli):
     host.cuts = ([70_000] + [0] * 5) * 3
-    assert cli("build", "recipe.toml", "--out", "o").status == 0 and not host.cuts
+    assert cli("build", "recipe.toml", "--out", "o").status == 0
+    assert host.cuts == []
 
 
 def test_a_missing_intermediate_certificate_is_named(host, cli, tmp_path, monkeypatch):
@@ -122,8 +133,11 @@ def test_a_missing_intermediate_certificate_is_named(host, cli, tmp_path, monkey
     recipe = tmp_path / "recipe.toml"
     recipe.write_text(recipe.read_text().replace("http:", "https:"))
     ran = cli("build", recipe, "--out", "o")
-    assert ran.status == 1 and not host.waited and "again" not in ran.err
-    assert "(unable to get local issuer certificate)" in ran.err and "intermediate" in ran.err
+    assert ran.status == 1
+    assert host.waited == 0
+    assert "again" not in ran.err
+    assert "(unable to get local issuer certificate)" in ran.err
+    assert "intermediate" in ran.err
     assert f"browser and put these files in {tmp_path}/data/recipe:\n  videos.zip" in ran.err
 
 
@@ -134,26 +148,27 @@ def test_a_bad_download_says_which_files_to_put_where(host, cli, tmp_path, cause
     host.status = 404 if cause == "404" else None
     ran = cli("build", "recipe.toml", "--out", "o")
     home = tmp_path / "data" / "recipe"
-    assert (
-        ran.status == 1
-        and cause in ran.err
-        and f"put these files in {home}:\n  videos.zip" in ran.err
-    )
-    assert not (home / "videos.zip").exists() and not (tmp_path / "o").exists()
+    assert ran.status == 1
+    assert cause in ran.err
+    assert f"put these files in {home}:\n  videos.zip" in ran.err
+    assert not (home / "videos.zip").exists()
+    assert not (tmp_path / "o").exists()
     (home / "videos.zip").write_bytes(good)
     assert cli("build", "recipe.toml", "--out", "o").status == 0
 
 
 def test_a_dry_run_downloads_nothing(host, cli):
     ran = cli("build", "recipe.toml", "--dry-run")
-    assert "A build downloads" in ran.err and not host.starts
+    assert "A build downloads" in ran.err
+    assert host.starts == []
 
 
 @pytest.mark.parametrize("recipe", ["demo", "folder --root in.zip"])
 def test_a_dry_run_leaves_nothing_in_the_data_folder(host, cli, tmp_path, recipe):
     (tmp_path / "in.zip").write_bytes(host.body)
     ran = cli("build", *recipe.split(), "--dry-run", "--limit", 2, "--workers", 1)
-    assert "nothing was written" in ran.out and not (tmp_path / "data").exists()
+    assert "nothing was written" in ran.out
+    assert not (tmp_path / "data").exists()
 
 
 @pytest.mark.parametrize("source", ["folder --root a.rar", "recipe.toml"])
@@ -164,4 +179,6 @@ def test_a_missing_libarchive_is_named_before_any_download(host, tmp_path, monke
     recipe.write_text(recipe.read_text().replace(".zip", ".rar"))
     command = [*KFDS, "build", *source.split(), "--out", "o"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert ran.returncode == 2 and "system library libarchive" in ran.stderr and not host.starts
+    assert ran.returncode == 2
+    assert "system library libarchive" in ran.stderr
+    assert host.starts == []

@@ -111,7 +111,8 @@ def test_videos_without_an_extension_build_and_other_files_are_noted(tmp_path):
         video.rename(video.with_suffix(""))
     result = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", workers=1)
     assert len(kfds.Dataset(result.path)) == 2
-    assert "skipped .dav files" in result.summary and "knows: LICENSE" in result.summary
+    assert "skipped .dav files" in result.summary
+    assert "knows: LICENSE" in result.summary
 
 
 @pytest.mark.parametrize("name", ["bird.zip", "bird.rar", "bird.7z", "bird", "locked"])

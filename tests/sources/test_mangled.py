@@ -39,7 +39,8 @@ def test_a_list_is_read_if_valid_and_if_mangled_may_get_a_clear_error(
             (root / name.replace("1", fold)).write_bytes(original)
     with refusal_allowed(not valid):
         clips = [clip for clip in from_annotations(loaded, root).clips if clip.label >= 0]
-        assert all(clip.span.end is None or 0 <= clip.span.start < clip.span.end for clip in clips)
+        for clip in clips:
+            assert clip.span.end is None or 0 <= clip.span.start < clip.span.end
         if valid:
             assert len(clips) == count
 
@@ -54,4 +55,5 @@ def test_a_mangled_recipe_gives_clips_or_a_clear_error(tmp_path_factory, data):
     (folder / "r.toml").write_bytes(data)
     with refusal_allowed(data != UCF11):
         recipe = load_recipe(folder / "r.toml")
-        assert recipe.classes and from_annotations(recipe, folder).clips
+        assert recipe.classes
+        assert from_annotations(recipe, folder).clips

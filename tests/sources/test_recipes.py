@@ -68,7 +68,8 @@ def test_published_counts_from_the_real_annotations(real):
 )
 def test_real_samples_build(real, tmp_path, recipe, folder, clips):
     result = kfds.build(recipe, root=real / folder, out=tmp_path / "o", partial=True, frames=2)
-    assert not result.failures and len(kfds.Dataset(result.path)) == clips
+    assert result.failures == []
+    assert len(kfds.Dataset(result.path)) == clips
 
 
 def test_mmac_clips_begin_and_end_on_the_right_frames(real, tmp_path):
@@ -111,7 +112,8 @@ def test_kth_ranges_overlap_and_its_damaged_source_builds_cleanly(tmp_path):
     assert result.failures == []
     assert (first.start_frame, first.num_frames) == (0, 20)
     assert (overlapping.start_frame, overlapping.num_frames) == (14, 16)
-    assert 55 < cut_short.frame_indices[-1] < 65 and "cut short" in cut_short.note
+    assert 55 < cut_short.frame_indices[-1] < 65
+    assert "cut short" in cut_short.note
 
 
 def test_circulating_copies_get_the_same_keys_labels_and_folds(tmp_path):

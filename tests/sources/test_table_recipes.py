@@ -33,8 +33,10 @@ def test_kinetics_files_are_whole_clips_and_absent_ones_are_counted(tmp_path, cl
         write_video(tmp_path / f"k/{name}.mp4", numbered(9))
     write_video(tmp_path / "k/untrimmedvi.mp4", numbered(40), fps=1)
     ran = cli("build", "kinetics400", "--root", "k", "--method", "all", "--out", "o")
-    assert ran.status == 3 and "untrimmedvi.mp4: it lasts over 30 s" in ran.err
-    assert "1 clip absent" in ran.out and "train.csv was not found" in ran.out
+    assert ran.status == 3
+    assert "untrimmedvi.mp4: it lasts over 30 s" in ran.err
+    assert "1 clip absent" in ran.out
+    assert "train.csv was not found" in ran.out
     samples = list(kfds.Dataset("o", "val"))
     assert [[*map(number_on, sample["frames"])] for sample in samples] == [[*range(9)]] * 3
     assert {row.group for row in Manifest("o")} == set(ids[:3])
@@ -62,7 +64,8 @@ def test_the_real_annotation_files_give_the_published_counts(real, tmp_path):
     assert listing.class_names == lines("kinetics-400_classes.txt")
     names = folder / "ssv2_classes.txt"
     listing = counted(folder / "ssv2_excerpt.json", "129121.webm", 860, class_names=names)
-    assert listing.class_names == lines(names) and listing.clips[0].label == 0
+    assert listing.class_names == lines(names)
+    assert listing.clips[0].label == 0
     names = folder / "jester-v1-labels.csv"
     listing = counted(folder / "jester-v1-validation.csv", "9223/1.jpg", 14_787, class_names=names)
     assert facts(listing) == [("9223", "Thumb Up", 0, None, "val")]
@@ -73,7 +76,8 @@ def test_the_real_annotation_files_give_the_published_counts(real, tmp_path):
     listing = listed("epic100", tmp_path / "epic", False)
     assert [clip.label for clip in listing.clips] == [int(row["verb_class"]) for row in epic]
     assert listing.class_names == [row["key"] for row in table("EPIC_100_verb_classes.csv")]
-    assert len(epic) == 9668 and facts(listing)[1] == (
+    assert len(epic) == 9668
+    assert facts(listing)[1] == (
         "P/videos/P01_11.MP4",
         "put",
         1.56,
@@ -88,7 +92,8 @@ def test_the_real_annotation_files_give_the_published_counts(real, tmp_path):
     lists = sorted((real / "hd").glob("*_video.txt"))
     listing = listed(lists, None, class_names=real / "hd" / "label_map_k2.txt")
     assert len(listing.clips) == 11
-    assert all(clip.class_name.replace(" ", "_") in clip.source for clip in listing.clips)
+    for clip in listing.clips:
+        assert clip.class_name.replace(" ", "_") in clip.source
 
 
 EPIC = "narration_id,participant_id,video_id,start_timestamp,stop_timestamp,verb_class"

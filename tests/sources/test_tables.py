@@ -121,7 +121,8 @@ def test_every_bad_row_is_reported_by_line(folder):
     for number, (line, cause) in enumerate(
         zip(str(caught.value).splitlines()[1:], causes, strict=True), 4
     ):
-        assert line.startswith(f"  line {number}: ") and cause in line
+        assert line.startswith(f"  line {number}: ")
+        assert cause in line
 
 
 @pytest.mark.parametrize(
@@ -163,8 +164,11 @@ def test_ranges_exclude_their_end_and_paths_start_at_the_table(tmp_path, cli):
     ]
     (tmp_path / "lists" / "t.csv").write_text("\n../videos/v.mp4,".join(rows))
     ran = cli("build", "lists/t.csv", "--method", "all", "--out", "o")
-    assert ran.status == 3 and "after the source's end" in ran.err and "no frame lies" in ran.err
-    assert "1 group on both sides" in ran.out and "end early" in ran.out
+    assert ran.status == 3
+    assert "after the source's end" in ran.err
+    assert "no frame lies" in ran.err
+    assert "1 group on both sides" in ran.out
+    assert "end early" in ran.out
     for split, expected in (("train", range(5, 15)), ("test", range(75, 100))):
         (sample,) = kfds.Dataset("o", split)
         assert [number_on(frame) for frame in sample["frames"]] == list(expected)
@@ -247,7 +251,9 @@ def test_many_bad_rows_are_counted_by_kind(folder):
     with pytest.raises(kfds.InputError, match="9,012 bad rows") as caught:
         read(folder, "\n".join(["path,start,end", *rows]))
     lines = str(caught.value).splitlines()
-    assert len(lines) == 9 and "9,000 with no file" in lines[1] and "12 with a bad time" in lines[5]
+    assert len(lines) == 9
+    assert "9,000 with no file" in lines[1]
+    assert "12 with a bad time" in lines[5]
 
 
 def test_a_whole_split_may_lack_labels(folder):
@@ -300,7 +306,9 @@ def test_the_limits_of_a_table_at_their_edges(folder):
 def test_a_mangled_table_gives_clips_or_a_clear_error(folder, data):
     with refusal_allowed(data != PLAIN.encode()):
         clips = read(folder, data)
-        assert clips and all(end is None or 0 <= start < end for _, _, start, end, *_ in clips)
+        assert clips
+        for _, _, start, end, *_ in clips:
+            assert end is None or 0 <= start < end
 
 
 CELLS = st.text(st.sampled_from("ab é走,;\"'\n=|\t"), max_size=12)

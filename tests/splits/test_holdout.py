@@ -35,7 +35,8 @@ def test_holdout_gives_each_class_and_the_whole_their_share(sizes, share, seed):
     groups = [name for name, size in zip("abcdef", sizes, strict=False) for _ in range(size)]
     test = Counter(clip.class_name for clip in held_out(groups, share, seed))
     assert test.total() == max(1, int(share * sum(sizes) + 0.5))
-    assert all(abs(test[name] - share * size) < 1.3 for name, size in Counter(groups).items())
+    for name, size in Counter(groups).items():
+        assert abs(test[name] - share * size) < 1.3
 
 
 @given(st.lists(st.integers(1, 9), min_size=2, max_size=8), st.floats(0.1, 0.6))
@@ -94,7 +95,8 @@ def sides(root, recipe="folder"):
 def test_holdout_never_parts_what_belongs_together(tmp_path, first, second):
     touch(tmp_path, *(name.format(n) for name in (first, second) for n in range(20)))
     found = sides(tmp_path)
-    assert all(found[first.format(n)] == found[second.format(n)] for n in range(20))
+    for n in range(20):
+        assert found[first.format(n)] == found[second.format(n)]
     assert list(found.values()).count(("test",)) == 20
 
 
@@ -107,7 +109,8 @@ def test_holdout_never_parts_copies_or_spellings_of_a_group(tmp_path):
     for n in range(20):
         shutil.copy(tmp_path / f"a{n}.mp4", tmp_path / f"c{n}.mp4")
     found = sides(tmp_path, tmp_path / "t.csv")
-    assert all(len({found[f"{name}{n}.mp4"] for name in "abc"}) == 1 for n in range(20))
+    for n in range(20):
+        assert len({found[f"{name}{n}.mp4"] for name in "abc"}) == 1
 
 
 @pytest.mark.parametrize("broken", ["", "<html>Not found</html>"])
@@ -130,7 +133,8 @@ def test_holdout_is_stable_for_paths_outside_a_linked_tables_folder(tmp_path):
         clips = listed(tmp_path / "link" / "t.csv", tmp_path / "link", holdout=0.5).clips
         found.append({(clip.key, clip.location, clip.splits) for clip in clips})
     assert len(found[0] - found[1]) <= 1
-    assert all(os.path.exists(location) for _, location, _ in found[1])
+    for _, location, _ in found[1]:
+        assert os.path.exists(location)
 
 
 def held_out_sizes(sizes, seed):

@@ -24,12 +24,14 @@ def test_folds_test_each_group_once_and_each_class_in_each(classes, folds, seed)
         for _ in range(size)
     ]
     assert make_folds(clips, folds, seed) == []
-    assert all(sorted(clip.splits) == ["test"] + ["train"] * (folds - 1) for clip in clips)
+    for clip in clips:
+        assert sorted(clip.splits) == ["test"] + ["train"] * (folds - 1)
     assert len({(clip.group, clip.splits) for clip in clips}) == sum(map(len, classes))
     tested = Counter((int(clip.class_name), clip.splits.index("test")) for clip in clips)
     for label, sizes in enumerate(classes):
         counts = [tested[label, fold] for fold in range(folds)]
-        assert min(counts) > 0 and max(counts) - min(counts) <= max(sizes)
+        assert min(counts) > 0
+        assert max(counts) - min(counts) <= max(sizes)
 
 
 def test_too_few_groups_are_refused_or_noted():

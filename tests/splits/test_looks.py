@@ -62,7 +62,8 @@ def test_lack_of_colour_is_no_likeness():
 def test_a_fixed_camera_for_all_or_for_each_class_joins_nothing(cameras):
     appearances = np.array([looks.look_of(shot(n % cameras, n % 3)) for n in range(40)])
     found = looks.find_alike(appearances, ["ab"[n % 2] for n in range(40)])
-    assert not found.sets and sorted(found.indistinct) == list(range(40))
+    assert found.sets == []
+    assert sorted(found.indistinct) == list(range(40))
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +86,8 @@ def test_a_split_by_kfds_keeps_a_recording_on_one_side_and_shows_it(
         return max(map(len, found.values())), built.summary
 
     most, summary = sides("folds", kfold=4)
-    assert most == 1 and "24 videos look like others, and were joined in 8 groups" in summary
+    assert most == 1
+    assert "24 videos look like others, and were joined in 8 groups" in summary
     assert "looks miss many clips of one recording" in summary
     assert "up to date" in sides("folds", kfold=4)[1]
     assert sides("held", holdout=0.25)[0] == 1
@@ -110,9 +112,9 @@ def test_validation_keeps_a_recording_on_one_side_where_the_build_made_no_split(
             {scenes[example.source_sha256] for example in side}
             for side in (division.train, division.val)
         )
-        assert (
-            val and not train & val and len({example.group for example in division.val}) == len(val)
-        )
+        assert val
+        assert train & val == set()
+        assert len({example.group for example in division.val}) == len(val)
 
 
 def test_the_report_shows_look_alikes_across_a_given_split(takes, tmp_path):
@@ -132,4 +134,5 @@ def test_one_fixed_camera_is_split_and_the_summary_says_so(tmp_path):
         frames[:, 0, number] = 255
         write_video(tmp_path / "in" / "ab"[number % 2] / f"{number}.avi", frames)
     built = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", holdout=0.2, workers=1)
-    assert "8 train, 2 test" in built.summary and "could not tell 10 of 10" in built.summary
+    assert "8 train, 2 test" in built.summary
+    assert "could not tell 10 of 10" in built.summary

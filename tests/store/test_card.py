@@ -37,7 +37,7 @@ def test_the_cards_snippet_and_select_leave_no_decoder_for_a_forked_worker_to_ha
         containers = [
             thing for thing in gc.get_objects() if type(thing) is av.container.InputContainer
         ]
-        assert not [container for container in containers if container.streams]
+        assert [container for container in containers if container.streams] == []
 
 
 def test_a_hostile_class_name_stays_text_in_the_card_and_the_csv(hostile):
@@ -49,7 +49,8 @@ def test_a_hostile_class_name_stays_text_in_the_card_and_the_csv(hostile):
         == HOSTILE
     )
     html = MarkdownIt().render(body)
-    assert f"0: {HOSTILE}" in Page(html).texts and "<b>" not in html
+    assert f"0: {HOSTILE}" in Page(html).texts
+    assert "<b>" not in html
     assert HOSTILE in shlex.split(re.search("^kfds build folder.*", body, re.M)[0])
     rows = list(csv.reader((hostile[1] / "failures.csv").read_text().splitlines()))
     assert rows[1][0] == "'=cmd()/<i>bad.mp4"

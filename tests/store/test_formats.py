@@ -50,7 +50,9 @@ def long(tmp_path_factory):
 @given(st.lists(st.integers(0, 2999), min_size=1, max_size=20).map(sorted))
 def test_skipping_gives_the_pixels_of_a_full_decode(long, positions):
     manifest, _, frames = long
-    assert np.array_equal(fetch(manifest, manifest[0], positions).decode(), frames[positions])
+    np.testing.assert_array_equal(
+        fetch(manifest, manifest[0], positions).decode(), frames[positions]
+    )
     # Each frame needs at most a key frame, eight P-frames and itself.
     assert len(manifest.header.format.extents(manifest[0], positions)) <= 10 * len(positions)
 
@@ -69,7 +71,8 @@ def test_other_readers_get_every_frame(long):
         assert list(map(number_on, found)) == list(range(3000))
     reader = pytest.importorskip("decord").VideoReader(io.BytesIO(path.read_bytes()))
     picks = [2999, 0, 1, 127, 128, 1500]
-    assert len(reader) == 3000 and list(map(number_on, reader.get_batch(picks).asnumpy())) == picks
+    assert len(reader) == 3000
+    assert list(map(number_on, reader.get_batch(picks).asnumpy())) == picks
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
@@ -98,7 +101,8 @@ def test_rotation_and_bt709_survive_without_rgb(tmp_path):
     ).path
     expected = kfds.select(tmp_path / "in" / "v.mp4").frames[0]
     stored = kfds.Dataset(out)[0]["frames"][0]
-    assert psnr(stored, expected) > 34 and psnr(stored, np.rot90(image)) > 32
+    assert psnr(stored, expected) > 34
+    assert psnr(stored, np.rot90(image)) > 32
 
 
 @pytest.mark.parametrize("built", ["dataset", "jpeg_dataset"])
@@ -116,7 +120,7 @@ def test_a_flipped_bit_is_never_served(request, tmp_path, built, loader):
         damaged[row["offset"] + flips.randrange(row["size"])] ^= 1 << flips.randrange(8)
         (out / row["shard"]).write_bytes(damaged)
         try:
-            assert np.array_equal([sample["frames"] for sample in data], clean)
+            np.testing.assert_array_equal([sample["frames"] for sample in data], clean)
         except kfds.InputError as error:
             if "checksum" in str(error) and row["key"] in str(error):
                 refused += 1

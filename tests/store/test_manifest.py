@@ -59,7 +59,8 @@ def test_nothing_that_a_manifest_names_is_imported_or_opened(
     stranger = rewritten(dataset, tmp_path / "stranger", plant)
     assert cli("build", "--from-manifest", stranger, "--root", videos).status == 0
     assert cli("report", stranger, "--root", videos, "--clips", 1).status == 0
-    assert not (tmp_path / "imported").exists() and (tmp_path / "absent-f-0.5").is_dir()
+    assert not (tmp_path / "imported").exists()
+    assert (tmp_path / "absent-f-0.5").is_dir()
 
 
 def test_unknown_columns_are_ignored_and_later_versions_refused(dataset, tmp_path):
@@ -77,7 +78,8 @@ def test_the_version_1_datasets_open_whole(cli, format):
     samples = sorted(kfds.Dataset(folder), key=lambda sample: sample["label"])
     assert [[number_on(frame) for frame in s["frames"]] for s in samples] == [[2, 6], [12, 17]]
     assert [s["metadata"] for s in samples] == [{"caption": "007"}, {"caption": "later"}]
-    assert len(kfds.Dataset(folder, "test")) == 1 and cli("verify", folder).status == 0
+    assert len(kfds.Dataset(folder, "test")) == 1
+    assert cli("verify", folder).status == 0
 
 
 def test_added_columns_are_hashed_and_do_not_stop_another_kfds_from_verifying(dataset, tmp_path):
@@ -89,7 +91,8 @@ def test_added_columns_are_hashed_and_do_not_stop_another_kfds_from_verifying(da
     digest = hashlib.sha256(json.dumps(header | {"sha256": ""}, sort_keys=True).encode())
     for row in table.select(first.names).to_pylist():
         digest.update(msgpack.packb(list(row.values())))
-    assert digest.hexdigest() == header["sha256"] and len(table.schema) > len(first)
+    assert digest.hexdigest() == header["sha256"]
+    assert len(table.schema) > len(first)
     assert table.select(first.names).schema.types == first.types
 
 
@@ -101,18 +104,19 @@ def test_verify_names_a_flipped_bit_and_other_damage(dataset, cli, tmp_path):
     data[row.offset + 700] ^= 1
     (tmp_path / "o" / row.shard).write_bytes(data)
     status, out, _ = cli("verify", "o")
-    assert status == 1 and f"damaged: {row.shard}: its SHA-256 is not the manifest's\n" in out
+    assert status == 1
+    assert f"damaged: {row.shard}: its SHA-256 is not the manifest's\n" in out
     assert f"{row.key}: a member is missing or damaged" in out
     (tmp_path / "o/shards/test-00000.tar").rename("o/shards/other.tar")
     os.truncate("o/shards/train-00002.tar", 5000)
     out = cli("verify", "o").out
-    assert all(
-        t in out for t in ("test-00000.tar: missing", "other.tar: not in the", "5,000 bytes")
-    )
+    for problem in ("test-00000.tar: missing", "other.tar: not in the", "5,000 bytes"):
+        assert problem in out
     with pytest.raises(kfds.InputError, match="kfds verify"):
         kfds.Dataset("o")[-1]
     relabelled = cli("verify", rewritten(dataset, tmp_path / "b", label=0)).out
-    assert "manifest.arrow" in relabelled and relabelled.count("label or JSON differs") == 8
+    assert "manifest.arrow" in relabelled
+    assert relabelled.count("label or JSON differs") == 8
 
 
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 7), st.sampled_from([None] * 3 + [900]))

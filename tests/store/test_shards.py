@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import simplejpeg
-from helpers.datasets import manifest_rows
-from helpers.files import contents
+from helpers.datasets import files_holding, manifest_rows
 from helpers.videos import decode_with_opencv, number_on, numbered, psnr, write_video
 
 import kfds
@@ -45,12 +44,14 @@ def test_black_white_and_primaries_keep_their_levels(tmp_path, format):
 def test_shards_are_plain_tars_that_the_manifest_points_into(dataset, videos):
     schema = pa.ipc.open_file(dataset / "manifest.arrow").schema
     header, rows = json.loads(schema.metadata[b"kfds"]), manifest_rows(dataset)
-    assert header["format_version"] == 1 and header["class_names"] == ["a", "b", "c"]
+    assert header["format_version"] == 1
+    assert header["class_names"] == ["a", "b", "c"]
     for shard in header["shards"]:
         data = (dataset / shard["path"]).read_bytes()
         assert (len(data), hashlib.sha256(data).hexdigest()) == (shard["size"], shard["sha256"])
         shard_rows = [row for row in rows if row["shard"] == shard["path"]]
-        assert len({tuple(row["splits"]) for row in shard_rows}) == 1 and len(shard_rows) <= 4
+        assert len({tuple(row["splits"]) for row in shard_rows}) == 1
+        assert len(shard_rows) <= 4
         with tarfile.open(dataset / shard["path"]) as tar:
             members = tar.getmembers()
         names = [f"{row['key']}.{end}" for row in shard_rows for end in ("cls", "json", "mp4")]
@@ -59,7 +60,7 @@ def test_shards_are_plain_tars_that_the_manifest_points_into(dataset, videos):
         assert [(m.offset_data, m.size) for m in members if m.name.endswith(".mp4")] == [
             (r["offset"], r["size"]) for r in shard_rows
         ]
-    assert not any(str(videos).encode() in data for data in contents(dataset).values() if data)
+    assert files_holding(dataset, str(videos)) == []
 
 
 @pytest.mark.parametrize("format", ["mp4", "jpeg"])

@@ -39,7 +39,7 @@ def test_fine_tuning_resumes_exactly_and_its_run_stands_alone(
         train(grouped[0], tmp_path / "run", **tuning)
     assert (tmp_path / "run" / "checkpoint.safetensors").exists()
     assert contents(train(grouped[0], tmp_path / "run", **tuning).path) == contents(clean.path)
-    assert not list(clean.path.glob("backbone*"))
+    assert list(clean.path.glob("backbone*")) == []
     assert kfds.evaluate(clean.path, grouped[0]) == clean.metrics.test
     rows = {row.key: row for row in Manifest(grouped[0])}
     whole = next(

@@ -19,7 +19,8 @@ def test_evaluate_repeats_the_test_scores_and_refuses_what_the_run_saw(run, demo
         msgspec.json.encode(run.metrics.test)
     )
     ran = cli("evaluate", run.path, demo, "--split", "train")
-    assert ran.status == 2 and "60 of these 60" in ran.err
+    assert ran.status == 2
+    assert "60 of these 60" in ran.err
     shutil.copy(data_folder() / "demo/up/up_01.mp4", "renamed.mp4")
     write_video(tmp_path / "new.mp4", busy(5))
     for number, row in enumerate(["renamed.mp4,up,test,other", "new.mp4,up,test,scene01"]):
@@ -52,14 +53,13 @@ def test_predict_takes_folders_and_writes_tables(run, videos, cli, tmp_path, mon
     (tmp_path / "new" / "bad.mp4").write_text("x")
     ran = cli("predict", run.path, "new", "--out", "p.csv", "--top", 2)
     rows = list(csv.DictReader((tmp_path / "p.csv").read_text().splitlines()))
-    assert ran.status == 3 and [bool(row["class_2"]) for row in rows] == [True] * 3 + [False, True]
+    assert ran.status == 3
+    assert [bool(row["class_2"]) for row in rows] == [True] * 3 + [False, True]
     assert "not a video" in rows[3]["error"]
     found = kfds.predict(run.path, "new/a/=frames", out="p.json")
     (written,) = json.loads((tmp_path / "p.json").read_text())
-    assert (
-        written["probabilities"] == found[0].probabilities
-        and rows[0]["class"] in written["probabilities"]
-    )
+    assert written["probabilities"] == found[0].probabilities
+    assert rows[0]["class"] in written["probabilities"]
     monkeypatch.setattr("kfds.training.predict.Predictor", None)
     assert cli("predict", run.path, "new/bad.mp4", "absent.mp4").status == 2
     (tmp_path / "labels.csv").write_text("path,label")

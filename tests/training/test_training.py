@@ -66,7 +66,8 @@ def test_the_peephole_lstm_is_the_papers_equation():
         i, f = ((gate(n, step) + cell.peepholes[n] * c).sigmoid() for n in (0, 1))
         c = f * c + i * gate(2, step).tanh()
         h = (gate(3, step) + cell.peepholes[2] * c).sigmoid() * c.tanh()
-    assert torch.allclose(cell(x)[:, -1], h, atol=1e-6) and cell.from_input.kernel_size == (7, 7)
+    assert torch.allclose(cell(x)[:, -1], h, atol=1e-6)
+    assert cell.from_input.kernel_size == (7, 7)
 
 
 def test_presets_hold_the_papers_settings_and_train(demo, tiny, tmp_path):
@@ -108,7 +109,9 @@ def test_a_run_holds_its_files_and_scores_equal_scikit_learns(run):
     )
     assert scores.commonest == max(np.unique(truth, return_counts=True)[1]) / 60
     few = score([Example(0, "", "a", "", "", 0, 1, 1)], chances[:1, :5], classes[:5])
-    assert few.top5 is None and "top-5" not in few.summary and "top-5" in scores.summary
+    assert few.top5 is None
+    assert "top-5" not in few.summary
+    assert "top-5" in scores.summary
     recalls = sklearn.recall_score(truth, guesses, average=None, zero_division=0)
     assert [of_class.recall for of_class in scores.per_class.values()] == pytest.approx(recalls)
 
@@ -128,7 +131,9 @@ def test_validation_is_held_out_by_group_and_test_clips_steer_nothing(grouped, t
         train_groups, val_groups = (
             {e.group for e in part} for part in (division.train, division.val)
         )
-        assert val_groups and not train_groups & val_groups and len(train_groups | val_groups) == 9
+        assert val_groups
+        assert train_groups & val_groups == set()
+        assert len(train_groups | val_groups) == 9
     a, b = (train(data, tmp_path / str(n), **tiny).path for n, data in enumerate(grouped))
     assert (a / "weights.safetensors").read_bytes() == (b / "weights.safetensors").read_bytes()
     assert set(
@@ -142,10 +147,8 @@ def test_a_copy_of_a_test_clip_is_left_out_of_training(videos, tiny, tmp_path):
     built = kfds.build("folder", root=root, out=tmp_path / "o", frames=2)
     assert "identical files in different splits" in built.summary
     result = train(built.path, tmp_path / "run", epochs=1, **tiny)
-    assert (
-        result.metrics.clips.left_out == 1
-        and "twin" not in (result.path / "trained_on.json").read_text()
-    )
+    assert result.metrics.clips.left_out == 1
+    assert "twin" not in (result.path / "trained_on.json").read_text()
 
 
 @pytest.mark.parametrize(("shared", "is_official"), [(1, True), (3, False)])
@@ -159,8 +162,9 @@ def test_validation_clips_that_share_a_group_with_training_choose_nothing(
         write_video(path, busy(2, seed=number))
     built = kfds.build("folder", root=tmp_path / "in", out=tmp_path / "o", workers=1)
     division = divide(Manifest(built.path), configured())
-    assert division.val and division.official_val == is_official
-    assert not {e.group for e in division.val} & {e.group for e in division.train}
+    assert division.val
+    assert division.official_val == is_official
+    assert {e.group for e in division.val} & {e.group for e in division.train} == set()
     assert division.val_left_out == (1 if is_official else 4)
 
 
@@ -169,7 +173,9 @@ def test_validation_clips_that_share_a_group_with_training_choose_nothing(
 )
 def test_a_url_as_output_is_refused(cli, demo, tmp_path, command):
     ran = cli(*f"{command.format(demo)}memory://x".split())
-    assert ran.status == 2 and "local path" in ran.err and not list(tmp_path.iterdir())
+    assert ran.status == 2
+    assert "local path" in ran.err
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("stop_at", [3, 6])  # in the first fit, and in the refit
@@ -201,7 +207,8 @@ def test_the_version_1_run_opens():
 
     old = RunFolder(VERSION1 / "run")
     head = old.model(torch.device("cpu"))
-    assert old.settings().classes == ["grow", "shrink"] and len(old.trained_on()) == 3
+    assert old.settings().classes == ["grow", "shrink"]
+    assert len(old.trained_on()) == 3
     assert head(torch.ones(1, 2, 96))[0].tolist() == pytest.approx([-19.7331, -80.4094], abs=1e-2)
 
 
@@ -209,7 +216,8 @@ def test_the_version_1_run_opens():
 def test_without_torch_the_install_command_is_printed(cli, monkeypatch, command):
     monkeypatch.setitem(sys.modules, "torch", None)
     ran = cli(*command.split())
-    assert ran.status == 2 and "pip install 'kfds[train]'" in ran.err
+    assert ran.status == 2
+    assert "pip install 'kfds[train]'" in ran.err
 
 
 @pytest.mark.parametrize(
@@ -217,7 +225,8 @@ def test_without_torch_the_install_command_is_printed(cli, monkeypatch, command)
     ["--model x", "--backbone nonesuch", "--fold 2", "--device tpu", "--epochs 0", "--label x"],
 )
 def test_a_wrong_call_leaves_no_run(cli, demo, tmp_path, options):
-    assert cli("train", demo, *options.split()).status == 2 and not list(tmp_path.iterdir())
+    assert cli("train", demo, *options.split()).status == 2
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_decoding_goes_on_while_the_network_works(dataset, tiny, tmp_path, monkeypatch):
@@ -249,9 +258,11 @@ def test_given_splits_are_trained_on_whole_and_their_leaks_are_marked(tiny, tmp_
     assert (fair.metrics.clips.left_out, fair.metrics.test.leaking) == (
         1,
         0,
-    ) and "LEAKS" not in fair.summary
+    )
+    assert "LEAKS" not in fair.summary
     given = train(data, tmp_path / "given", epochs=1, given_splits=True, **tiny)
-    assert given.metrics.clips.train == 6 and "LEAKS: 1 share" in given.summary
+    assert given.metrics.clips.train == 6
+    assert "LEAKS: 1 share" in given.summary
     assert kfds.evaluate(given.path, data).leaking == 1
     with pytest.raises(kfds.InputError, match="trained on 6 of these 6"):
         kfds.evaluate(given.path, data, split="train")

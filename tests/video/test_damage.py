@@ -81,7 +81,8 @@ def test_one_bad_frame_costs_only_its_own_second(tmp_path, name, b_frames, numbe
         # Without a key frame, the decoder mixes up the frames that it still holds for reordering.
         second, lost = number // 10, 2 if (b_frames, number, start) == (3, 20, 0) else 1
         assert built == [kept for n, kept in enumerate(clean) if not second - lost < n <= second]
-        assert len(failures) == lost and "damaged" in failures[0].reason
+        assert len(failures) == lost
+        assert "damaged" in failures[0].reason
 
 
 @pytest.mark.parametrize(
@@ -101,10 +102,8 @@ def test_whatever_builds_after_a_hole_is_exact(tmp_path, name, codec, b_frames):
         start, length = holes.randrange(len(whole) // 4, len(whole) // 2), len(whole) // 12
         path.write_bytes(whole[:start] + bytes(length) + whole[start + length :])
         samples, failures = decoded_here(path, *ranges)
-        assert (
-            failures
-            and [row.start_seconds for row, data in samples if data != clean[row.key]] == []
-        )
+        assert failures
+        assert [row.start_seconds for row, data in samples if data != clean[row.key]] == []
         built += len(samples)
     # A raw stream has no timestamps, so nothing after its hole can be built.
     assert built > 6 * (8 if name == "v.m2v" else 30)
@@ -119,7 +118,8 @@ def test_a_transport_stream_may_end_in_reserved_space(tmp_path):
 def test_after_lost_frames_no_range_is_counted_in_frames(tmp_path):
     spoil(path := recording(tmp_path / "v.mp4"), 25, start=0)
     samples, failures = decoded_here(path, (0, 20, True), (50, 60, True))
-    assert [row.start_frame for row, _ in samples] == [0] and "damaged" in failures[0].reason
+    assert [row.start_frame for row, _ in samples] == [0]
+    assert "damaged" in failures[0].reason
 
 
 def test_a_hole_in_a_small_matroska_file_spares_the_start(tmp_path):
@@ -128,7 +128,8 @@ def test_a_hole_in_a_small_matroska_file_spares_the_start(tmp_path):
     clean = decoded_here(path, (0, 1), (9, 10))[0]
     path.write_bytes(data)
     samples, failures = decoded_here(path, (0, 1), (9, 10), (1, 9))
-    assert [data for _, data in samples] == [data for _, data in clean] and len(failures) == 1
+    assert [data for _, data in samples] == [data for _, data in clean]
+    assert len(failures) == 1
 
 
 def test_every_lost_piece_is_listed_and_a_rerun_keeps_the_list(tmp_path):
@@ -137,12 +138,14 @@ def test_every_lost_piece_is_listed_and_a_rerun_keeps_the_list(tmp_path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 55 // 100])
     samples, failures = decoded_here(path, clip_seconds=1)
     keys = [row.key for row, _ in samples] + [failure.clip for failure in failures]
-    assert sorted(keys) == sorted(whole) and failures[-1].reason.startswith("from 9 to 10 s: trunc")
+    assert sorted(keys) == sorted(whole)
+    assert failures[-1].reason.startswith("from 9 to 10 s: trunc")
     for summary in ("written to", "nothing was rebuilt"):
         result = kfds.build(
             "folder", root=path.parent, out=tmp_path / "o", clip_seconds=1, workers=1
         )
-        assert summary in result.summary and len(result.failures) == len(failures) > 3
+        assert summary in result.summary
+        assert len(result.failures) == len(failures) > 3
 
 
 @needs_ffmpeg
@@ -222,6 +225,8 @@ def test_damage_costs_only_the_clips_that_reach_it(tmp_path):
     path.write_bytes(data)
     (tmp_path / "t.csv").write_text("path,start,end\nv.avi,0,1\nv.avi,1,4\n")
     result = kfds.build(tmp_path / "t.csv", out=tmp_path / "a")
-    assert len(kfds.Dataset(result.path)) == 1 and "damaged" in result.failures[0].reason
+    assert len(kfds.Dataset(result.path)) == 1
+    assert "damaged" in result.failures[0].reason
     kept = kfds.build(tmp_path / "t.csv", out=tmp_path / "b", keep_damaged=True)
-    assert not kept.failures and "clips that come from damaged sources: 1" in kept.summary
+    assert kept.failures == []
+    assert "clips that come from damaged sources: 1" in kept.summary

@@ -68,7 +68,8 @@ def test_only_the_images_needed_are_decoded(tmp_path, monkeypatch):
     assert seen in ([0, 25, 75], [25, 0, 75])
     seen.clear()
     ((row, _),), _ = decoded_here(folder, (4, 4.5), method="motion", source_fps=10)
-    assert row.frame_indices == [40, 41, 42, 43, 44] and set(seen) == {0, *row.frame_indices}
+    assert row.frame_indices == [40, 41, 42, 43, 44]
+    assert set(seen) == {0, *row.frame_indices}
 
 
 @pytest.mark.parametrize(
@@ -96,7 +97,8 @@ def test_a_damaged_image_is_never_stored(tmp_path, name, share):
 def test_a_folder_of_nothing_but_damage_is_a_failure(tmp_path):
     touch(tmp_path, "c/1.jpg", "c/2.jpg")
     samples, (failure,) = decoded_here(tmp_path / "c", keep_damaged=True)
-    assert not samples and "image 1 of 2 does not decode" in failure.reason
+    assert samples == []
+    assert "image 1 of 2 does not decode" in failure.reason
 
 
 @pytest.mark.parametrize(

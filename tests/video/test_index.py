@@ -118,7 +118,7 @@ def test_any_single_frame_is_the_same_by_either_path(tmp_path, make):
         in_order = pictures(video, range(count))
     for index in range(0, count, 2):
         (found,) = file.read(partial(pictures, indices=[index]))
-        assert np.array_equal(found, in_order[index]), index
+        np.testing.assert_array_equal(found, in_order[index], str(index))
 
 
 def test_both_paths_agree_on_the_real_odd_files(real, tmp_path, monkeypatch):
@@ -169,7 +169,8 @@ def test_separate_decoders_give_the_same_rows_and_bytes(tmp_path, monkeypatch, n
     for method in ("uniform", "norm_rows"):
         job = {"method": method, "budget": {"frames": 16}, "size": size}
         by_index, in_order = both_ways(video, [], job, monkeypatch, cores=2)
-        assert by_index == in_order and used.pop()
+        assert by_index == in_order
+        assert used.pop() == 1
 
 
 def test_only_what_is_needed_is_decoded(tmp_path, monkeypatch):
@@ -183,9 +184,11 @@ def test_only_what_is_needed_is_decoded(tmp_path, monkeypatch):
         ({"method": "motion", "budget": {"frames": 4}, "scan_fps": 2}, 580),
     ):
         sent.clear()
-        assert decoded_here(video, **options)[0] and 0 < len(sent) <= most
+        assert len(decoded_here(video, **options)[0]) == 1
+        assert 0 < len(sent) <= most
     sent.clear()
-    assert decoded_here(video, (38, 39), method="motion")[0] and 25 <= len(sent) < 50
+    assert len(decoded_here(video, (38, 39), method="motion")[0]) == 1
+    assert 25 <= len(sent) < 50
 
 
 def test_a_replay_of_frames_numbered_past_a_loss_gets_those_frames(tmp_path):
@@ -194,7 +197,9 @@ def test_a_replay_of_frames_numbered_past_a_loss_gets_those_frames(tmp_path):
     options = {"root": video.parent, "workers": 1, "format": "jpeg"}
     first = kfds.build("folder", out=tmp_path / "a", frames=2, keep_damaged=True, **options).path
     again = kfds.build(from_manifest=first, out=tmp_path / "b", **options).path
-    assert np.array_equal(kfds.Dataset(first)[0]["frames"], kfds.Dataset(again)[0]["frames"])
+    np.testing.assert_array_equal(
+        kfds.Dataset(first)[0]["frames"], kfds.Dataset(again)[0]["frames"]
+    )
 
 
 @pytest.mark.parametrize("name", ["v.mp4", "v.avi"])
@@ -206,10 +211,12 @@ def test_scan_fps_shows_few_frames_and_counts_the_budget_from_all(tmp_path, name
         return range(len(frames) - k, len(frames))
 
     found = kfds.select(video, method=last, scan_fps=2, ratio=0.03)
-    assert seen == [[0, 0.52, 1, 1.52, 2, 2.52, 3, 3.52]] and found.num_frames == 100
+    assert seen == [[0, 0.52, 1, 1.52, 2, 2.52, 3, 3.52]]
+    assert found.num_frames == 100
     assert found.frame_indices.tolist() == [63, 75, 88]
     filled = kfds.select(video, scan_fps=2, ratio=0.2)
-    assert len(filled.frames) == 20 and filled.note == "filled 12"
+    assert len(filled.frames) == 20
+    assert filled.note == "filled 12"
     assert np.flatnonzero(~np.isnan(filled.scores)).tolist() == [13, 25, 38, 50, 63, 75, 88]
 
 

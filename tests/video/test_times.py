@@ -33,7 +33,7 @@ def restamped(path, count, ticks, last_duration=1, b_frames=0):
 
 def frames_in(video, *spans, **settings):
     samples, failures = decoded_here(video, *spans, format="none", **settings)
-    assert not failures
+    assert failures == []
     return [row.frame_indices for row, _ in samples]
 
 
@@ -68,7 +68,7 @@ def test_a_held_frame_counts_in_the_ranges_that_it_spans(screen):
         (20, 0.3),
         (0, 30),
     ]
-    assert not any(row.note for row in rows)
+    assert [row.note for row in rows] == [""] * 5
     pieces = frames_in(screen, clip_seconds=7)
     assert pieces == [list(range(10)), [9], list(range(9, 20)), [19], [19]]
 
@@ -116,7 +116,7 @@ def test_a_recording_that_starts_before_a_key_frame(tmp_path, codec):
     video = write_video(tmp_path / "v.mkv", numbered(100), codec, options=options)
     ffmpeg("-i", video, "-ss", 1.4, "-c", "copy", "-copyinkf", tmp_path / "cut.mkv")
     found = kfds.select(tmp_path / "cut.mkv", method="all")
-    assert np.array_equal(found.frames, kfds.select(video, method="all").frames[50:])
+    np.testing.assert_array_equal(found.frames, kfds.select(video, method="all").frames[50:])
     assert found.timestamps[0] == pytest.approx(0.6)
 
 

@@ -229,14 +229,16 @@ def test_the_containers_crop_is_applied(tmp_path):
     data[at:at] = struct.pack(">I4s8I", 40, b"clap", 160, 1, 80, 1, 0, 1, 0, 1)
     (tmp_path / "v.mov").write_bytes(data)
     frames = everything(tmp_path / "v.mov").frames
-    assert frames.shape == (2, 80, 160, 3) and frames[..., 0].max() < 60
+    assert frames.shape == (2, 80, 160, 3)
+    assert frames[..., 0].max() < 60
 
 
 @pytest.mark.parametrize("matrix", [3, 8, 10, 11, 12, 13, 14])
 def test_any_colour_matrix_builds(tmp_path, matrix):
     frames = busy(3)
     video = write_video(tmp_path / "v.mkv", frames, options={"colorspace": str(matrix)})
-    assert psnr(everything(video).frames, frames) > 20 and len(decoded_here(video)[0]) == 1
+    assert psnr(everything(video).frames, frames) > 20
+    assert len(decoded_here(video)[0]) == 1
 
 
 @needs_ffmpeg
