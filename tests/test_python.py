@@ -54,7 +54,7 @@ def test_none_is_the_default_and_a_wrong_keyword_is_named(videos, dataset, tmp_p
 def test_results_are_typed_and_nothing_is_printed(dataset, tmp_path, capsys):
     info = kfds.info(dataset)
     assert (info.clips, info.splits, info.settings.shard_size) == (12, [{"train": 9, "test": 3}], 4)
-    assert kfds.verify(dataset).problems == []
+    assert kfds.verify(dataset).intact is True
     assert kfds.export(dataset, tmp_path / "files").clips == 12
     assert kfds.report(dataset, out=tmp_path / "page.html").read_text().startswith("<!doctype")
     assert capsys.readouterr() == ("", "")

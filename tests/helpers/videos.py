@@ -1,10 +1,10 @@
 """Generated videos, and independent ways to read them."""
 
+import hashlib
 import re
 import shutil
 import subprocess
 from fractions import Fraction
-from itertools import chain
 from pathlib import Path
 
 import av
@@ -16,29 +16,41 @@ import kfds
 
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg command")
 BITS = 16
+ENCODED = {}  # the bytes of each video, by a hash of all that it was made from
 
 
 def write_video(path, frames, codec=None, fps=25, pix_fmt="yuv420p", times_ms=None, options=None):
-    path = Path(path)
+    """Many tests ask for the same video, which is encoded only once."""
+    path, frames = Path(path), [np.ascontiguousarray(frame) for frame in frames]
     path.parent.mkdir(parents=True, exist_ok=True)
+    how = codec, fps, pix_fmt, times_ms, options
+    digest = hashlib.sha256(repr((path.suffix, frames[0].shape, how)).encode())
+    for frame in frames:
+        digest.update(frame)
+    if data := ENCODED.get(digest.digest()):
+        path.write_bytes(data)
+    else:
+        _encode(path, frames, *how)
+        ENCODED[digest.digest()] = path.read_bytes()
+    return path
+
+
+def _encode(path, frames, codec, fps, pix_fmt, times_ms, options):
     codec = codec or ("mpeg4" if path.suffix == ".avi" else "libx264")
     defaults = {"crf": "12", "preset": "veryfast"} if codec == "libx264" else {"qmax": "3"}
-    frames = iter(frames)
-    first = next(frames)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, fps, options=defaults | (options or {}))
-        stream.codec_context.height, stream.codec_context.width = first.shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.codec_context.pix_fmt, stream.codec_context.thread_count = pix_fmt, 1
         if times_ms is not None:
             stream.codec_context.time_base = Fraction(1, 1000)
-        for number, image in enumerate(chain([first], frames)):
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")
+        for number, image in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(image, "rgb24")
             frame = frame.reformat(format=pix_fmt, threads=1)
             if times_ms is not None:
                 frame.pts, frame.time_base = times_ms[number], Fraction(1, 1000)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
-    return path
 
 
 def write_ramp(path, first_shade):
@@ -65,7 +77,7 @@ def numbered(count):
     """Frames that show their own number, in binary."""
     for number in range(count):
         bits = (number >> np.arange(BITS) & 1).astype(np.uint8).reshape(4, 4) * 255
-        yield np.dstack([np.kron(bits, np.ones((8, 8), np.uint8))] * 3)
+        yield bits[..., None].repeat(3, axis=2).repeat(8, axis=1).repeat(8, axis=0)
 
 
 def number_on(frame):
@@ -75,7 +87,7 @@ def number_on(frame):
 def decode_with_opencv(path):
     capture, frames = cv2.VideoCapture(str(path)), []
     while (frame := capture.read()[1]) is not None:
-        frames.append(frame[..., ::-1])
+        frames.append(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
     return np.stack(frames)
 
 
@@ -84,16 +96,16 @@ def ffmpeg(*arguments):
     return subprocess.run(command, check=True, capture_output=True).stdout
 
 
-def decode_with_ffmpeg(path, width, height):
+def decode_with_ffmpeg(path, width, height, *more_outputs):
     scale = f"scale={width}:{height}:flags=area+accurate_rnd+full_chroma_int"
-    raw = ffmpeg(
-        "-i", path, "-an", "-vsync", "0", "-vf", scale, "-pix_fmt", "rgb24", "-f", "rawvideo", "-"
-    )
+    output = "-an", "-vsync", 0, "-vf", scale, "-pix_fmt", "rgb24", "-f", "rawvideo", "-"
+    raw = ffmpeg("-i", path, *output, *more_outputs)
     return np.frombuffer(raw, np.uint8).reshape(-1, height, width, 3)
 
 
 def psnr(first, second):
-    return 10 * np.log10(255**2 / max(np.mean((first.astype(float) - second) ** 2), 1e-9))
+    errors = np.subtract(first, second, dtype=float).ravel()
+    return 10 * np.log10(255**2 / max(errors @ errors / errors.size, 1e-9))
 
 
 def spoil(path, number, start=0.5):

@@ -3,6 +3,7 @@
 import struct
 
 import av
+import cv2
 import msgpack
 import numpy as np
 import pytest
@@ -103,10 +104,12 @@ def test_pictures_agree_with_the_ffmpeg_command(tmp_path, name, options, size):
     even = row.width, row.height
     stored = decode_with_ffmpeg(tmp_path / "stored.mp4", *even)
     assert even == (size[0] // 2 * 2, size[1] // 2 * 2)
-    assert psnr(stored, decode_with_ffmpeg(video, *even)) > (28 if name.endswith("gif") else 31)
+    expected = decode_with_ffmpeg(video, *even)
+    assert psnr(stored, expected) > (28 if name.endswith("gif") else 31)
     (((_, jpegs),), _) = decoded_here(video, quality=98)
     frames = np.stack([simplejpeg.decode_jpeg(jpeg) for jpeg in msgpack.unpackb(jpegs)])
-    expected = decode_with_ffmpeg(video, *size)
+    if size != even:
+        expected = decode_with_ffmpeg(video, *size)
     assert frames.shape == expected.shape
     assert psnr(frames, expected) > (28 if name.endswith("gif") else 33)  # its bands are sharp
 
@@ -187,24 +190,13 @@ def test_real_odd_files(real, tmp_path):
     assert [failure.source for failure in result.failures] == ["long_edit_list_audioonly.mp4"]
     data = kfds.Dataset(result.path)
     for row, sample in zip(data.manifest, data, strict=True):
-        expected = decode_with_ffmpeg(real / "odd" / row.source, row.width, row.height)
+        source, shown = real / "odd" / row.source, tmp_path / f"{row.key}.ppm"
+        as_shown = "-frames:v", 1, "-vf", "scale=iw*sar:ih", "-c:v", "ppm", "-f", "rawvideo", shown
+        expected = decode_with_ffmpeg(source, row.width, row.height, *as_shown)
         assert row.num_frames == len(expected), row.source
         if "hdr" not in row.source:  # this ffmpeg command does not tone-map
             assert psnr(sample["frames"], expected[row.frame_indices]) > 24, row.source
-        shown = ffmpeg(
-            "-i",
-            real / "odd" / row.source,
-            "-frames:v",
-            1,
-            "-vf",
-            "scale=iw*sar:ih",
-            "-c:v",
-            "ppm",
-            "-f",
-            "rawvideo",
-            "-",
-        )
-        width, height = map(int, shown.split()[1:3])
+        height, width, _ = cv2.imread(str(shown)).shape
         assert row.width / row.height == pytest.approx(width / height, rel=0.01), row.source
 
 
