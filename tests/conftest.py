@@ -1,12 +1,11 @@
-"""Fixtures for every folder, and what keeps the suite quick."""
+"""Fixtures for every folder."""
 
-import gc
 import os
 import shutil
 import socket
 import subprocess
 import sys
-from contextlib import nullcontext
+from contextlib import chdir, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ import pytest
 from helpers.files import REPOSITORY
 from helpers.internals import InlinePool, ProcessPool, build_with, open_pool
 from helpers.pages import HOSTILE
-from helpers.processes import free_port, python_path, wait_for
+from helpers.processes import free_port, wait_for
 from helpers.training import random_weights, train
 from helpers.videos import busy, numbered, write_video
 from hypothesis import settings
@@ -27,22 +26,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-os.environ["PYTHONPATH"] = python_path(REPOSITORY / "tests/startup")
+pytest_plugins = ["helpers.speed"]
 
-SLOWEST_FILES = [
-    "ray",
-    "training",
-    "docs",
-    "video",
-    "interruptions",
-    "ranks",
-    "dataloader",
-    "index",
-    "confident",
-    "update",
-    "compare",
-    "damage",
-]
 SHARED = REPOSITORY.parent / "shared" / "data"
 
 
@@ -72,27 +57,6 @@ def tiny_network():
     return name
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_collection():
-    """Spares the garbage collector the million objects that importing the libraries makes."""
-    gc.disable()
-    try:
-        return (yield)
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-def pytest_unconfigure():
-    gc.freeze()  # and those of later imports, which it would visit several times on the way out
-
-
-def pytest_collection_modifyitems(items):
-    """The slowest files first, so that the test processes finish together."""
-    order = {f"test_{name}": number for number, name in enumerate(SLOWEST_FILES)}
-    items.sort(key=lambda item: order.get(item.path.stem, len(order)))
-
-
 @pytest.fixture(scope="session", autouse=True)
 def inline_engine():
     """A worker takes a third of a second to start, so builds run here unless a test needs one."""
@@ -110,6 +74,8 @@ def worker_processes(monkeypatch):
 @pytest.fixture(scope="session")
 def lasting_pool():
     with ProcessPool(1, timeout_seconds=120) as pool:
+        with chdir(REPOSITORY):  # the worker outlasts the folder of the test that asks first
+            pool.warm_up(1)
         yield pool
 
 

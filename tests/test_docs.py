@@ -94,6 +94,7 @@ def test_the_code_blocks_run(page, files, demo, cli, tiny_network, request):
     prepare(page.stem, cli, demo)
     for language, text in blocks(page):
         text = text.replace("resnet18.a1_in1k", tiny_network)  # in place of a download
+        text = text.replace("image_size=112", "image_size=32")  # as QUICKLY does for commands
         text = text.replace(
             "--method confident", f"--method confident --param backbone={tiny_network}"
         )

@@ -135,7 +135,9 @@ def test_cover_art_sound_odd_tags_and_edit_lists(tmp_path):
 
 @needs_ffmpeg
 def test_hdr_is_tone_mapped(tmp_path):
-    sdr = write_video(tmp_path / "v.mp4", busy(2, 64, 96) // 2 + 40)
+    # Tone mapping takes seconds to set up for each size. This is that of test_real_odd_files.
+    width, height = 228, 128
+    sdr = write_video(tmp_path / "v.mp4", busy(2, height, width) // 2 + 40)
     to_pq = "zscale=tin=bt709:pin=bt709:min=470bg"
     to_pq += ":t=smpte2084:p=bt2020:m=2020_ncl:npl=203,format=yuv420p10le"
     tags = "-color_trc", "smpte2084", "-color_primaries", "bt2020", "-colorspace", "bt2020nc"
@@ -145,7 +147,7 @@ def test_hdr_is_tone_mapped(tmp_path):
         return np.mean(np.ptp(frames, axis=-1) / frames.max(axis=-1))
 
     original, mapped = everything(sdr).frames, everything(tmp_path / "hdr.mp4").frames
-    washed_out = decode_with_ffmpeg(tmp_path / "hdr.mp4", 96, 64)
+    washed_out = decode_with_ffmpeg(tmp_path / "hdr.mp4", width, height)
     assert saturation(washed_out) < 0.6 * saturation(original)
     assert saturation(mapped) == pytest.approx(saturation(original), rel=0.25)
 
