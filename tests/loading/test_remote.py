@@ -89,7 +89,8 @@ def run_against_a_hub(dataset, script):
 
 
 BUSY_HUB = """
-import logging, time, kfds
+import logging, sys, time, kfds
+sys.modules["torch"] = None  # or a stream would import it
 time.sleep = lambda seconds: None  # the Hub's client waits between its tries
 logging.disable()
 calls = {

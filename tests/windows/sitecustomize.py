@@ -24,7 +24,8 @@ def is_held(path):
         with suppress(OSError):
             if b"tests/windows" not in Path(process, "environ").read_bytes():
                 continue
-            held = re.findall(r" (/.*)", Path(process, "maps").read_text())
+            mapped = Path(process, "maps").read_text()
+            held = re.findall(r" (/.*)", mapped) if path in mapped else []
             for link in glob(f"{process}/fd/*"):
                 with suppress(OSError):
                     held.append(os.readlink(link))
