@@ -77,7 +77,8 @@ def test_an_update_keeps_the_fit_unless_that_would_leak(spied):
     assert Manifest(spied(clips, update=True, anonymize=True).path).header.fits == fits
     for change, reason in [
         ({6: (3, "test"), 7: (3, "test")}, "which is now scored"),
-        ({3: (0, "train"), 4: (0, "train"), 5: (0, "train")}, "and chose for the rest"),
+        # Four groups become one. No part holds four, however the secret deals them.
+        (dict.fromkeys([3, 4, 5, 11], (0, "train")), "and chose for the rest"),
     ]:
         clips |= change | {shade: (shade, "train") for shade in range(13, 17)}
         assert reason in spied(clips, update=True, anonymize=True).summary
