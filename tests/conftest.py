@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import chdir, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,8 +68,10 @@ def inline_engine():
 
 @pytest.fixture
 def worker_processes(monkeypatch):
-    """Builds get the engine that they ask for, which by default starts new workers."""
-    build_with(monkeypatch, open_pool)
+    """Builds get the engine that they ask for, and one new worker unless they ask for more."""
+    build_with(
+        monkeypatch, lambda options: open_pool(replace(options, workers=options.workers or 1))
+    )
 
 
 @pytest.fixture(scope="session")

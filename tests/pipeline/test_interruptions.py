@@ -178,7 +178,7 @@ def test_a_hung_worker_costs_one_source_which_a_rerun_retries(
     before = shard_times(tmp_path / "o")
     assert cli(*build).status == 0
     assert before.items() < shard_times(tmp_path / "o").items()
-    assert cli(*build, "--out", "clean").status == 0
+    assert cli(*build, "--out", "clean", "--engine", "inline").status == 0
     assert contents(tmp_path / "o") == contents(tmp_path / "clean")
 
 

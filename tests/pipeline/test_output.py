@@ -114,7 +114,7 @@ def test_a_failed_write_is_no_bad_clip_and_is_resumable(dataset, videos, tmp_pat
     def cap_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
-    build = build_command(videos, "--shard-size", 4)
+    build = build_command(videos, "--shard-size", 4, "--workers", 1)
     ran = subprocess.run(
         build, cwd=tmp_path, preexec_fn=cap_file_size, capture_output=True, text=True
     )

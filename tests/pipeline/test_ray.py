@@ -35,7 +35,19 @@ def test_s3_as_root_and_output_builds_and_updates_to_the_local_bytes_with_either
     (root / "train/a/clip0.mp4").rename(root / "train/b/clip0.mp4")
     s3.rm("bucket/videos/train/a/clip0.mp4")
     s3.put(f"{root}/", "bucket/videos", recursive=True)
-    cli("build", "folder", "--root", root, "--shard-size", 4, "--out", "o", "--update")
+    cli(
+        "build",
+        "folder",
+        "--root",
+        root,
+        "--shard-size",
+        4,
+        "--out",
+        "o",
+        "--update",
+        "--engine",
+        "inline",
+    )
     assert cli(*build, "s3://bucket/local", "--update").status == 0
     on_ray = [*KFDS, *build, "s3://bucket/ray", "--engine", "ray", "--update"]
     subprocess.run(on_ray, check=True, timeout=200)
@@ -79,5 +91,5 @@ def test_ray_survives_the_loss_of_one_of_two_nodes(videos, tmp_path, monkeypatch
                 process.kill()
     finally:
         cluster.shutdown()
-    subprocess.run([*build, "local"], cwd=tmp_path, check=True)
+    subprocess.run([*build, "local", "--workers", "1"], cwd=tmp_path, check=True)
     assert contents(tmp_path / "ray") == contents(tmp_path / "local")

@@ -59,7 +59,6 @@ def build(hidden, params):
     def build(out, rows=hidden[1], frames=1, **more):
         table = write_table(out.with_name("clips.csv"), rows)
         options = {"method": "confident", "params": params, "frames": frames, "format": "jpeg"}
-        options["workers"] = 1  # each would import torch
         return kfds.build(table, root=hidden[0], out=out, **options | more).path
 
     return build

@@ -216,7 +216,7 @@ def test_a_users_method_from_the_command_line(cli, tmp_path, videos, worker_proc
         "def first(frames, k, skip):\n    print('chatter')\n    return range(skip, skip + k)\n"
         "def broken(frames, k):\n    return 1 / 0\n"
     )
-    build = "build", "folder", "--root", videos, "--frames", 2, "--workers", 1, "--out"
+    build = "build", "folder", "--root", videos, "--frames", 2, "--out"
     assert cli(*build, "a", "--method", "my_methods:first", "--param", "skip=3").status == 0
     assert {tuple(sample["frame_indices"]) for sample in kfds.Dataset("a")} == {(3, 4)}
     ran = cli(*build, "b", "--method", "my_methods:broken")

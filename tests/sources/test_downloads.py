@@ -177,7 +177,7 @@ def test_a_missing_libarchive_is_named_before_any_download(host, tmp_path, monke
     (tmp_path / "a.rar").write_bytes(rar_of({"v.mp4": b"x"}))
     recipe = tmp_path / "recipe.toml"
     recipe.write_text(recipe.read_text().replace(".zip", ".rar"))
-    command = [*KFDS, "build", *source.split(), "--out", "o"]
+    command = [*KFDS, "build", *source.split(), "--out", "o", "--engine", "inline"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 2
     assert "system library libarchive" in ran.stderr
