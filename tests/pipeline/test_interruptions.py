@@ -77,6 +77,8 @@ def killed_at_random(command, out, reset):
     had not yet written its manifest. A kill that comes later is yielded too, but does not count.
     """
 
+    manifest = out / "manifest.arrow"
+
     def started():
         reset()
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -93,8 +95,7 @@ def killed_at_random(command, out, reset):
         time.sleep(delay)
         process.kill()
         was_running = process.wait() == -signal.SIGKILL
-        is_unfinished = contents(out).get("manifest.arrow") != clean["manifest.arrow"]
-        if is_unfinished:
+        if not manifest.exists() or manifest.read_bytes() != clean[manifest.name]:
             assert was_running, f"it ended by itself, with status {process.returncode}"
             assert (out / WORK_FOLDER).is_dir()
             in_time += 1
@@ -236,10 +237,8 @@ def test_killed_at_random_moments_of_an_update(tmp_path):
 
     update = build_command(root, "--shard-size", 2, "--update", "--workers", 1)
     for new in killed_at_random(update, out, reset):
-        assert contents(out)["manifest.arrow"] in (
-            contents(old)["manifest.arrow"],
-            new["manifest.arrow"],
-        )
+        versions = (old / "manifest.arrow").read_bytes(), new["manifest.arrow"]
+        assert (out / "manifest.arrow").read_bytes() in versions
         assert kfds.verify(out).problems == []
         kfds.build("folder", root=root, out=out, shard_size=2, update=True)
         assert contents(out) == new
