@@ -9,9 +9,9 @@ from pathlib import Path
 import cv2
 import openpyxl
 import pytest
-from markdown_it import MarkdownIt
-from test_sharing import REPOSITORY
-from videos import busy, write_video
+from helpers.files import REPOSITORY
+from helpers.pages import blocks
+from helpers.videos import busy, write_video
 
 from kfds.cli import make_parser
 
@@ -20,13 +20,11 @@ PAGES = sorted(
 )
 # These need a network or a full dataset, so they are only parsed.
 ELSEWHERE = re.compile(r"ucf101(?!-sample\S+$)|\$dataset|s3://|train four|verify DIR")
+QUICKLY = {  # by command
+    "train": ["--epochs", 1, "--image-size", 32],
+    "compare": ["--epochs", 1, "--image-size", 32, "--limit", 24],
+}
 OTHER_PROGRAMS = re.compile(r"pip |hf |python3 -m venv|source |for |done")
-
-
-def blocks(page):
-    """(language, text) of each."""
-    tokens = MarkdownIt().parse(page.read_text())
-    return [(token.info, token.content) for token in tokens if token.type == "fence"]
 
 
 @pytest.fixture(scope="module")
@@ -81,19 +79,22 @@ def run_command(line, cli):
     if words[0] == "kfds" and ELSEWHERE.search(shlex.join(words).replace("'", "")):
         make_parser().parse_args(words[1:])
     elif words[0] == "kfds":
-        quickly = ["--epochs", "1", "--image-size", "32"] * (words[1] in ("train", "compare"))
-        ran = cli(*words[1:], *quickly, *["--limit", "24"] * (words[1] == "compare"))
+        ran = cli(*words[1:], *QUICKLY.get(words[1], []))
         assert ran.status == 0, f"{line}\n{ran.err}"
     elif not OTHER_PROGRAMS.match(line):  # the benchmarks, and the scripts that run these tests
-        assert (REPOSITORY / words[words[0] == "python"]).is_file(), line
+        script = words[1] if words[0] == "python" else words[0]
+        assert (REPOSITORY / script).is_file(), line
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.stem)
-def test_the_code_blocks_run(page, files, demo, cli, tiny_network):
+def test_the_code_blocks_run(page, files, demo, cli, tiny_network, request):
+    if page.stem == "methods":  # its own methods, and `confident`, must reach a worker
+        request.getfixturevalue("lasting_worker")
     shutil.copytree(files, ".", dirs_exist_ok=True)
     prepare(page.stem, cli, demo)
     for language, text in blocks(page):
         text = text.replace("resnet18.a1_in1k", tiny_network)  # in place of a download
+        text = text.replace("image_size=112", "image_size=32")  # as QUICKLY does for commands
         text = text.replace(
             "--method confident", f"--method confident --param backbone={tiny_network}"
         )
