@@ -16,11 +16,12 @@ from typing import NamedTuple
 import psutil
 
 import kfds
-from kfds.clips.clip import Clip, Span
+from kfds.clips.clip import Clip, Footage, Span
 from kfds.options.building import MAX_PIXELS
+from kfds.pipeline.core.tasks import Decode
 from kfds.pipeline.engines.processes import KEEP_FREED_PAGES, ONE_THREAD
-from kfds.pipeline.messages import SourceJob, WorkerSetup
-from kfds.pipeline.worker.process_source import process_source
+from kfds.pipeline.messages import BuildJob, WorkerSetup
+from kfds.pipeline.worker.session import Session
 from kfds.selection.selector import make_selector
 
 KFDS = [sys.executable, "-m", "kfds"]
@@ -90,11 +91,12 @@ def cpu_seconds(function):
 def worker_job(path, method="norm_rows", frames=None, span=(0, None), **settings):
     """All that a worker does for one source, in this process: hash, decode, select, encode."""
     selector = make_selector(method, frames=frames)
-    clip = Clip(name="", key="clip", group="", location=str(path), span=Span(*span))
-    setup = WorkerSetup(selector.settings(**settings), selector, MAX_PIXELS)
+    clip = Clip("clip", Footage("", location=str(path), span=Span(*span)))
+    session = Session()
+    session.set_up(WorkerSetup(selector.settings(**settings), selector, MAX_PIXELS))
     with tempfile.NamedTemporaryFile() as spool:
-        outcome = process_source(setup, SourceJob([clip], spool.name), lambda: None)
-    assert outcome.samples, outcome.failures
+        outcome = session.run(BuildJob([Decode.of(clip)], spool.name))
+    assert outcome.samples, outcome.built
 
 
 def looped(clip, target, seconds=420):

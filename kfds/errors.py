@@ -32,6 +32,18 @@ class HasSplits(InputError):
 class VideoError(InputError):
     """One video cannot be used. In a build, this fails its clips and nothing else."""
 
+    def __init__(self, reason: str, names: str = "") -> None:
+        """`names` are those of files, which an anonymized dataset must not record."""
+        super().__init__(f"{reason} ({names})" if names else reason)
+        self.without_names = reason
+
+
+class Drop(Exception):
+    """Raise it in a method's `choose` to leave that clip, or piece, out of the dataset.
+
+    That is no failure. The summary counts dropped clips by the reason, and no rerun tries them.
+    """
+
 
 class BuildError(KfdsError):
     """The build stopped; the same call continues it."""

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from helpers.files import VERSION2
 from helpers.videos import write_ramp
+from msgspec import structs
 
 import kfds
 from kfds.store.manifest import Manifest
@@ -30,7 +31,12 @@ def test_its_dataset_is_updated_without_decoding_its_clips(tmp_path):
     built = kfds.build("folder", root=tmp_path / "in", out=out, update=True)
     assert built.changes == {"added": ["a/6.y4m"]}
     assert "decodes 1 source, and keeps the bytes of 2 of 2 shards" in built.summary
-    assert list(Manifest(out))[:12] == list(Manifest(VERSION2 / "dataset"))
+    kept = list(Manifest(out))[:12]
+    as_released = [structs.replace(row, parent="", piece=None, pixel_hash="") for row in kept]
+    assert as_released == list(Manifest(VERSION2 / "dataset"))
+    assert [row.piece for row in kept] == [0, 1] * 6
+    assert len({(row.parent, row.pixel_hash) for row in kept}) == 6
+    assert "up to date" in kfds.build("folder", root=tmp_path / "in", out=out, update=True).summary
     card = (out / "README.md").read_text()
     assert "My own words." in card
     assert card.count("**clips**") == card.count("**clips**: 14 in 2 classes") == 1

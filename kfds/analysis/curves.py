@@ -32,14 +32,14 @@ def trace(video: Source, row: Row, settings: Settings) -> Curves:
 
     def frames_for(selector: Selector) -> ClipFrames:
         span = Span(row.start_frame, row.start_frame + row.num_frames, in_frames=True)
-        found = video.select(selector, span).clip.frames
+        found = video.select(selector, span).selected.frames
         if len(found) != row.num_frames:
             raise InputError(f"{video.path} does not decode to the manifest's frames.")
         return found
 
     selector = make_selector("motion", frames=1)
-    own = method_class(settings.method) if settings.method in METHODS else None
-    if own and own.score_name and not own.scan_fps:
+    built_in = method_class(settings.method) if settings.method in METHODS else None
+    if built_in and built_in.score_name and not built_in.scan_fps:
         selector = make_selector(settings.method, settings.params, frames=1)
     method, clip = selector.method, frames_for(selector)
     scores = method.scores(clip, [index - row.start_frame for index in row.frame_indices])

@@ -21,6 +21,7 @@ from kfds.loading.stored import fetch
 from kfds.options.base import takes
 from kfds.options.datasets import ReportOptions
 from kfds.pipeline.source import Source
+from kfds.pipeline.worker.scan import Sizing
 from kfds.sources.fetching.gather import Access
 from kfds.sources.finding.locate import locate
 from kfds.splits.subsets import in_turns
@@ -83,7 +84,9 @@ def _videos(manifest: Manifest, rows: list[Row], root: str) -> dict[str, Source]
     if lacking := located.different + located.absent:
         raise InputError(f"--root must hold the dataset's own videos; {lacking[0]} is not there.")
     decoding = dataclasses.replace(manifest.header.settings, keep_damaged=True, scan_fps=None)
-    return {name: Source(path, decoding, STRIP_HEIGHT) for name, path in located.found.items()}
+    return {
+        name: Source(path, decoding, Sizing(STRIP_HEIGHT)) for name, path in located.found.items()
+    }
 
 
 def _class_table(manifest: Manifest) -> list[tuple[str, Counter[str]]]:

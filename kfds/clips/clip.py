@@ -1,9 +1,12 @@
-"""Clips before they are decoded."""
+"""A clip before it is decoded: its footage, how that is handled, and what is said of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
+
+from kfds.clips.names import normal
+
+Splits = tuple[str, ...]  # a clip's split in each fold
 
 
 class Span(Struct, frozen=True, gc=False):
@@ -24,38 +27,48 @@ class Span(Struct, frozen=True, gc=False):
 WHOLE = Span()
 
 
-class Clip(Struct, kw_only=True, gc=False):
+class Footage(Struct, frozen=True, gc=False):
     name: str  # the official name, else the relative path
-    key: str
-    source: str = ""
+    source: str = ""  # the path that the dataset records
     location: str = ""  # where the file is on this machine; empty if it is absent
-    label: int = -1
-    class_name: str = ""
-    group: str
-    splits: tuple[str, ...] = ("train",)
     span: Span = WHOLE
-    metadata: str = "{}"
-    known_damaged: bool = False
-    max_seconds: float | None = None  # a longer source is not the trimmed one that is meant
+
+
+class Handling(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Whatever else decides a clip's frames. Every field counts in its pixel hash."""
+
     source_fps: float | None = None  # where a recipe knows the rate of its folder of images
-    part: int = 0  # from 1, if the method learnt from labels of its group: see pipeline.parts
-    replay: bytes | None = None  # the packed manifest row that fixes its keyframes
-    stored_in: str = ""  # the dataset that holds that row's sample, which is then only copied
-    fallback: tuple["Clip", ...] = ()  # stored samples, which stay unless sound ones replace them
+    known_damaged: bool = False  # in every copy, so what decodes is kept
+    max_seconds: float | None = None  # a longer source is not the trimmed one that is meant
 
 
-@dataclass
-class Listing:
-    clips: list[Clip]
-    class_names: list[str]
-    folds: int = 1
-    has_splits: bool = True
-    notes: list[str] = field(default_factory=list)
-    unreachable: list[str] = field(default_factory=list)  # what may hold more videos, and why
-    class_numbers: dict[str, int] = field(default_factory=dict)  # as the tables call each
-    unlisted: list[str] = field(default_factory=list)  # sources under the root that no clip is of
-    columns: list[str] = field(default_factory=list)  # how the tables were read
-    joined: list[str] = field(default_factory=list)  # the groups that looks have made
-    real_names: dict[str, str] = field(default_factory=dict)  # by alias, under --anonymize
-    alias: Callable[[str], str] | None = None  # of a source's name, under --anonymize
-    owners_notes: list[str] = field(default_factory=list)  # to show, but not to store
+class Annotation(Struct, frozen=True, kw_only=True, gc=False):
+    """It can change without decoding anything."""
+
+    class_name: str = ""
+    group: str | None = None
+    # Without a group, a clip may still belong with another source: a copy, or one that looks alike.
+    joined_with: str | None = None
+    splits: Splits = ("train",)
+    metadata: str = "{}"  # a JSON object
+
+
+class Clip(Struct, frozen=True, gc=False):
+    key: str
+    footage: Footage
+    annotation: Annotation = Annotation()
+    handling: Handling = Handling()
+
+    @property
+    def group_name(self) -> str:
+        """What the clips share that no split may part. A manifest records it as their group."""
+        return self.annotation.group or self.annotation.joined_with or normal(self.footage.source)
+
+    def annotated(self, **changes: Any) -> "Clip":
+        return structs.replace(self, annotation=structs.replace(self.annotation, **changes))
+
+    def handled(self, **changes: Any) -> "Clip":
+        return structs.replace(self, handling=structs.replace(self.handling, **changes))
+
+    def with_footage(self, **changes: Any) -> "Clip":
+        return structs.replace(self, footage=structs.replace(self.footage, **changes))

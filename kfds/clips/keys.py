@@ -14,12 +14,6 @@ def make_key(identity: str, span: Span = WHOLE) -> str:
     return f"{slug(file_name.rpartition('.')[0] or file_name) or 'clip'}-{digest}"
 
 
-def part_key(key: str, seconds: float, number: int) -> str:
-    """The key of one of the pieces that --clip-seconds cuts from a clip."""
-    digest = hashlib.sha256(f"{key}\0{seconds:.6f}\0{number}".encode()).hexdigest()[:16]
-    return f"{key_prefix(key)}{digest}"
-
-
 def key_prefix(key: str) -> str:
     """Without its digest: what the keys of one source's clips and pieces share."""
     return key[:-16]

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
@@ -20,7 +20,7 @@ def available_cores() -> int:
 
 def ahead(
     work: Callable[[Item], Result], items: Iterable[Item], depth: int, threads: int | None = None
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """`map`, with up to `depth` results under way. `items` are drawn in the caller's thread."""
     pool = ThreadPoolExecutor(threads or min(available_cores(), MAX_THREADS))
     try:

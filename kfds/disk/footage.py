@@ -59,7 +59,7 @@ def images_in(folder: str) -> list[str]:
         if len(frames) == len(names):
             names = [frames[numbers] for numbers in sorted(frames)]
             if len(patterns) > 1 or not _count_up(names, number):
-                raise VideoError(f"the folder holds several series of images ({some(patterns)})")
+                raise VideoError("the folder holds several series of images", some(patterns))
             return [locations.join(folder, name) for name in names]
     raise VideoError("the folder holds several images of one number")
 
@@ -107,12 +107,12 @@ def files_of(source: str) -> list[str]:
 
 
 def stamp(source: str) -> Stamp:
-    """A folder's own times do not show that an image in it has changed."""
+    """A folder's times do not show that an image in it has changed."""
     with suppress(OSError, VideoError):
         if is_frame_folder(source):
             stamps = [locations.stamp(image) for image in images_in(source)]
             version = hashlib.sha256(repr(stamps).encode()).hexdigest()
-            return Stamp(sum(own.size for own in stamps), version)
+            return Stamp(sum(image.size for image in stamps), version)
     return locations.stamp(source)
 
 

@@ -220,6 +220,7 @@ class Settings(StoredOptions):
     budget: dict[str, int | float]
     params: dict[str, Any] = field(default_factory=dict)
     method_digest: str | None = None
+    metadata_read: list[str] = field(default_factory=list)  # the fields that the method saw
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,10 @@
 """`kfds.build`: options in, dataset out."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import msgspec
+from msgspec import structs
 
 from kfds.common import extras
 from kfds.common.text import columns
@@ -16,7 +15,7 @@ from kfds.options.base import takes
 from kfds.options.building import BuildOptions
 from kfds.pipeline.engines.pool import InlinePool, Pool
 from kfds.pipeline.engines.processes import ProcessPool
-from kfds.pipeline.result import BuildResult, resumable, summed_up
+from kfds.pipeline.result import BuildResult, resumable, summed_up, update_facts
 
 
 @takes(BuildOptions)
@@ -50,24 +49,29 @@ def open_pool(options: BuildOptions) -> Pool:
 
 
 def _build(options: BuildOptions, pool: Pool) -> BuildResult:
-    # Imported only now, while the workers load their own libraries.
+    # Imported only now, while the workers load their libraries.
     from kfds.pipeline.engines.coordinator import Coordinator
     from kfds.pipeline.engines.looking import looks_of
+    from kfds.pipeline.planning.changes import described
     from kfds.pipeline.planning.request import prepare
 
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(scratch_folder())) if options.dry_run else None
         request = prepare(options, scratch, partial(looks_of, pool))
-        output, facts = request.output, request.facts()
-        coordinator = Coordinator(request.plan, request.selector, output, pool, options)
+        output, plan = request.output, request.plan
+        facts = [("note", note) for note in request.owners_notes] + described(request.changes)
+        coordinator = Coordinator(plan, request.selector, output, pool, options)
         if options.dry_run:
-            facts = facts if request.plan.updates else [*coordinator.estimate(), *facts]
+            if plan.is_update:
+                facts += update_facts(coordinator.preview())
+            else:
+                facts = coordinator.estimate() + facts
             summary = columns([*facts, ("dry run", "nothing was written")])
             return BuildResult(output.for_caller, [], summary, request.changes)
-        header, written = coordinator.build()
+        done, header = coordinator.build()
     failures = [
-        msgspec.structs.replace(own, source=request.real_names.get(own.source, own.source))
-        for own in header.failures
+        structs.replace(failure, source=request.real_names.get(failure.source, failure.source))
+        for failure in header.failures
     ]
-    result = summed_up(output, header, written, failures, facts)
-    return replace(result, changes=request.changes)
+    summary = summed_up(output, done, header, facts + update_facts(done))
+    return BuildResult(output.for_caller, failures, summary, request.changes)

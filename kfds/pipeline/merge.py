@@ -11,6 +11,7 @@ from kfds.pipeline.engines.coordinator import Coordinator
 from kfds.pipeline.engines.processes import ProcessPool
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.planning.merging import plan_merge
+from kfds.pipeline.planning.predecessor import with_predecessor
 from kfds.pipeline.result import BuildResult, resumable, summed_up
 from kfds.store.manifest import Manifest
 
@@ -30,7 +31,9 @@ def merge(options: MergeOptions) -> BuildResult:
     with resumable(), ProcessPool(1, BuildOptions.timeout) as idle:
         output.check_ours()
         plan = plan_merge(manifests, options.shard_size)
+        if not options.overwrite:
+            plan = with_predecessor(plan, output)
         running = BuildOptions(overwrite=options.overwrite, progress=options.progress)
-        header, written = Coordinator(plan, None, output, idle, running).build()
+        done, header = Coordinator(plan, None, output, idle, running).build()
     # Its parts' failures are on record, but nothing failed here.
-    return summed_up(output, header, written, [], [])
+    return BuildResult(output.for_caller, [], summed_up(output, done, header, []))

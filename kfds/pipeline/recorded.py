@@ -15,7 +15,7 @@ from kfds.store.header import Fit
 def recorded_selector(
     built: Settings, fit: Fit, method: Any, budget: Mapping[str, Any] | None = None
 ) -> Selector:
-    """`method` is what the user has named, if anything. A `budget` replaces or bounds its own."""
+    """`method` is what the user has named, if any. A `budget` replaces or bounds the record's."""
     # The record may come from a stranger, so the function that it names is never imported unasked.
     if built.method not in METHODS and method is None:
         raise InputError(f"A user's method chose these keyframes: pass --method {built.method}.")

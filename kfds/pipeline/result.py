@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kfds.common.text import columns
+from kfds.common.text import columns, plural
 from kfds.errors import BuildError, Unreachable, storage_errors
 
 if TYPE_CHECKING:  # workers start before these are loaded
+    from kfds.pipeline.core.plan import Plan
     from kfds.pipeline.output.folder import Output
     from kfds.store.header import Failure, Header
 
@@ -24,16 +25,28 @@ class BuildResult:
     changes: dict[str, list[str]] = field(default_factory=dict)  # of an update, by kind
 
 
-def summed_up(
-    output: Output,
-    header: Header,
-    written: bool,
-    failures: list[Failure],
-    facts: list[tuple[str, str]],
-) -> BuildResult:
-    path = output.for_caller
-    last = ("written to", path) if written else ("up to date", f"nothing was rebuilt in {path}")
-    return BuildResult(path, failures, columns([*header.facts(), *facts, last]))
+def summed_up(output: Output, done: Plan, header: Header, facts: list[tuple[str, str]]) -> str:
+    last = "written to", str(output.for_caller)
+    if done.changes_nothing:
+        last = "up to date", f"nothing was rebuilt in {output.for_caller}"
+    return columns([*header.facts(), *facts, last])
+
+
+def update_facts(plan: Plan) -> list[tuple[str, str]]:
+    """For a plan that has been reconciled with its predecessor."""
+    if not (plan.predecessor and plan.is_update):
+        return []
+    work, old_shards = [], {shard.path for shard in plan.predecessor.header.shards}
+    if not plan.changes_nothing:
+        kept = sum(shard.kept and shard.path in old_shards for shard in plan.shards)
+        work.append(
+            f"decodes {plural(len(plan.batches), 'source')}, and keeps the bytes of {kept:,} of "
+            f"{plural(len(old_shards), 'shard')}"
+        )
+    holdings = plan.predecessor.stored.holdings.values()
+    if failed := {holding.failures[0].source for holding in holdings if holding.may_mend}:
+        work.append(f"tries {plural(len(failed), 'source')} again that had failed")
+    return [("update", "; ".join(work) or "nothing differs")]
 
 
 @contextmanager

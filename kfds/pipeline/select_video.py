@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kfds.clips.clip import Clip, Footage, Span
 from kfds.common.arrays import Array, Pixels
 from kfds.errors import InputError
 from kfds.options.base import takes
@@ -18,14 +19,13 @@ from kfds.options.building import (
     SelectFramesOptions,
     SelectOptions,
 )
+from kfds.pipeline.core.clip_inputs import ClipInputs
 from kfds.pipeline.recorded import recorded_selector
-from kfds.pipeline.source import Source
-from kfds.pipeline.worker.descriptor_buffer import DescriptorBuffer
-from kfds.selection.fps import Fps
-from kfds.selection.method import ClipFrames, Selection
+from kfds.pipeline.source import Source, select_piece
+from kfds.pipeline.worker.scan import Scan, Sizing
+from kfds.pipeline.worker.selecting import Selected, looking_of
 from kfds.selection.selector import Selector, selector_for
-from kfds.video.converter import FrameConverter
-from kfds.video.reader import Frame
+from kfds.video.in_memory import FramesInMemory
 
 if TYPE_CHECKING:
     from kfds.store.manifest import Manifest
@@ -51,26 +51,23 @@ class Keyframes:
 @takes(SelectOptions)
 def select(options: SelectOptions) -> Keyframes:
     """Choose the keyframes of one video, as a build would (random draws aside)."""
-    like, size = _manifest(options), options.size if isinstance(options.size, int) else None
-    selector, path = _ready_selector(options, like), os.fspath(options.video)
+    like, path = _manifest(options), os.fspath(options.video)
+    selector = _ready_selector(options, like)
+    sizing = Sizing(options.size if isinstance(options.size, int) else None)
     if like:
-        source = Source(path, replace(like.header.settings, **options.given(DecodingOptions)), size)
+        decoding = replace(like.header.settings, **options.given(DecodingOptions))
+        source = Source(path, decoding, sizing)
         sha256 = source.sha256()
         key = dict(zip(like.column("source_sha256"), like.column("key"), strict=True)).get(sha256)
         found = source.select(selector, key=key, part=like.header.part_of(sha256))
     else:
-        found = (source := Source(path, options, size)).select(selector)
-    clip, piece = found.clip, found.clip.piece
+        source = Source(path, options, sizing)
+        found = source.select(selector)
 
     def pictures() -> Iterator[Pixels]:
         return (converter.rgb(frame) for converter, frame in source.keyframes(found))
 
-    scores = _scores(
-        selector, clip.frames, piece.looked_at, clip.selection.indices, len(piece.times)
-    )
-    return _keyframes(
-        np.array(piece.times), replace(clip.selection, note=clip.note), scores, pictures
-    )
+    return _keyframes(selector, found.selected, pictures)
 
 
 @takes(SelectFramesOptions)
@@ -86,23 +83,13 @@ def select_frames(options: SelectFramesOptions) -> Keyframes:
     )
     if times.shape != (len(stack),) or not np.all(np.diff(times) > 0):
         raise InputError(f"timestamps must be {len(stack)} strictly increasing numbers.")
-    places = list(range(len(stack)))
-    scan_fps = (like.header.settings.scan_fps if like else None) or selector.method.scan_fps
-    if scan_fps and timestamps is not None:
-        places = Fps().choose_freely(ClipFrames(stack, times), scan_fps).indices
-    descriptors, view = DescriptorBuffer(selector.method, None), selector.method.view()
-    if view:
-        format = "rgb24" if stack.ndim == 4 else "gray"
-        converter = FrameConverter(Frame.from_ndarray(np.ascontiguousarray(stack[0]), format))
-        for place in places:
-            frame = Frame.from_ndarray(np.ascontiguousarray(stack[place]), format)
-            descriptors.add(converter.thumbnail(frame, view.size, view.color, view.square))
-    frames = ClipFrames(
-        descriptors.finish(), times[places], selector.seed_for(""), fitted=selector.fitted_for(0)
-    )
-    selection = selector.among(frames, places, len(stack))
-    scores = _scores(selector, frames, places, selection.indices, len(stack))
-    return _keyframes(times, selection, scores, lambda: iter(stack[selection.indices]))
+    looking = looking_of(selector, like.header.settings.scan_fps if like else None)
+    if timestamps is None:
+        looking = looking._replace(fps=None)
+    every_frame = Clip("", Footage("", span=Span(in_frames=True)))  # whatever their times
+    scan = Scan(FramesInMemory(stack, times), looking)
+    selected = select_piece(scan, every_frame, selector, ClipInputs())
+    return _keyframes(selector, selected, lambda: iter(stack[selected.selection.indices]))
 
 
 def _manifest(options: ChoiceOptions) -> "Manifest | None":
@@ -144,30 +131,21 @@ def _checked_images(images: Array | Sequence[Array]) -> Pixels:
     return stack
 
 
-def _scores(
-    selector: Selector, frames: ClipFrames, places: list[int], chosen: list[int], num_frames: int
-) -> Array | None:
-    """For all of a clip's frames, of which the method saw those at `places`."""
-    seen = selector.method.scores(frames, np.flatnonzero(np.isin(places, chosen)).tolist())
-    if seen is None:
-        return None
-    scores = np.full(num_frames, np.nan)
-    scores[places] = seen
-    return scores
-
-
 def _keyframes(
-    times: Array,
-    selection: Selection,
-    scores: Array | None,
-    pictures: Callable[[], Iterator[Pixels]],
+    selector: Selector, selected: Selected, pictures: Callable[[], Iterator[Pixels]]
 ) -> Keyframes:
+    times, looked_at = np.array(selected.piece.times), selected.piece.looked_at
+    indices, scores = selected.selection.indices, None
+    among_seen = np.flatnonzero(np.isin(looked_at, indices)).tolist()
+    if (measured := selector.method.scores(selected.frames, among_seen)) is not None:
+        scores = np.full(len(times), np.nan)
+        scores[looked_at] = measured
     return Keyframes(
-        frame_indices=np.array(selection.indices),
-        timestamps=times[selection.indices],
+        frame_indices=np.array(indices),
+        timestamps=times[indices],
         scores=scores,
         num_frames=len(times),
-        threshold=selection.threshold,
-        note=selection.note,
+        threshold=selected.selection.threshold,
+        note=selected.note,
         pictures=pictures,
     )

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from kfds.clips.clip import WHOLE, Clip, Span
+from kfds.clips.clip import WHOLE, Clip, Footage, Span
 from kfds.clips.keys import make_key
 from kfds.common import extras
 from kfds.common.threads import available_cores
 from kfds.disk import footage, locations
 from kfds.errors import VideoError, storage_errors
 from kfds.options.building import DecodingOptions
-from kfds.pipeline.worker.scan import HOLD_BYTES, Scan, check_numbering, frames_at
-from kfds.pipeline.worker.selected import ClipFailure, SelectedClip
+from kfds.pipeline.core.clip_inputs import ClipInputs
+from kfds.pipeline.core.tasks import Decode
+from kfds.pipeline.worker.scan import HOLD_BYTES, Lost, Scan, Sizing, check_numbering, frames_at
+from kfds.pipeline.worker.selecting import Selected, choose, looking_of
 from kfds.selection.selector import Selector
 from kfds.store.row import Row
 from kfds.video.converter import FrameConverter
@@ -28,17 +30,27 @@ Keyframe = tuple[FrameConverter, Frame]
 
 
 class Found(NamedTuple):
-    clip: SelectedClip
+    selected: Selected
     row: Row
     at_hand: list[Keyframe]  # all of its keyframes, or none
+
+
+def select_piece(scan: Scan, clip: Clip, selector: Selector, inputs: ClipInputs) -> Selected:
+    """For a clip that is not cut."""
+    (scanned,) = scan.pieces([clip])
+    if isinstance(scanned, Lost):
+        raise VideoError(scanned.reason)
+    selected = choose(scan, scanned, selector, inputs)
+    if not selected.selection.indices:
+        raise VideoError(f"{selector.name} drops it: {selected.note}")
+    return selected
 
 
 @dataclass(frozen=True)
 class Source:
     path: str
     decoding: DecodingOptions
-    size: int | None = None  # a cap on the shorter side of the frames that it gives
-    even: bool = False
+    sizing: Sizing
 
     def select(
         self,
@@ -49,22 +61,20 @@ class Source:
         hold: bool = False,
     ) -> Found:
         """`hold` keeps frames while the method looks at them, for a caller that will want them."""
-        key = key or make_key(os.path.basename(self.path))
-        clip = Clip(name=self.path, key=key, group="", span=span, part=part)
+        clip = Clip(key or make_key(os.path.basename(self.path)), Footage(self.path, span=span))
+        looking = looking_of(selector, self.decoding.scan_fps)
 
         def work(video: Video) -> Found:
             # Without an index, a blind method's frames would cost a second whole pass.
-            holds = hold or (video.timeline is None and selector.method.view() is None)
-            scan = Scan(video, selector, self.decoding, self.size, self.even, holds)
-            (described,) = scan.describe([clip])
-            if isinstance(described, ClipFailure):
-                raise VideoError(described.reason)
-            found = scan.select(described)
-            if any(found.size) and scan.converter:
-                at_hand = [(scan.converter, frame) for frame in found.take_keyframes()]
+            holds = hold or (video.timeline is None and looking.view is None)
+            keep_damaged = self.decoding.keep_damaged
+            scan = Scan(video, looking, sizing=self.sizing, hold=holds, keep_damaged=keep_damaged)
+            selected = select_piece(scan, clip, selector, ClipInputs(part))
+            if any(selected.size) and scan.converter:
+                at_hand = [(scan.converter, frame) for frame in selected.take_keyframes()]
             else:
-                at_hand = self._decode_now(video, found.frame_indices)
-            return Found(found, found.row(), at_hand)
+                at_hand = self._decode_now(video, selected.frame_indices)
+            return Found(selected, selected.row(Decode.of(clip).entry), at_hand)
 
         with self._named_errors():
             return self._file.read(work)
@@ -96,14 +106,15 @@ class Source:
             raise VideoError(f"{self.path}: {error.strerror or 'not found'}.") from error
 
     def _frames(self, video: Video, indices: Sequence[int]) -> Iterator[Keyframe]:
-        return (found[1:] for found in frames_at(video, [indices], self.size, self.even))
+        for _, converter, frame in frames_at(video, [indices], self.sizing):
+            yield converter, frame
 
     def _decode_now(self, video: Video, indices: list[int]) -> list[Keyframe]:
         """No frame is named that has not been seen to decode. They are kept if they fit."""
         kept, room = [], HOLD_BYTES
-        for keyframe in self._frames(video, indices):
-            kept.append(keyframe)
-            if (room := room - size_in_memory(keyframe[1])) < 0:
+        for converter, frame in self._frames(video, indices):
+            kept.append((converter, frame))
+            if (room := room - size_in_memory(frame)) < 0:
                 kept.clear()
         return kept
 

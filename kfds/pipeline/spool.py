@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import IO
 
-Extent = tuple[int, int]  # start, stop
+SpoolRange = tuple[int, int]  # start, stop
 BLOCK_BYTES = 1 << 20
 
 
@@ -13,21 +13,22 @@ def open_spool(path: str) -> IO[bytes]:
     return open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=BLOCK_BYTES // 4)
 
 
-def append(spool: IO[bytes], extents: list[Extent], data: bytes) -> None:
-    """Write `data`, and add its place to `extents`. Overlapping clips interleave in a spool."""
+def append(spool: IO[bytes], ranges: list[SpoolRange], data: bytes) -> None:
+    """Write `data`, and add its place to `ranges`. Overlapping clips interleave in a spool."""
     start = spool.tell()
     stop = start + spool.write(data)
-    if extents and extents[-1][1] == start:
-        start = extents.pop()[0]
-    extents.append((start, stop))
+    if ranges and ranges[-1][1] == start:
+        start = ranges.pop()[0]
+    ranges.append((start, stop))
 
 
-def read(spool: IO[bytes], extents: list[Extent]) -> Iterator[bytes]:
-    for start, stop in extents:
-        spool.seek(start)
-        for position in range(start, stop, BLOCK_BYTES):
-            yield spool.read(min(BLOCK_BYTES, stop - position))
+def read(path: str, ranges: list[SpoolRange]) -> Iterator[bytes]:
+    with open(path, "rb", buffering=0) as spool:
+        for start, stop in ranges:
+            spool.seek(start)
+            for position in range(start, stop, BLOCK_BYTES):
+                yield spool.read(min(BLOCK_BYTES, stop - position))
 
 
-def length(extents: list[Extent]) -> int:
-    return sum(stop - start for start, stop in extents)
+def length(ranges: list[SpoolRange]) -> int:
+    return sum(stop - start for start, stop in ranges)

@@ -1,4 +1,4 @@
-"""A user's function or Method, with its faults reported as its own."""
+"""A user's function or Method, whose faults are reported under its name."""
 
 import copy
 import inspect
@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kfds.common.arrays import Array, Pixels
-from kfds.errors import InputError, MethodError
+from kfds.errors import Drop, InputError, MethodError
 from kfds.selection.budget import Budget
 from kfds.selection.fingerprint import fingerprint
 from kfds.selection.method import ClipFrames, Describer, Excerpt, Fitted, Method, Selection, View
@@ -71,6 +71,8 @@ class UserMethod(Method):
         self.digest = fingerprint(inner, re.split("[.:]", name)[0])
         for setting in inspect.get_annotations(Method):
             setattr(self, setting, getattr(inner, setting))
+        if isinstance(self.uses_metadata, str):
+            self.uses_metadata = [self.uses_metadata]
 
     @classmethod
     def of(cls, given: Any, params: dict[str, Any]) -> "UserMethod":
@@ -111,7 +113,7 @@ class UserMethod(Method):
         return view
 
     def setup_on(self, device: str | None) -> None:
-        self.inner = copy.copy(self.inner)  # the user's own object keeps its fingerprint
+        self.inner = copy.copy(self.inner)  # the user's object keeps its fingerprint
         with self._blamed():
             self.inner.setup_on(device)
 
@@ -156,7 +158,7 @@ class UserMethod(Method):
             return None if scores is None else np.asarray(scores, float).reshape(len(clip))
 
     def _checked(self, choose: Callable[[], Any], count: int | None, num_frames: int) -> Selection:
-        with self._blamed():
+        with self._blamed(Drop):
             returned = choose()
             if isinstance(returned, Iterator | set):
                 returned = list(returned)
@@ -177,9 +179,11 @@ class UserMethod(Method):
         return Selection(sorted(map(int, indices)), selection.threshold, selection.note)
 
     @contextmanager
-    def _blamed(self) -> Iterator[None]:
+    def _blamed(self, *allowed: type[Exception]) -> Iterator[None]:
         try:
             yield
+        except allowed:
+            raise
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             here = os.path.dirname(__file__)

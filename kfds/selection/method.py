@@ -50,6 +50,9 @@ class ClipFrames:
         seed: From the build's seed and the clip's key.
         heartbeat: To be called during long work, so that --timeout does not end it.
         fitted: What the method's `fit` returned.
+        label: Its class's number, if the method `uses_label` and the clip is only for training.
+            Otherwise -1.
+        metadata: Those of its fields that the method names in `uses_metadata`.
     """
 
     descriptors: Array
@@ -57,6 +60,8 @@ class ClipFrames:
     seed: int = 0
     heartbeat: Callable[[], None] = _nothing
     fitted: Fitted = field(default_factory=dict)
+    label: int = -1
+    metadata: Mapping[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.timestamps)
@@ -99,8 +104,11 @@ class Method(ABC):
     fit_parts: ClassVar[int] = 1  # above 1, a clip is chosen by a fit without its group's part
     scan_fps: ClassVar[float | None] = None  # its default for --scan-fps
     uses_seed: bool = False  # so an update selects again for a file that has been renamed
+    uses_label: bool = False  # so its dataset is for one fold
+    uses_metadata: Sequence[str] = ()  # the names of the fields that it reads
 
-    # On disk; `setup` then runs only for `describe`. Not for a user's, whose weights may change.
+    # Whether descriptors are cached on disk, so that `setup` runs only if some are missing.
+    # A user's method cannot ask for it, since kfds would not notice a change of its weights.
     caches_descriptors = False
 
     def view(self) -> View | None:
@@ -144,7 +152,7 @@ class Method(ABC):
 
 @dataclass(frozen=True)
 class BuiltIn(Method):
-    """A method of kfds's own. Its fields are its `--param` parameters."""
+    """One of kfds's methods. Its fields are its `--param` parameters."""
 
     def view(self) -> View | None:
         return None

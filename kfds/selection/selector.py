@@ -47,14 +47,14 @@ class Selector:
 
     @property
     def learns_labels(self) -> bool:
-        return self.needs_fit and self.method.fits_on_labels
+        return self.method.uses_label or (self.needs_fit and self.method.fits_on_labels)
 
     def fitted_for(self, part: int) -> Fitted:
         return self.fits[part if part < len(self.fits) else 0]
 
     @property
     def digest(self) -> str | None:
-        """Tells versions of a user's method apart. The version of kfds does that for its own."""
+        """Tells versions of a user's method apart. For built-in ones, kfds's version does."""
         return self.method.digest if isinstance(self.method, UserMethod) else None
 
     def seed_for(self, key: str) -> int:
@@ -66,6 +66,7 @@ class Selector:
             budget=self.budget.options(),
             params=self.params,
             method_digest=self.digest,
+            metadata_read=list(self.method.uses_metadata),
             **stored_options,
         )
 

@@ -5,7 +5,8 @@ from typing import cast
 
 import msgspec
 
-from kfds.clips.clip import Clip, Listing
+from kfds.clips.clip import Clip
+from kfds.clips.listing import Listing
 from kfds.clips.names import stem
 from kfds.common.text import plural, some
 from kfds.disk import locations
@@ -40,7 +41,7 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
         return listing
 
     def count_absent(listing: Listing) -> int:
-        present = sum(bool(clip.location) for clip in listing.clips)
+        present = sum(bool(clip.footage.location) for clip in listing.clips)
         return max(len(listing.clips), 0 if settings.classes else recipe.clips or 0) - present
 
     def enough(files: Files) -> bool:
@@ -70,11 +71,13 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
     if listing.unlisted:
         count, names = plural(len(listing.unlisted), "video"), some(sorted(listing.unlisted), 3)
         listing.owners_notes.append(f"{count} not listed, and so left out: {names}")
-    for clip in listing.clips:
-        clip.known_damaged = clip.name in recipe.damaged
+    clips = [
+        clip.handled(known_damaged=True) if clip.footage.name in recipe.damaged else clip
+        for clip in groups.without_file_groups(listing.clips)
+    ]
     if not recipe.official:
-        groups.unify_spellings(listing.clips)
-        groups.join_conversions(listing.clips)
+        clips = groups.join_conversions(groups.unify_spellings(clips))
+    listing.clips = clips
     if settings.makes_split and listing.has_splits:
         option = "--kfold" if settings.kfold else "--holdout"
         raise HasSplits(f"{option} is for data without splits, and {recipe.name} has them.")
@@ -92,7 +95,7 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
         class_numbers=listing.class_numbers,
     )
     if settings.metadata is not None or settings.anonymize:
-        private.keep_metadata(listing.clips, cast(list[str], settings.metadata or []))
+        listing.clips = private.with_metadata(clips, cast(list[str], settings.metadata or []))
     if settings.anonymize:
         private.anonymize(listing, private.owners_secret(create=access.scratch is None))
         listing.owners_notes += [*origin.columns, *listing.notes]
@@ -101,7 +104,7 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
             origin, arguments=private.nameless_arguments(recipe), columns=[]
         )
         if recipe.name not in built_in():  # a table's name is a file's name too
-            title = recipe.title * recipe.name.lower().endswith(".toml")
+            title = recipe.title if recipe.name.lower().endswith(".toml") else ""
             origin = msgspec.structs.replace(origin, recipe="RECIPE", title=title or "Videos")
     return listing, origin
 
@@ -118,8 +121,8 @@ def _table_root(recipe: Recipe, access: Access) -> str:
         raise InputError(f"{recipe.name} needs --root. {recipe.needs}".strip())
     if root is None:
         levels = zip(*(table.split("/")[:-1] for table in recipe.table_files), strict=False)
-        common = takewhile(lambda own: len(set(own)) == 1, levels)
-        return locations.resolve("".join(f"{own[0]}/" for own in common) or "/")
+        common = takewhile(lambda names: len(set(names)) == 1, levels)
+        return locations.resolve("".join(f"{names[0]}/" for names in common) or "/")
     if not locations.can_be_listed(root):
         raise InputError(f"--root must be an existing folder, and {root} is not.")
     return root
@@ -135,9 +138,9 @@ def _read(recipe: Recipe, files: Files) -> Listing:
             + (f": put {some(urls)} there." if urls else ".")
         ) from error
     if recipe.official:
-        stems = {stem(clip.source) for clip in listing.clips}
+        stems = {stem(clip.footage.source) for clip in listing.clips}
         listing.unlisted = [f.source for f in files.all_videos() if stem(f.source) not in stems]
-        sources = {clip.source for clip in listing.clips if clip.location}
+        sources = {clip.footage.source for clip in listing.clips if clip.footage.location}
         if any(part.lower() in SPLIT_NAMES for s in sources for part in s.split("/")[:-1]):
             listing.notes.append("the official folds apply, not this copy's train and test folders")
         if doubled := sum(len(files.named(stem(source))) > 1 for source in sources):
@@ -156,8 +159,10 @@ def _check_reachable(listing: Listing, where: str, partial: bool) -> None:
 
 
 def _drop_absent(listing: Listing, absent: int, recipe: Recipe, where: str, partial: bool) -> None:
-    names = list(dict.fromkeys(clip.name for clip in listing.clips if not clip.location))
-    listing.clips = [clip for clip in listing.clips if clip.location]
+    names = list(
+        dict.fromkeys(clip.footage.name for clip in listing.clips if not clip.footage.location)
+    )
+    listing.clips = [clip for clip in listing.clips if clip.footage.location]
     if not listing.clips:
         example = f", such as {names[0]}" if names else ""
         raise InputError(
@@ -175,5 +180,5 @@ def _check_keys(clips: list[Clip]) -> None:
     seen = set()
     for clip in clips:
         if clip.key in seen:
-            raise InputError(f"{clip.name} is listed twice with the same range.")
+            raise InputError(f"{clip.footage.name} is listed twice with the same range.")
         seen.add(clip.key)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -80,22 +80,32 @@ def splits_of_siblings(names: Iterable[str]) -> dict[str, str]:
 
 def unlabelled_among_labelled(clips: list[Clip]) -> list[Clip]:
     """A whole split may lack labels, as a challenge's test clips do. A few clips are a slip."""
-    labelled = {clip.splits for clip in clips if clip.class_name} - {("unused",)}
-    return [clip for clip in clips if not clip.class_name and clip.splits in labelled]
+    labelled = {clip.annotation.splits for clip in clips if clip.annotation.class_name}
+    labelled.discard(("unused",))
+    return [c for c in clips if not c.annotation.class_name and c.annotation.splits in labelled]
 
 
-def number_classes(
+def renamed_classes(clips: list[Clip], new_names: Mapping[str, str]) -> list[Clip]:
+    changed = {old: new for old, new in new_names.items() if old != new}
+    return [
+        clip.annotated(class_name=changed[name])
+        if (name := clip.annotation.class_name) in changed
+        else clip
+        for clip in clips
+    ]
+
+
+def settle_classes(
     clips: list[Clip], declared: list[str], listed: ClassList | None = None
-) -> list[str]:
-    """Label the clips, by the declared classes if there are any, else by sorted name."""
-    found = {clip.class_name for clip in clips} - {""}
+) -> tuple[list[Clip], list[str]]:
+    """The clips with their classes as declared, and the classes in order: declared, else sorted."""
+    found = {clip.annotation.class_name for clip in clips} - {""}
     names = declared or _sorted(found)
     if declared:
         meant = _declared_for(found, declared, list(listed.names) if listed else [])
         if listed and listed.is_unnumbered:
             _check_first_is_a_class(meant, listed)
-        for clip in clips:
-            clip.class_name = meant.get(clip.class_name, "")
+        clips = renamed_classes(clips, meant)
     spellings: dict[str, str] = {}
     for name in names:
         if (other := spellings.setdefault(_plainest(name), name)) != name:
@@ -103,10 +113,7 @@ def number_classes(
                 f"The classes {other!r} and {name!r} differ only in case, spacing or a full stop: "
                 "spell them alike, or rename one."
             )
-    labels = {name: label for label, name in enumerate(names)}
-    for clip in clips:
-        clip.label = labels.get(clip.class_name, -1)
-    return names
+    return clips, names
 
 
 def _check_first_is_a_class(meant: dict[str, str], listed: ClassList) -> None:
@@ -136,18 +143,18 @@ def _declared_for(found: set[str], declared: list[str], numbers: Sequence[int]) 
     alike = Counter(map(loose, declared))
     by_name = {loose(name): name for name in declared if alike[loose(name)] == 1}
     exact = set(declared)
-    named = {own: own if own in exact else by_name.get(loose(own)) for own in found}
+    named = {label: label if label in exact else by_name.get(loose(label)) for label in found}
     by_number = dict(zip(map(str, numbers or range(len(declared))), declared, strict=True))
-    numbered = {own: by_number.get(NUMBER_PADDING.sub("", own)) for own in found}
+    numbered = {label: by_number.get(NUMBER_PADDING.sub("", label)) for label in found}
     readings = (numbered, named) if numbers else (named, numbered)
     best = min(readings, key=lambda reading: list(reading.values()).count(None))
-    if unknown := _sorted(own for own in found if best[own] is None):
+    if unknown := _sorted(label for label in found if best[label] is None):
         first, last = min(map(int, by_number)), max(map(int, by_number))
         raise InputError(
             f"The classes ({some(declared, 3)}; numbered {first} to {last}) do not include the "
             f"labels {some(unknown)}."
         )
-    return {own: name for own, name in best.items() if name}
+    return {label: name for label, name in best.items() if name}
 
 
 def _sorted(names: Iterable[str]) -> list[str]:

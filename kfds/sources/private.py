@@ -12,8 +12,9 @@ from urllib.parse import unquote
 import msgspec
 from filelock import FileLock
 
-from kfds.clips.clip import Clip, Listing
+from kfds.clips.clip import Clip
 from kfds.clips.keys import make_key
+from kfds.clips.listing import Listing
 from kfds.clips.names import folded, group_identity, normal, stem
 from kfds.common.text import some
 from kfds.disk import locations
@@ -59,19 +60,23 @@ def _words(text: str) -> tuple[str, ...]:
     return tuple(WORD.findall(folded(unquote(text))))
 
 
-def keep_metadata(clips: list[Clip], wanted: Sequence[str]) -> None:
-    """Only these fields, named in any case."""
+def with_metadata(clips: list[Clip], wanted: Sequence[str]) -> list[Clip]:
+    """With only these fields, named in any case."""
     names, found = {folded(name): name for name in wanted}, dict[str, None]()
-    for clip in (clip for clip in clips if clip.metadata != "{}"):
-        own = msgspec.json.decode(clip.metadata)
-        found |= dict.fromkeys(own)
-        kept = {name: value for name, value in own.items() if folded(name) in names}
-        clip.metadata = msgspec.json.encode(kept).decode()
+
+    def narrowed(clip: Clip) -> Clip:
+        fields = msgspec.json.decode(clip.annotation.metadata)
+        found.update(dict.fromkeys(fields))
+        kept = {name: value for name, value in fields.items() if folded(name) in names}
+        return clip.annotated(metadata=msgspec.json.encode(kept).decode())
+
+    clips = [clip if clip.annotation.metadata == "{}" else narrowed(clip) for clip in clips]
     for name in sorted(names.keys() - set(map(folded, found))):
         raise InputError(
             f"--metadata must name some of the fields {some([*found], 20) or '(there are none)'}, "
             f"not {names[name]!r}."
         )
+    return clips
 
 
 def anonymize(listing: Listing, secret: bytes) -> None:
@@ -84,12 +89,23 @@ def anonymize(listing: Listing, secret: bytes) -> None:
     _refuse_names_in_metadata(listing)
     # By name, since a source's path may be relative to a folder that depends on the other clips.
     listing.alias = lambda name: alias("source", normal(name))
-    sources = {normal(c.source): listing.alias(c.name) for c in reversed(listing.clips)}
-    for clip in listing.clips:
-        source = sources[normal(clip.source)]
-        group = sources.get(clip.group) or alias("group", group_identity(clip.group))
-        listing.real_names |= {group: clip.group, source: clip.source}
-        clip.group, clip.source, clip.key = group, source, make_key(source, clip.span)
+    footages = (clip.footage for clip in reversed(listing.clips))
+    sources = {normal(footage.source): listing.alias(footage.name) for footage in footages}
+
+    def anonymous(clip: Clip) -> Clip:
+        source = sources[normal(clip.footage.source)]
+        group, joined_with = clip.annotation.group, clip.annotation.joined_with
+        annotation = msgspec.structs.replace(
+            clip.annotation,
+            group=group and alias("group", group_identity(group)),
+            joined_with=joined_with and sources[joined_with],
+        )
+        footage = msgspec.structs.replace(clip.footage, source=source)
+        hidden = Clip(make_key(source, footage.span), footage, annotation, clip.handling)
+        listing.real_names |= {hidden.group_name: clip.group_name, source: clip.footage.source}
+        return hidden
+
+    listing.clips = list(map(anonymous, listing.clips))
 
 
 def nameless_arguments(recipe: Recipe) -> list[str]:
@@ -102,23 +118,26 @@ def nameless_arguments(recipe: Recipe) -> list[str]:
 
 
 def _refuse_names_in_metadata(listing: Listing) -> None:
-    clips = [clip for clip in listing.clips if clip.metadata != "{}"]
-    everyone = listing.clips if clips else []
-    names = Names((c.source for c in everyone), (c.group for c in everyone), listing.class_names)
+    clips = [clip for clip in listing.clips if clip.annotation.metadata != "{}"]
+    if not clips:
+        return
+    sources = (clip.footage.source for clip in listing.clips)
+    names = Names(sources, (clip.group_name for clip in listing.clips), listing.class_names)
     telling, filled = Counter[str](), Counter[str]()
     for clip in clips:
-        identities = {stem(clip.source), folded(clip.group)}
-        for field, value in msgspec.json.decode(clip.metadata).items():
+        identities = {stem(clip.footage.source), folded(clip.group_name)}
+        for field, value in msgspec.json.decode(clip.annotation.metadata).items():
             text = " ".join(_texts_in(value)).strip()
             if name := names.first_in(text):
                 raise InputError(f"--anonymize cannot keep the field {field}: it names {name}.")
             # A number may be a clip's name by chance, but not in every other row.
             telling[field] += bool(identities.intersection(re.split(r"\W", folded(text))))
             filled[field] += bool(text)
-    for field in (
-        field for field, count in telling.items() if count and 2 * count >= filled[field]
-    ):
-        raise InputError(f"--anonymize cannot keep the field {field}: it holds the clips' names.")
+    for field, count in telling.items():
+        if count and 2 * count >= filled[field]:
+            raise InputError(
+                f"--anonymize cannot keep the field {field}: it holds the clips' names."
+            )
 
 
 def _texts_in(value: object) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -201,9 +202,12 @@ def _checked(columns: Mapping[str, object], name: str) -> dict[str, str]:
     return {role: "" if column is None else str(column) for role, column in columns.items()}
 
 
+_toml = cache(tomllib.loads)  # every table is held against all built-in recipes
+
+
 def _parse(text: str, location: str, name: str) -> Recipe:
     try:
-        recipe = Recipe(**msgspec.structs.asdict(msgspec.convert(tomllib.loads(text), Facts)))
+        recipe = Recipe(**msgspec.structs.asdict(msgspec.convert(_toml(text), Facts)))
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise InputError(f"{location} is not a recipe: {error}.") from error
     recipe.name = name

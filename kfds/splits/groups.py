@@ -8,84 +8,60 @@ from contextlib import suppress
 from itertools import pairwise
 
 from kfds.clips.clip import Clip
-from kfds.clips.keys import stable_uniform
 from kfds.clips.names import footage_name, group_identity, normal
 from kfds.disk import footage, locations
 from kfds.errors import VideoError
 
 
-def unify_spellings(clips: list[Clip]) -> None:
-    """Ann and ann are one person, and 07 is 7. A group that is a file's path stays as it is."""
-    named = [clip for clip in clips if clip.group != normal(clip.source)]
-    spellings: dict[str, str] = {}
-    chosen = {
-        name: spellings.setdefault(group_identity(name), name)
-        for name in sorted({clip.group for clip in named})
-    }
-    for clip in named:
-        clip.group = chosen[clip.group]
+def unify_spellings(clips: list[Clip]) -> list[Clip]:
+    """Ann and ann are one person, and 07 is 7."""
+    first_spellings: dict[str, str] = {}
+    respelled: dict[str | None, str] = {}
+    for name in sorted(_named_groups(clips)):
+        if (first := first_spellings.setdefault(group_identity(name), name)) != name:
+            respelled[name] = first
+    return [
+        clip.annotated(group=spelling)
+        if (spelling := respelled.get(clip.annotation.group))
+        else clip
+        for clip in clips
+    ]
 
 
-def join_conversions(clips: list[Clip]) -> None:
+def without_file_groups(clips: list[Clip]) -> list[Clip]:
+    """A manifest, and so an exported table, gives a source's path where there is no group."""
+    paths = _named_groups(clips).intersection(normal(clip.footage.source) for clip in clips)
+    return [
+        joined_with(clip, clip.group_name) if clip.annotation.group in paths else clip
+        for clip in clips
+    ]
+
+
+def joined_with(clip: Clip, source: str) -> Clip:
+    is_itself = source == normal(clip.footage.source)
+    return clip.annotated(group=None, joined_with=None if is_itself else source)
+
+
+def join_conversions(clips: list[Clip]) -> list[Clip]:
     """x.avi and x.mp4, or avi/x.avi and mp4/x.mp4, are the same footage."""
-    if len({clip.source.rpartition(".")[2] for clip in clips}) > 1:
-        sets = _sets(clips, lambda clip: footage_name(clip.source))
-        _join_overlaps(clips, (own for own in sets if len({clip.source for clip in own}) > 1))
+    if len({clip.footage.source.rpartition(".")[2] for clip in clips}) < 2:
+        return clips
+    namesakes = _sets(clips, lambda clip: footage_name(clip.footage.source))
+    conversions = (same for same in namesakes if len({clip.footage.source for clip in same}) > 1)
+    return _join_overlaps(clips, conversions)
 
 
-def join_copies(clips: list[Clip]) -> None:
+def join_copies(clips: list[Clip]) -> list[Clip]:
     """Copies of a file under two names, and overlapping cuts of one file."""
-    sets: Iterable[list[Clip]] = [clips]
+    candidates: Iterable[list[Clip]] = [clips]
     for measure in (lambda path: footage.stamp(path).size, _head_digest, footage.sha256):
-        sets = [alike for own in sets for alike in _measuring_alike(own, measure)]
-    _join_overlaps(clips, (copies for copies in sets if _is_footage(copies[0].location)))
+        candidates = [alike for same in candidates for alike in _measuring_alike(same, measure)]
+    copies = (same for same in candidates if _is_footage(same[0].footage.location))
+    return _join_overlaps(clips, copies)
 
 
-def members_in_order(clips: list[Clip], seed: int) -> dict[str, dict[str, int]]:
-    """Each group's clips per class, in an order that depends on nothing but names and the seed."""
-    # A source's path may be relative to a folder that depends on the other clips; its name is not.
-    names = {c.group: normal(c.name) for c in clips if c.group == normal(c.source)}
-    members: dict[str, dict[str, int]] = defaultdict(dict)
-    for clip in clips:
-        counts = members[clip.group]
-        counts[clip.class_name] = counts.get(clip.class_name, 0) + 1
-    order = sorted(members, key=lambda own: stable_uniform(seed, f"holdout {names.get(own, own)}"))
-    return {group: members[group] for group in order}
-
-
-def _measuring_alike(clips: list[Clip], measure: Callable[[str], Hashable]) -> Iterator[list[Clip]]:
-    values: dict[str, Hashable] = {clip.location: clip.location for clip in clips}
-    for location in values if len(values) > 1 else ():
-        with suppress(OSError, VideoError):  # the build will report the file
-            values[location] = measure(location)
-    return _sets(clips, lambda clip: values[clip.location])
-
-
-def _sets(clips: list[Clip], key: Callable[[Clip], Hashable]) -> Iterator[list[Clip]]:
-    """The clips of each key, where they are of more than one group."""
-    sets = defaultdict(list)
-    for clip in clips:
-        sets[key(clip)].append(clip)
-    return (own for own in sets.values() if any(clip.group != own[0].group for clip in own))
-
-
-def _overlaps(same_footage: list[Clip]) -> Iterator[tuple[str, str]]:
-    """Pairs of groups that link all those clips whose ranges overlap."""
-    if len({clip.span.in_frames for clip in same_footage}) > 1:  # then any two may overlap
-        yield from pairwise(clip.group for clip in same_footage)
-        return
-    reach, owner = -1.0, ""
-    for clip in sorted(same_footage, key=lambda clip: clip.span.start):
-        if clip.span.start < reach:
-            yield owner, clip.group
-        reach, owner = max((reach, owner), (clip.span.end or math.inf, clip.group))
-
-
-def _join_overlaps(clips: list[Clip], sets: Iterable[list[Clip]]) -> None:
-    join(clips, [pair for same_footage in sets for pair in _overlaps(same_footage)])
-
-
-def join(clips: list[Clip], pairs: Iterable[tuple[str, str]]) -> None:
+def join(clips: list[Clip], pairs: Iterable[tuple[str, str]]) -> list[Clip]:
+    """The clips, with the two groups of each pair made one."""
     parents: dict[str, str] = {}
 
     def root(group: str) -> str:
@@ -98,8 +74,54 @@ def join(clips: list[Clip], pairs: Iterable[tuple[str, str]]) -> None:
         first, second = sorted(map(root, pair), key=lambda name: (len(name), name))
         if first != second:
             parents[second] = first
-    for clip in clips if parents else ():
-        clip.group = root(clip.group)
+    named = _named_groups(clips)
+
+    def in_root(clip: Clip) -> Clip:
+        name = root(clip.group_name)
+        return clip.annotated(group=name) if name in named else joined_with(clip, name)
+
+    return [in_root(clip) if clip.group_name in parents else clip for clip in clips]
+
+
+def _named_groups(clips: list[Clip]) -> set[str]:
+    return {clip.annotation.group for clip in clips if clip.annotation.group}
+
+
+def _measuring_alike(clips: list[Clip], measure: Callable[[str], Hashable]) -> Iterator[list[Clip]]:
+    values: dict[str, Hashable] = {clip.footage.location: clip.footage.location for clip in clips}
+    if len(values) > 1:
+        for location in values:
+            with suppress(OSError, VideoError):  # the build will report the file
+                values[location] = measure(location)
+    return _sets(clips, lambda clip: values[clip.footage.location])
+
+
+def _sets(clips: list[Clip], key: Callable[[Clip], Hashable]) -> Iterator[list[Clip]]:
+    """The clips of each key, where they are of more than one group."""
+    by_key = defaultdict(list)
+    for clip in clips:
+        by_key[key(clip)].append(clip)
+    several = (same for same in by_key.values() if len(same) > 1)
+    return (same for same in several if len({clip.group_name for clip in same}) > 1)
+
+
+def _join_overlaps(clips: list[Clip], sets: Iterable[list[Clip]]) -> list[Clip]:
+    pairs = [pair for same_footage in sets for pair in _overlaps(same_footage)]
+    return join(clips, pairs) if pairs else clips
+
+
+def _overlaps(same_footage: list[Clip]) -> Iterator[tuple[str, str]]:
+    """Pairs of groups that link all those clips whose ranges overlap."""
+    if len({clip.footage.span.in_frames for clip in same_footage}) > 1:  # any two may overlap
+        yield from pairwise(clip.group_name for clip in same_footage)
+        return
+    reach, reaching_group = -1.0, ""
+    for clip in sorted(same_footage, key=lambda clip: clip.footage.span.start):
+        span = clip.footage.span
+        if span.start < reach:
+            yield reaching_group, clip.group_name
+        if (span.end or math.inf) > reach:
+            reach, reaching_group = span.end or math.inf, clip.group_name
 
 
 def _is_footage(location: str) -> bool:

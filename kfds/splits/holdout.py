@@ -1,41 +1,18 @@
-"""--holdout: a test split of whole groups, with its share of each class."""
+"""The search for the test groups of --holdout."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
-from kfds.clips.clip import Clip
 from kfds.common.arrays import Array
-from kfds.errors import InputError
-from kfds.splits.groups import members_in_order
-from kfds.splits.subsets import apportion
 
 UNSETTLED = 12  # groups of a class, of which every combination is tried
 MAX_SWEEPS = 4
 SMALL_MISS_DIVISOR = 5  # a miss of up to a fifth of a class's quota is small
 
 
-def hold_out(clips: list[Clip], share: float, seed: int, placed: Sequence[Clip] = ()) -> None:
-    """Groups are taken in an order that their names fix. `placed` clips count towards the share."""
-    members = members_in_order(clips, seed)
-    order = list(members)
-    totals = Counter(clip.class_name for clip in (*clips, *placed))
-    tested = Counter(clip.class_name for clip in placed if clip.splits == ("test",))
-    quotas = apportion(max(1, int(share * totals.total() + 0.5)), totals, seed)
-    taken = Choice([members[group] for group in order], totals, quotas, tested).make()
-    if not taken and not placed:
-        raise InputError(
-            "--holdout finds no clips to spare: each class is one group, and must stay in "
-            "training. Add videos, or name smaller groups in a table."
-        )
-    test = {order[number] for number in taken}
-    for clip in clips:
-        clip.splits = ("test",) if clip.group in test else ("train",)
-
-
-class Choice:
+class HoldoutSearch:
     """Which groups bring each class nearest to its quota. A group is its clips per class."""
 
     def __init__(
@@ -49,7 +26,7 @@ class Choice:
         self.taken: set[int] = set()
         self.counts = {name: tested[name] for name in totals}
 
-    def make(self) -> set[int]:
+    def run(self) -> set[int]:
         by_class = defaultdict(list)
         for number, group in enumerate(self.groups):
             if not self._is_large(group) and self._helps(group):
@@ -61,12 +38,13 @@ class Choice:
                 self._flip(number)
         for _ in range(MAX_SWEEPS):
             off = [name for name in sorted(by_class) if self.counts[name] != self.quotas[name]]
-            if not [name for name in off if self._settle(by_class[name])]:
+            changed = [self._settle(by_class[name]) for name in off]
+            if not any(changed):
                 break
         return self.taken if any(self.counts.values()) else self._any_spare()
 
     def _is_large(self, group: dict[str, int]) -> bool:
-        """Whether it would be most of a class's test clips, whose score would then be its own."""
+        """Whether it would be most of a class's test clips, and so decide the class's score."""
         return any(clips > max(1, self.quotas[name] / 2) for name, clips in group.items())
 
     def _helps(self, group: dict[str, int]) -> bool:
@@ -94,8 +72,8 @@ class Choice:
         )
         changes[: len(inside)] *= -1
         counts, quotas, totals = (
-            np.array([own[name] for name in names])
-            for own in (self.counts, self.quotas, self.totals)
+            np.array([by_class[name] for name in names])
+            for by_class in (self.counts, self.quotas, self.totals)
         )
         flips = _combinations(len(movable))
         counts = counts + flips @ changes

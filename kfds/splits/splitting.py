@@ -1,42 +1,31 @@
 """Where kfds makes the split: first what belongs together, then --holdout or --kfold."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-import numpy as np
-
-from kfds.clips.clip import Clip, Listing
+from kfds.clips.clip import Splits
+from kfds.clips.listing import Listing
 from kfds.clips.names import normal
-from kfds.common.arrays import Array
 from kfds.common.text import plural, some
 from kfds.options.building import Settings
 from kfds.splits import groups, subsets
-from kfds.splits.holdout import hold_out
-from kfds.splits.kfold import make_folds
-
-# Gives the look of each clip's source; None where it does not decode.
-Looker = Callable[[list[Clip]], list[Array | None]]
-
-
-Fixed = Mapping[str, tuple[str, ...]]  # by key, the splits of clips that have them already
-INDISTINCT = "looks could not tell"
-LOOKS_MISS = (
-    "looks miss many clips of one recording, so test scores may be too high: name the groups if "
-    "you know them"
-)
+from kfds.splits.leaks import Claim, clashes_between
+from kfds.splits.look_alikes import Looker, join_by_looks, looks_notes, record_joined
+from kfds.splits.splitter import Splitter
 
 
 def split_and_limit(listing: Listing, settings: Settings, looker: Looker | None) -> None:
     if settings.makes_split:
-        groups.join_copies(listing.clips)
+        listing.clips = groups.join_copies(listing.clips)
     notes = []
     if settings.limit is not None:  # before looking, which costs decoding
         notes = divide(listing, settings, {})
         listing.clips = subsets.limited(listing.clips, settings.limit, settings.seed)
     if settings.makes_split and not settings.ignore_looks:
         if looker:
-            note_joined(listing, join_by_looks(listing, looker))
-        elif ungrouped(listing.clips):
+            record_joined(listing, join_by_looks(listing, looker))
+            listing.notes += looks_notes(listing)
+        elif any(clip.annotation.group is None for clip in listing.clips):
             listing.notes.append(
                 "a build also joins videos that look alike, which changes the split"
             )
@@ -49,31 +38,58 @@ def split_and_limit(listing: Listing, settings: Settings, looker: Looker | None)
 def keep_one_fold(listing: Listing, fold: int | None) -> None:
     if fold and listing.folds > 1:
         listing.folds = 1
-        for clip in listing.clips:
-            clip.splits = (clip.splits[fold - 1],)
+        listing.clips = [
+            clip.annotated(splits=(clip.annotation.splits[fold - 1],)) for clip in listing.clips
+        ]
 
 
-def divide(listing: Listing, settings: Settings, fixed: Fixed) -> list[str]:
-    """Gives notes."""
-    for clip in listing.clips if fixed else ():
-        clip.splits = fixed.get(clip.key, clip.splits)
-    placed = [clip for clip in listing.clips if clip.key in fixed]
-    free = [clip for clip in listing.clips if clip.key not in fixed]
-    if settings.kfold:
-        listing.folds = settings.kfold
-        return make_folds(free, settings.kfold, settings.seed, placed)
+def divide(listing: Listing, settings: Settings, fixed: Mapping[str, Splits]) -> list[str]:
+    """`fixed` has, by key, the splits of the clips that have them already. Gives notes."""
+    if not settings.makes_split:
+        return []
+    placed = {c.key: c.annotated(splits=fixed[c.key]) for c in listing.clips if c.key in fixed}
+    free = [clip for clip in listing.clips if clip.key not in placed]
+    # A source's path may be relative to a folder that depends on the other clips; its name is not.
+    file_names = {
+        clip.group_name: normal(clip.footage.name)
+        for clip in free
+        if not (clip.annotation.group or clip.annotation.joined_with)
+    }
+    splitter = Splitter(
+        ((clip.group_name, clip.annotation.class_name) for clip in free),
+        settings.seed,
+        lambda group: f"holdout {file_names.get(group, group)}",
+        [clip.annotation for clip in placed.values()],
+    )
     if settings.holdout:
-        hold_out(free, settings.holdout, settings.seed, placed)
-    return []
+        dealt = splitter.hold_out(settings.holdout)
+    elif settings.kfold:
+        listing.folds = settings.kfold
+        dealt = splitter.make_folds(settings.kfold)
+    listing.clips = [
+        placed.get(clip.key) or clip.annotated(splits=dealt[clip.group_name])
+        for clip in listing.clips
+    ]
+    return _rare_classes(listing) if settings.kfold else []
+
+
+def _rare_classes(listing: Listing) -> list[str]:
+    places = {(clip.annotation.class_name, clip.annotation.splits) for clip in listing.clips}
+    folds_testing = Counter(class_name for class_name, _ in places)
+    rare = sorted(name for name, count in folds_testing.items() if count < listing.folds)
+    if not rare:
+        return []
+    return [f"too few groups for a place in each fold: {plural(len(rare), 'class')} ({some(rare)})"]
 
 
 def crossing_groups(listing: Listing) -> list[str]:
     """Splits that the user made may cut through a group; those that kfds makes never do."""
-    sides = defaultdict(set)
+    names = defaultdict(set)
     for clip in listing.clips:
-        if "unused" not in clip.splits:
-            sides[clip.group].add(clip.splits)
-    crossing = sorted(group for group, splits in sides.items() if len(splits) > 1)
+        if "unused" not in clip.annotation.splits:
+            names[clip.annotation.splits].add(clip.group_name)
+    sides = [[Claim(name, name) for name in side] for side in names.values()]
+    crossing = sorted({claim.owner for claim, _ in clashes_between(sides)})
     if not crossing:
         return []
     return [f"{plural(len(crossing), 'group')} on both sides of a split: {some(crossing)}"]
@@ -81,10 +97,12 @@ def crossing_groups(listing: Listing) -> list[str]:
 
 def lopsided_classes(listing: Listing, settings: Settings) -> list[str]:
     """A note of the classes whose test clips in fold 1 are mostly one group."""
+    if not settings.makes_split:
+        return []
     tested: dict[str, Counter[str]] = defaultdict(Counter)
-    for clip in listing.clips if settings.makes_split else ():
-        if clip.class_name and clip.splits[0] == "test":
-            tested[clip.class_name][clip.group] += 1
+    for clip in listing.clips:
+        if clip.annotation.class_name and clip.annotation.splits[0] == "test":
+            tested[clip.annotation.class_name][clip.group_name] += 1
     lopsided = [
         f"{name} ({largest} of {sizes.total()})"
         for name, sizes in sorted(tested.items())
@@ -96,54 +114,3 @@ def lopsided_classes(listing: Listing, settings: Settings) -> list[str]:
         f"one group is most of the test clips of {some(lopsided)}, so a score there says little: "
         "add recordings, or test every group with kfds compare"
     ]
-
-
-def ungrouped(clips: list[Clip]) -> list[list[Clip]]:
-    """The clips of each group that is only a file's name, in the order of their keys."""
-    sources, members = {normal(clip.source) for clip in clips}, defaultdict(list)
-    for clip in clips:
-        if clip.group in sources:
-            members[clip.group].append(clip)
-    return sorted(members.values(), key=lambda own: own[0].key)
-
-
-def join_by_looks(listing: Listing, looker: Looker, new: set[str] | None = None) -> list[Clip]:
-    """Gives a clip of each group that it makes. With `new` keys, no two other groups are joined."""
-    candidates = ungrouped(listing.clips)
-    looks = looker([own[0] for own in candidates]) if len(candidates) > 1 else []
-    seen = [(own, look) for own, look in zip(candidates, looks, strict=False) if look is not None]
-    if not seen:
-        return []
-    from kfds.splits.looks import find_alike  # other builds start without OpenCV
-
-    # A recording of many actions is of no one class.
-    classes = [own[0].class_name * (len({c.class_name for c in own}) == 1) for own, _ in seen]
-    alike = find_alike(np.array([look for _, look in seen]), classes)
-    sets = [[seen[number][0] for number in own] for own in alike.sets]
-    if new is not None:
-        for own in sets:
-            old = [clips for clips in own if any(clip.key not in new for clip in clips)]
-            own[:] = [clips for clips in own if all(clip.key in new for clip in clips)] + old[:1]
-    groups.join(listing.clips, [(own[0][0].group, clips[0].group) for own in sets for clips in own])
-    listing.notes.append(LOOKS_MISS)
-    if alike.indistinct:
-        listing.notes.append(
-            f"{INDISTINCT} {len(alike.indistinct):,} of {len(seen):,} videos apart, as "
-            "with one fixed camera, so those were split by file: if they share recordings or "
-            "people, name their groups in a table"
-        )
-    return [own[0][0] for own in sets if len(own) > 1]
-
-
-def note_joined(listing: Listing, examples: list[Clip]) -> None:
-    """`examples` has a clip of each group that looks have made."""
-    videos: dict[str, set[str]] = {clip.group: set() for clip in examples}
-    for clip in (clip for clip in listing.clips if clip.group in videos):
-        videos[clip.group].add(clip.source)
-    listing.joined = sorted(group for group in videos if len(videos[group]) > 1)
-    if sets := [sorted(videos[group]) for group in listing.joined]:
-        listing.notes.append(
-            f"{sum(map(len, sets)):,} videos look like others, and were joined in "
-            f"{plural(len(sets), 'group')} (see kfds report); the largest: "
-            f"{some(max(sets, key=len), 3)}"
-        )

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
-from kfds.clips.clip import Clip, Listing
+from kfds.clips.clip import Clip
 from kfds.clips.keys import stable_uniform
+from kfds.clips.listing import Listing
 from kfds.clips.names import folded
 from kfds.common.text import some
 from kfds.errors import InputError, check_whole
@@ -28,27 +29,26 @@ def keep_classes(listing: Listing, wanted: Sequence[str]) -> None:
             f"not {unknown[0]!r}."
         )
     listing.class_names = list(dict.fromkeys(exact[folded(piece)] for piece in pieces))
-    labels = {name: label for label, name in enumerate(listing.class_names)}
-    listing.clips = [clip for clip in listing.clips if clip.class_name in labels]
-    for clip in listing.clips:
-        clip.label = labels[clip.class_name]
+    kept = set(listing.class_names)
+    listing.clips = [clip for clip in listing.clips if clip.annotation.class_name in kept]
 
 
 def limited(clips: list[Clip], limit: int, seed: int) -> list[Clip]:
     """A seeded sample with each of fold 1's splits in its proportion, and the classes in turn."""
     by_split = defaultdict(list)
     for clip in clips:
-        by_split[clip.splits[0]].append(clip)
-    sizes = {split: len(own) for split, own in by_split.items()}
+        by_split[clip.annotation.splits[0]].append(clip)
+    sizes = {split: len(members) for split, members in by_split.items()}
     quotas = apportion(min(limit, len(clips)), sizes, seed)
     for split in quotas:
         largest = max(quotas, key=quotas.__getitem__)
         if not quotas[split] and quotas[largest] > 1:
             quotas[split], quotas[largest] = 1, quotas[largest] - 1
     kept = set()
-    for split, own in by_split.items():
-        order = in_turns([clip.key for clip in own], [clip.label for clip in own], seed)
-        kept |= {own[number].key for number in order[: quotas[split]]}
+    for split, members in by_split.items():
+        keys = [clip.key for clip in members]
+        order = in_turns(keys, [clip.annotation.class_name for clip in members], seed)
+        kept |= {keys[number] for number in order[: quotas[split]]}
     return [clip for clip in clips if clip.key in kept]
 
 

@@ -2,11 +2,11 @@
 
 import hashlib
 import re
-from typing import Any
-
-import yaml
+from typing import Any, NamedTuple
 
 from kfds.store.header import Header
+
+TERMS = "## Terms"
 
 LOAD_WITH_KFDS = """\
 import kfds
@@ -32,18 +32,24 @@ sample = next(iter(webdataset.WebDataset(shards, shardshuffle=False).decode(only
 print(len(frames), sample["cls"])"""
 
 
-def unfinished_card() -> bytes:
-    """Without a card, `load_dataset` would take the shards written so far for the dataset."""
-    front = {"configs": [{"config_name": "default", "data_files": "this-build-is-unfinished"}]}
-    return _page(front, ["# Unfinished", "Run the same `kfds build` command again to complete it."])
+class Card(NamedTuple):
+    front: dict[str, Any]
+    sections: list[str]  # of Markdown
 
 
-def card(header: Header) -> bytes:
+# Without a card, `load_dataset` would take the shards written so far for the dataset.
+UNFINISHED = Card(
+    {"configs": [{"config_name": "default", "data_files": "this-build-is-unfinished"}]},
+    ["# Unfinished", "Run the same `kfds build` command again to complete it."],
+)
+
+
+def card(header: Header) -> Card:
     origin = header.origin
     title = f"{origin.title or origin.recipe} keyframes"
     front: dict[str, Any] = {"pretty_name": title, "tags": ["kfds", "keyframes", "video"]}
     body = [
-        f"# {_escaped(title)}",
+        heading(title),
         "\n".join(f"- **{name}**: {_escaped(value)}" for name, value in header.facts()),
         f"Built with kfds {_escaped(header.versions.get('kfds', ''))}:",
         _fenced(header.command(), "sh"),
@@ -56,20 +62,16 @@ def card(header: Header) -> bytes:
         split = next((name for name in ("train", "val", "test") if name in first), "unused")
         format = header.format
         words = {"split": split, "fold": header.fold_numbers[0], "member": format.member}
-        body += ["## Loading", "`PATH` is this folder."] + [
-            _fenced(
-                snippet.format(**words, **format.snippets._asdict()),
-                "python",
-            )
-            for snippet in (LOAD_WITH_KFDS, LOAD_WITH_DATASETS, LOAD_WITH_WEBDATASET)
-        ]
+        body += ["## Loading", "`PATH` is this folder."]
+        for snippet in (LOAD_WITH_KFDS, LOAD_WITH_DATASETS, LOAD_WITH_WEBDATASET):
+            body.append(_fenced(snippet.format(**words, **format.snippets._asdict()), "python"))
     if header.class_names:
         names = (f"- {label}: {_escaped(name)}" for label, name in enumerate(header.class_names))
-        body += ["## Classes", "\n".join(names)]
-    body += ["## Terms", _escaped(origin.terms or "The terms of the source videos apply.")]
+        body.append("## Classes\n\n" + "\n".join(names))
+    body.append(f"{TERMS}\n\n" + _escaped(origin.terms or "The terms of the source videos apply."))
     if origin.citation:
-        body += ["## Citation", _escaped(origin.citation)]
-    return _page(front, body)
+        body.append("## Citation\n\n" + _escaped(origin.citation))
+    return Card(front, body)
 
 
 def _loader_front_matter(header: Header) -> dict[str, Any]:
@@ -115,9 +117,8 @@ def _features(header: Header) -> list[dict[str, Any]]:
     ]
 
 
-def _page(front: dict[str, Any], body: list[str]) -> bytes:
-    matter = yaml.safe_dump(front, sort_keys=False)
-    return "\n\n".join([f"---\n{matter}---", *body]).encode() + b"\n"
+def heading(title: str) -> str:
+    return f"# {_escaped(title)}"
 
 
 def _escaped(text: str) -> str:

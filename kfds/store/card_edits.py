@@ -1,81 +1,93 @@
-"""Carrying a user's edits of a dataset card over to the card that replaces it."""
+"""A card is a block that kfds writes, between two marks, and whatever its owner puts around it."""
 
+import hashlib
 import re
-from difflib import SequenceMatcher, get_close_matches
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
+from kfds.store.card import TERMS, UNFINISHED, Card, heading
+
+BEGIN = "<!-- kfds rewrites all from here to its end mark: write above or below. {checksum} -->"
+END = "<!-- the end of what kfds writes -->"
+BLOCK = re.compile(rf"^{BEGIN.format(checksum='(.{8})')}\n(.*)^{END}$", re.DOTALL | re.MULTILINE)
 FRONT_MATTER = re.compile(r"\s*---\n(.*?\n)---\n", re.DOTALL)
-TITLE, STEADY_FROM = re.compile("pretty_name:|# "), re.compile("## (Classes|Terms)")
 LOADER_FIELDS = ("configs", "dataset_info")  # they must match the shards
+# The summary, the command and the three examples, which versions of kfds have worded differently.
+SUMMARY = re.compile(r"^- \*\*dataset\*\*: .*\n(- .*\n)*", re.MULTILINE)
+FACT = re.compile(
+    r"- \*\*(dataset|columns|method|clips|classes|not in \w+|metadata|names|frames kept|size"
+    r"|folds|fold \d+|failures|dropped|note)\*\*: .*\n"
+)
+CODE = re.compile(
+    r"^Built with kfds .*\n\n`+sh\n.*\n`+\n"
+    r"|^```python\n"
+    r"(import kfds\n\nsample = kfds.Dataset\(PATH|.*(load_dataset|yaml)  # pip install)"
+    r"(.*\n)+?```\n",
+    re.MULTILINE,
+)
 
 
-def with_edits(new: bytes, old: bytes, edited: bytes) -> bytes:
-    """`new` with what the user changed from `old` to `edited`. Where both differ, the user wins."""
-    if edited == old:
-        return new
-    (front, body), (old_front, old_body), (own_front, own_body) = map(_parts, (new, old, edited))
-    if own_front:
-        changed = {name: value for name, value in own_front.items() if old_front.get(name) != value}
-        kept = {n: v for n, v in front.items() if n in own_front or n not in old_front}
-        front = kept | changed | {name: front[name] for name in LOADER_FIELDS if name in front}
-    found = FRONT_MATTER.match(_text(edited))
-    comments = re.findall(r"^ *(#.*\n)", found[1], re.MULTILINE) if found and own_front else []
-    matter = "".join(comments) + yaml.safe_dump(front, sort_keys=False, allow_unicode=True)
-    text = f"---\n{matter}---\n" + "".join(_merged(body, old_body, own_body))
-    return text.encode(errors="surrogateescape")
+@dataclass(frozen=True)
+class Edits:
+    front: dict[str, Any] = field(default_factory=dict)
+    comments: str = ""  # in the front matter
+    above: str = ""
+    below: str = ""
+
+    @property
+    def text(self) -> str:
+        front = yaml.safe_dump(self.front, allow_unicode=True) if self.front else ""
+        return self.comments + front + self.above + self.below
 
 
-def as_worded_in(edited: bytes, old: bytes) -> bytes:
-    """A guess at the card that another kfds wrote, so that its wording is not taken for edits."""
-    own = _text(edited).splitlines(keepends=True)
-    lines, known = _text(old).splitlines(keepends=True), set(own)
-    strange = [line for line in own if line not in lines]
-    # The title, the classes, the terms and the citation have always been worded alike.
-    steady = next(n for n, line in enumerate([*lines, "## Terms"]) if STEADY_FROM.match(line))
-    known |= {*lines[steady:], *filter(TITLE.match, lines)}
-    guess = []
-    for line in lines:
-        if line in known:
-            guess.append(line)
-        elif near := get_close_matches(line, strange, 1, 0.5):
-            guess += near
-            strange.remove(near[0])  # one old line may have become several
-    return "".join(guess).encode(errors="surrogateescape")
+def page(card: Card, edits: Edits) -> bytes:
+    matter = yaml.safe_dump(card.front | edits.front, sort_keys=False, allow_unicode=True)
+    has_terms = TERMS in edits.text.splitlines()  # the owner's then stand alone
+    block = "\n\n".join(s for s in card.sections if not (has_terms and s.startswith(TERMS)))
+    marked = f"{BEGIN.format(checksum=_checksum(block))}\n\n{block}\n\n{END}"
+    parts = f"---\n{edits.comments}{matter}---", edits.above, marked, edits.below
+    return "\n\n".join(filter(None, parts)).encode(errors="surrogateescape") + b"\n"
 
 
-def _text(card: bytes) -> str:
-    return card.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
-
-
-def _parts(card: bytes) -> tuple[dict[str, Any], list[str]]:
-    """The front matter and the other lines. Front matter that does not parse counts as text."""
-    text = _text(card)
-    match = FRONT_MATTER.match(text)
-    try:
-        front = yaml.safe_load(match[1]) if match else None
-    except yaml.YAMLError:
-        front = None
-    if match and isinstance(front, dict):
-        return front, text[match.end() :].splitlines(keepends=True)
-    return {}, text.splitlines(keepends=True)
-
-
-def _merged(new: list[str], old: list[str], edited: list[str]) -> list[str]:
-    places = {  # of the old lines that the user has left as they were
-        start + step: own + step
-        for start, own, size in SequenceMatcher(None, old, edited, False).get_matching_blocks()
-        for step in range(size)
+def edits_in(data: bytes, written: Card | None) -> Edits:
+    """`written` is what kfds would write for the dataset that this page describes, if known."""
+    text = data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+    if written is None and not BLOCK.search(text):  # nothing tells kfds's lines from others
+        return Edits()
+    written, front, comments = written or UNFINISHED, {}, ""
+    if matter := FRONT_MATTER.match(text):
+        with suppress(yaml.YAMLError):  # it then counts as text
+            if isinstance(parsed := yaml.safe_load(matter[1]), dict):
+                front, text = parsed, text[matter.end() :]
+                comments = "".join(re.findall(r"^ *(#.*\n)", matter[1], re.MULTILINE))
+    edited = {
+        name: value
+        for name, value in front.items()
+        if name not in LOADER_FIELDS and value != written.front.get(name)
     }
-    lines = [[line] for line in edited]
-    for kind, start, stop, first, last in SequenceMatcher(None, old, new, False).get_opcodes():
-        if kind == "insert" and start - 1 in places:
-            lines[places[start - 1]] += new[first:last]
-        elif kind != "equal":
-            for number in set(range(start, stop)) & places.keys():
-                # Line for line; the last takes what is left over.
-                begin = min(first + number - start, last)
-                end = last if number == stop - 1 else min(begin + 1, last)
-                lines[places[number]] = new[begin:end]
-    return [line for own in lines for line in own]
+    if block := BLOCK.search(text):
+        above, below = text[: block.start()], text[block.end() :]
+        if _checksum(block[2]) != block[1]:
+            below = _not_by_kfds(block[2], written) + "\n\n" + below.lstrip("\n")
+        elif heading(str(edited.get("pretty_name"))) in block[2].splitlines():
+            del edited["pretty_name"]  # kfds wrote it, for a dataset that it did not finish
+    else:  # the first cards had no marks
+        above, summary, rest = text.partition("- **dataset**")
+        above, below = _not_by_kfds(above, written), _not_by_kfds(summary + rest, written)
+    return Edits(edited, comments, above.strip("\n"), below.strip("\n"))
+
+
+def _not_by_kfds(text: str, written: Card) -> str:
+    text = SUMMARY.sub(lambda summary: FACT.sub("", summary[0]), f"\n{text}\n", count=1)
+    text = CODE.sub("", text, count=4)
+    for section in written.sections:
+        text = text.replace(f"\n{section}\n", "\n", 1)
+    return re.sub(r"\n{3,}", "\n\n", text).strip("\n")
+
+
+def _checksum(block: str) -> str:
+    """It shows whether the block has been edited after all."""
+    return hashlib.sha256(block.strip().encode(errors="surrogateescape")).hexdigest()[:8]

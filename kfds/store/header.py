@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections import Counter
 from copy import copy
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +13,7 @@ from kfds.common.text import option_name, plural, size_text, some
 from kfds.errors import InputError, check_whole
 from kfds.options.base import declared
 from kfds.options.building import Settings, StoredOptions
+from kfds.store.row import Row
 
 if TYPE_CHECKING:
     from kfds.store.formats.base import Format
@@ -25,7 +27,7 @@ FAILURES = "failures.csv"
 REPORT = "report.html"
 WORK_FOLDER = ".kfds-unfinished"
 LOCK = "lock"  # in the work folder
-OLD_CARD = f"{WORK_FOLDER}/card"  # as made and as edited, while its dataset is being replaced
+REPLACING = f"{WORK_FOLDER}/replacing"  # is there while files of two datasets may be mixed
 
 PART_KEY_LENGTH = 16
 ANONYMIZED = "names", "anonymized"  # a line of the summary
@@ -93,7 +95,7 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     source: str
     clip: str  # its key
     reason: str
-    piece_of: str = ""  # the key of the clip that --clip-seconds cut it from
+    piece_of: str = ""  # the key of the clip that it was cut from
     splits: tuple[str, ...] = ()  # where it goes, once it builds
     sample_kept: bool = False  # an earlier version of its source gave one, which stays
 
@@ -107,6 +109,13 @@ class Departed(Struct, frozen=True):
 
     files: dict[str, tuple[str, ...]] = {}  # by the start of their sources' hashes
     names: dict[str, tuple[str, ...]] = {}  # by hashes of their sources' and groups' names
+
+
+class Looks(Struct, frozen=True):
+    """How many videos' looks were compared, and how many of them could not be told apart."""
+
+    compared: Count
+    indistinct: Count = 0
 
 
 class Totals(Struct, kw_only=True):
@@ -129,11 +138,13 @@ class Header(Fit, kw_only=True):
     plan: str  # a hash of the clip list
     revision: Count = 0  # how often it has been updated
     notes: list[str] = []
+    looks: Looks | None = None  # None unless they were compared
     joined: list[str] = []  # the groups that were made of videos that look alike
     departed: Departed = Departed()
     totals: Totals = msgspec.field(default_factory=Totals)
     shards: list[Shard] = []
     failures: list[Failure] = []
+    dropped: list[Row] = []  # pieces that were left out on purpose; each one's note says why
     column_sha256: dict[str, str] = {}  # of each column that the first manifests lack
     sha256: str = ""  # of the rest of the header and the rows: see manifest.content_digests
 
@@ -213,6 +224,8 @@ class Header(Fit, kw_only=True):
                 f"{self.stored_bytes / max(totals.source_bytes, 1):.2f} times the source's "
                 f"{size_text(totals.source_bytes)}"
             )
+        by_reason = Counter(row.note for row in self.dropped)
+        reasons = [f"{count:,} {reason}" for reason, count in by_reason.most_common()]
         return [
             ("dataset", origin.title or origin.recipe),
             *(("columns", described) for described in origin.columns),
@@ -224,7 +237,8 @@ class Header(Fit, kw_only=True):
             ("frames kept", f"{totals.keyframes:,} of {totals.frames:,} ({share:.1%})"),
             ("size", size),
             *self.fold_facts(totals.splits),
-            ("failures", f"{len(self.failures):,}" + (f" (see {FAILURES})" * bool(self.failures))),
+            ("failures", f"{len(self.failures):,} (see {FAILURES})" if self.failures else "0"),
+            *([("dropped", some(reasons))] if reasons else []),
             *(("note", note) for note in self.notes),
         ]
 
@@ -235,18 +249,18 @@ class Header(Fit, kw_only=True):
         elif self.origin.official_folds:
             facts.append(("folds", f"{len(counts)}, the official ones"))
         shown = zip(self.fold_numbers, counts if len(counts) <= 5 else counts[:3], strict=False)
-        return facts + [(f"fold {number}", _by_split(own)) for number, own in shown]
+        return facts + [(f"fold {number}", _by_split(splits)) for number, splits in shown]
 
 
 def class_facts(names: list[str], counts: list[dict[str, int]]) -> list[tuple[str, str]]:
     """Each class with its clips in fold 1's splits, and the classes that a split lacks."""
     classes = dict(zip(names, counts, strict=False))
-    described = [f"{name} ({_by_split(own)})" for name, own in classes.items() if own]
+    described = [f"{name} ({_by_split(splits)})" for name, splits in classes.items() if splits]
     described += [name for name in names if not classes.get(name)]
     facts = [("classes", some(described, 10) or "none")]
     for split in ("train", "test"):
-        lacking = [name for name, own in classes.items() if own and split not in own]
-        if lacking and any(split in own for own in counts):
+        lacking = [name for name, splits in classes.items() if splits and split not in splits]
+        if lacking and any(split in splits for splits in counts):
             facts.append((f"not in {split}", some(lacking)))
     return facts
 

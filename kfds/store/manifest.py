@@ -6,7 +6,7 @@ import mmap
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import IO, Any, get_type_hints
 
 import msgspec
@@ -42,9 +42,9 @@ def content_digests(
     columns = {name: hashlib.sha256() for name in added}
     for row in rows:
         digest.update(msgspec.msgpack.encode([getattr(row, name) for name in FIRST_COLUMNS]))
-        for name, own in columns.items():
-            own.update(msgspec.msgpack.encode(getattr(row, name)))
-    return digest.hexdigest(), {name: own.hexdigest() for name, own in columns.items()}
+        for name, hasher in columns.items():
+            hasher.update(msgspec.msgpack.encode(getattr(row, name)))
+    return digest.hexdigest(), {name: hasher.hexdigest() for name, hasher in columns.items()}
 
 
 def write_manifest(file: IO[bytes], header: Header, rows: Callable[[], Iterable[Row]]) -> None:
@@ -159,6 +159,10 @@ class Manifest:
     def __iter__(self) -> Iterator[Row]:
         for batch in self._batches:
             yield from msgspec.convert(batch.to_pylist(), list[Row])
+
+    def with_dropped(self) -> Iterator[Row]:
+        """A row for every piece that did not fail."""
+        return chain(self, self.header.dropped)
 
     def is_intact(self) -> bool:
         digest, columns = content_digests(self._header_json, self, self._added)

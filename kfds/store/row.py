@@ -44,14 +44,21 @@ class Row(Struct, kw_only=True):
     checksums: bytes | None = None  # a CRC-32 for each JPEG or packet
     packets: bytes | None = None  # where an MP4's frames lie, and what they need
     rate_assumed: bool = False  # its source states no frame rate, and none was given
+    parent: str = ""  # the key of the clip that it was cut from
+    piece: int | None = None  # its number among that clip's pieces
+    pixel_hash: str = ""  # of all that decided its pixels
+
+    @property
+    def is_dropped(self) -> bool:
+        return not self.frame_indices
 
     def packed(self) -> bytes:
         """Far smaller in memory, for a plan that holds many."""
         return msgspec.msgpack.encode(self)
 
     @staticmethod
-    def unpacked(data: bytes | None) -> "Row":
-        return msgspec.msgpack.decode(data or b"", type=Row)
+    def unpacked(data: bytes) -> "Row":
+        return msgspec.msgpack.decode(data, type=Row)
 
     def forget_storage(self) -> None:
         """Clear what says where and how its frames were stored, as a replay must."""

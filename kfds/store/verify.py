@@ -12,7 +12,7 @@ from kfds.disk.folders import names_in
 from kfds.options.base import takes
 from kfds.options.datasets import DatasetOptions
 from kfds.store.formats.base import Format, Parts
-from kfds.store.header import LOCK, OLD_CARD, WORK_FOLDER, Shard
+from kfds.store.header import LOCK, REPLACING, WORK_FOLDER, Shard
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 
@@ -83,7 +83,7 @@ def _problems(manifest: Manifest) -> Iterator[str]:
     yield from (f"{path}: no row of the manifest is in it" for path in unvisited)
     fs, folder = locations.filesystem(locations.join(manifest.folder, "shards"))
     # An update that has not finished may have left shards of the other dataset beside these.
-    updating = locations.size_of(locations.join(manifest.folder, OLD_CARD)) is not None
+    updating = locations.size_of(locations.join(manifest.folder, REPLACING)) is not None
     if shards and not updating and fs.isdir(folder):
         for found in sorted(fs.ls(folder, detail=False)):
             name = "shards/" + found.rpartition("/")[2]

@@ -1,14 +1,15 @@
 """Which clips of a dataset train, validate and test, and what each is labelled."""
 
-from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from kfds.clips.keys import stable_uniform
+from kfds.clips.clip import Span
 from kfds.clips.names import group_identity
 from kfds.errors import InputError
 from kfds.sources.tables.sheet import value_of
+from kfds.splits.leaks import Claim, clashes
 from kfds.splits.looks import find_alike
+from kfds.splits.splitter import Splitter
 from kfds.store.manifest import Manifest
 from kfds.training.config import Config
 from kfds.training.looks import stored_looks
@@ -27,11 +28,16 @@ class Example(NamedTuple):
 
 def read_examples(manifest: Manifest, numbers: Iterable[int], label: str | None) -> list[Example]:
     """The labelled clips among these rows."""
+    if label in manifest.header.settings.metadata_read:
+        raise InputError(
+            f"{manifest.header.settings.method} read the field {label!r} when it chose the frames "
+            f"of {manifest.folder}, so they would give it away: build with another method."
+        )
     wanted, examples, hashes = set(map(int, numbers)), [], manifest.source_hashes()
     for number, row in enumerate(manifest):
         if number in wanted:
             truth = row.class_name if label is None else value_of(row.parsed_metadata().get(label))
-            # A group that is just a file's path means nothing in another dataset; its hash does.
+            # In place of no group, a row has a path. Other datasets know that file by its hash.
             group = hashes.get(row.group, row.group)
             span = row.start_frame, row.start_frame + row.num_frames
             found = number, row.key, truth.strip(), group, row.source_sha256, *span
@@ -41,20 +47,18 @@ def read_examples(manifest: Manifest, numbers: Iterable[int], label: str | None)
 
 def related(examples: Iterable[Example], others: Iterable[Example]) -> list[Example]:
     """Those of `examples` that share a group, or frames of the same file, with any of `others`."""
-    groups, spans = set(), defaultdict(list)
-    for other in others:
-        # A file's hash names its group too, unless looks have joined that with another.
-        groups |= {group_identity(other.group), group_identity(other.source_sha256)}
-        spans[other.source_sha256].append((other.start_frame, other.stop_frame))
-    return [
-        example
-        for example in examples
-        if group_identity(example.group) in groups
-        or any(
-            start < example.stop_frame and example.start_frame < stop
-            for start, stop in spans.get(example.source_sha256, ())
-        )
-    ]
+    others = list(others)
+    held = [claim for other in others for claim in _claims(other)]
+    # A file's hash names its group too, unless looks have joined that with another.
+    held += [Claim(other, ("group", group_identity(other.source_sha256))) for other in others]
+    claims = (claim for example in examples for claim in _claims(example))
+    return list(dict.fromkeys(claim.owner for claim, _ in clashes(claims, held)))
+
+
+def _claims(example: Example) -> list[Claim[Example]]:
+    frames = Span(example.start_frame, example.stop_frame, in_frames=True)
+    group = "group", group_identity(example.group)
+    return [Claim(example, group), Claim(example, example.source_sha256, frames)]
 
 
 class Division(NamedTuple):
@@ -67,9 +71,7 @@ class Division(NamedTuple):
     unlabelled: int  # clips that are left out of a split whose others have a label
 
 
-def divide(
-    manifest: Manifest, config: Config, keys: Collection[str] | None = None, by_looks: bool = True
-) -> Division:
+def divide(manifest: Manifest, config: Config, keys: Collection[str] | None = None) -> Division:
     everything = read_examples(manifest, range(len(manifest)), config.label)
     splits, unlabelled = {}, 0
     labelled = {example.number for example in everything}
@@ -96,9 +98,9 @@ def divide(
         val = [example for example in val if example not in familiar]
     else:
         settings = manifest.header.settings  # a build that made a split has compared looks already
-        if by_looks and config.val_share and not (settings.makes_split or settings.ignore_looks):
+        if config.val_share and not (settings.makes_split or settings.ignore_looks):
             train = _joined_by_looks(manifest, train)
-        familiar, held = set(val), _held_out_groups(train, config)
+        familiar, held = set(val), _validation_groups(train, config)
         val = [example for example in train if example.group in held]
         seen = set(related(val, (example for example in train if example.group not in held)))
         val = [example for example in val if example not in seen]
@@ -113,25 +115,13 @@ def _joined_by_looks(manifest: Manifest, examples: list[Example]) -> list[Exampl
         return examples
     looks = stored_looks(manifest, (example.number for example in files))
     sets = find_alike(looks, [example.truth for example in files]).sets
-    joined = {files[number].group: files[min(own)].group for own in sets for number in own}
-    return [own._replace(group=joined.get(own.group, own.group)) for own in examples]
+    joined = {files[number].group: files[min(alike)].group for alike in sets for number in alike}
+    return [e._replace(group=joined.get(e.group, e.group)) for e in examples]
 
 
-def _held_out_groups(examples: list[Example], config: Config) -> set[str]:
-    """Whole groups, about `val_share` of each class; never a class's last training clips."""
-    members: dict[str, Counter[str]] = defaultdict(Counter)
-    for example in examples:
-        members[example.group][example.truth] += 1
-    totals = Counter(example.truth for example in examples)
-    taken: Counter[str] = Counter()
-    held = set()
-    order = sorted(members, key=lambda group: stable_uniform(config.seed, f"validation {group}"))
-    spare = [g for g in order if all(count < totals[c] for c, count in members[g].items())]
-    for group in spare:
-        counts = members[group]
-        # Does taking it bring its classes nearer to their share?
-        gain = sum(config.val_share * totals[c] - taken[c] - n / 2 for c, n in counts.items())
-        if gain > 0 and all(taken[c] + n < totals[c] for c, n in counts.items()):
-            held.add(group)
-            taken += counts
-    return held or set(spare[: bool(config.val_share)])
+def _validation_groups(examples: list[Example], config: Config) -> set[str]:
+    if not config.val_share:
+        return set()
+    members = ((example.group, example.truth) for example in examples)
+    splitter = Splitter(members, config.seed, lambda group: f"validation {group}")
+    return splitter.set_aside(config.val_share)

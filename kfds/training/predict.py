@@ -8,8 +8,7 @@ from kfds.loading.stored import Stored
 from kfds.options.training import PredictOptions
 from kfds.pipeline.recorded import recorded_selector
 from kfds.pipeline.source import Source
-from kfds.pipeline.worker.encoding import SampleEncoder
-from kfds.store.formats import format_named
+from kfds.pipeline.worker.encoding import SampleEncoder, sizing_of
 from kfds.store.formats.base import Parts
 from kfds.training.classifier import Classifier
 from kfds.training.results import Prediction
@@ -24,11 +23,11 @@ class Predictor(Classifier):
         super().__init__(run, features)
         self.selector = recorded_selector(self.settings.dataset, self.settings, options.method)
         self.selector.method.setup_on(options.device)
-        # Random picks depend on the clip's key, so a video that the run knows gets its own.
+        # Random picks depend on the clip's key, so a video that the run knows keeps its key.
         metrics = run.metrics()
         scored = [scores for scores in (metrics.val, metrics.test) if scores] if metrics else []
         self.keys = {example.source_sha256: example.key for example in run.trained_on()}
-        self.keys |= {own.source_sha256: own.key for one in scored for own in one.predictions}
+        self.keys |= {p.source_sha256: p.key for scores in scored for p in scores.predictions}
         if not self.config.finetune:
             _ = features.extractor  # loaded now, so that it is not timed with the first video
 
@@ -41,7 +40,7 @@ class Predictor(Classifier):
     def _predict(self, video: str) -> Prediction:
         started, built = time.perf_counter(), self.settings.dataset
         built = replace(built, source_fps=self.options.source_fps or built.source_fps)
-        source = Source(video, built, built.max_side, format_named(built.format).even_sides)
+        source = Source(video, built, sizing_of(built))
         sha256 = source.sha256()
         key, part = self.keys.get(sha256), self.settings.part_of(sha256)
         found = source.select(self.selector, key=key, part=part, hold=True)

@@ -1,11 +1,10 @@
 """Decoding only what given frames need. Anything unexpected makes the caller decode in order."""
 
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import cached_property
 from itertools import chain, islice
 from queue import SimpleQueue
-from typing import cast
 
 import numpy as np
 
@@ -102,5 +101,5 @@ class IndexedVideo(Video):
                 idle.put(runs)
             results = ahead(decoded, stretches, depth=self.cores + 1, threads=self.cores)
             # Closing it stops the threads, which must happen before their files are closed.
-            with closing(cast(Generator[list[Frame], None, None], results)):
+            with closing(results):
                 yield from chain.from_iterable(results)

@@ -1,22 +1,23 @@
-"""The tests' one way into kfds.pipeline, and the one place that makes a Clip."""
+"""The tests' one way into kfds.pipeline."""
 
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
-from kfds.clips.clip import Clip, Listing, Span
+from kfds.clips.clip import Clip, Footage, Span
 from kfds.clips.keys import make_key
 from kfds.pipeline.build import open_pool
-from kfds.pipeline.engines import fitting, progress, write_shards
+from kfds.pipeline.core.tasks import Decode
+from kfds.pipeline.engines import fitting, progress
+from kfds.pipeline.engines.jobs import cores_for
 from kfds.pipeline.engines.pool import InlinePool
 from kfds.pipeline.engines.processes import ProcessPool, Worker
-from kfds.pipeline.messages import SourceJob, WorkerSetup
-from kfds.pipeline.output import resume
+from kfds.pipeline.messages import BuildJob, WorkerSetup
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.output.receipts import leave_receipt
+from kfds.pipeline.output.sameness import check_same
 from kfds.pipeline.planning import request
 from kfds.pipeline.worker import descriptor_buffer, encoding, scan
-from kfds.pipeline.worker.process_source import process_source
 from kfds.pipeline.worker.scan import frames_at
 from kfds.pipeline.worker.session import Session
 from kfds.selection.selector import make_selector
@@ -24,7 +25,6 @@ from kfds.selection.selector import make_selector
 # Tests use or patch these as they are.
 __all__ = [
     "InlinePool",
-    "Listing",
     "Output",
     "ProcessPool",
     "Worker",
@@ -44,10 +44,6 @@ def build_with(monkeypatch, pool_for):
     monkeypatch.setattr("kfds.pipeline.build.open_pool", pool_for)
 
 
-def unsplit_clip(*, group, class_name, name="", key="", **more):
-    return Clip(name=name, key=key, group=group, class_name=class_name, **more)
-
-
 def decoded_here(video, *spans, method="all", budget=None, cores=1, **settings):
     """What a worker makes of these ranges of a video, in this process.
 
@@ -55,19 +51,16 @@ def decoded_here(video, *spans, method="all", budget=None, cores=1, **settings):
     """
     selector = make_selector(method, **(budget or {}))
     settings = selector.settings(**{"format": "jpeg", **settings})
-    clips = [
-        Clip(name="v", key=make_key("v", span), group="", location=str(video), span=span)
+    tasks = [
+        Decode.of(Clip(make_key("v", span), Footage("v", "v", str(video), span)))
         for span in [Span(*span) for span in spans] or [Span()]
     ]
-    spool = Path(f"{video}.spool")
-    outcome = process_source(
-        WorkerSetup(settings, selector, 10**7),
-        SourceJob(clips, str(spool), cores=cores),
-        lambda: None,
-    )
+    spool, session = Path(f"{video}.spool"), Session()
+    session.set_up(WorkerSetup(settings, selector, 10**7))
+    outcome = session.run(BuildJob(tasks, str(spool), cores))
     data = spool.read_bytes()
-    samples = [(row, b"".join(data[a:b] for a, b in extents)) for row, extents in outcome.samples]
-    return samples, outcome.failures
+    samples = [(row, b"".join(data[a:b] for a, b in ranges)) for row, ranges in outcome.samples]
+    return samples, [failure for built in outcome.built.values() for failure in built.failures]
 
 
 def watch_decoding(monkeypatch):
@@ -75,8 +68,8 @@ def watch_decoding(monkeypatch):
     sources, run = [], Session.run
 
     def watched(self, job):
-        if not job.excerpt_bytes:
-            sources.append(job.clips[0].source)
+        if isinstance(job, BuildJob):
+            sources.append(job.tasks[0].entry.source)
         return run(self, job)
 
     monkeypatch.setattr(Session, "run", watched)
@@ -90,10 +83,9 @@ def pretend_free_space(monkeypatch, free_bytes, checked_every):
 
 def cores_given(paths, workers):
     """How many cores a build gives to each of these sources."""
-    sources = [[SimpleNamespace(location=str(path))] for path in paths]
-    return list(write_shards._cores(sources, workers))
+    return list(cores_for(list(map(str, paths)), workers))
 
 
 def check_same_settings(folder, stored, wanted):
     """Raises as a rerun does that wants another header than the stored one."""
-    resume._check_same(Output(str(folder)), stored, wanted, "a dataset")
+    check_same(Output(str(folder)), stored, wanted, "a dataset")

@@ -2,13 +2,18 @@
 
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import openpyxl
 from hypothesis import strategies as st
+from msgspec.structs import asdict
 
 import kfds
+from kfds.clips.clip import Annotation, Clip, Footage
+from kfds.clips.listing import Listing
 from kfds.options.building import Settings
+from kfds.pipeline.core.plan import decode_tasks
 from kfds.sources.catalog import LAYOUTS, list_clips
 from kfds.sources.fetching.gather import Access
 from kfds.sources.finding.files import Files
@@ -47,7 +52,7 @@ def from_annotations(recipe, root):
     recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
     files = Files(str(root))
     files.add_folder(str(root))
-    return LAYOUTS[recipe.layout](recipe, files)
+    return flattened(LAYOUTS[recipe.layout](recipe, files))
 
 
 def listed(recipe, root, partial=True, columns=None, class_names=None, encoding=None, **settings):
@@ -57,7 +62,27 @@ def listed(recipe, root, partial=True, columns=None, class_names=None, encoding=
     settings = Settings(method="all", budget={}, **settings)
     listing = list_clips(recipe, access, settings)[0]
     split_and_limit(listing, replace(settings, ignore_looks=True), None)
-    return listing
+    return flattened(listing)
+
+
+def split_of(groups_and_classes, **settings):
+    """The listing of a clip for each of these pairs, as kfds splits it."""
+    clips = [
+        Clip(str(number), Footage(f"{group}-{number}"), Annotation(class_name=name, group=group))
+        for number, (group, name) in enumerate(groups_and_classes)
+    ]
+    listing = Listing(clips, sorted({clip.annotation.class_name for clip in clips}))
+    split_and_limit(listing, Settings(method="all", budget={}, ignore_looks=True, **settings), None)
+    return flattened(listing)
+
+
+def flattened(listing):
+    """With each clip's footage and its row's columns side by side."""
+    clips = [
+        SimpleNamespace(**asdict(task.clip.footage) | asdict(task.entry))
+        for task in decode_tasks(listing)
+    ]
+    return replace(listing, clips=clips)
 
 
 def refusal_allowed(allowed):

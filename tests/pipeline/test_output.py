@@ -185,8 +185,10 @@ def test_an_overwrite_without_one_good_clip_or_stopped_as_it_swaps_loses_nothing
 
 def test_mending_a_clip_keeps_the_edits_of_the_card(copy, tmp_path):
     def edited(card):
-        card = card.replace("tags:", "license: mit\ntags:").replace("# Folder of videos", "# Our")
-        return card.replace("## Loading", "## About\n\nFilmed by us.\n\n## Loading")
+        card = card.replace("tags:", "license: mit\ntags:").replace(
+            "<!-- kfds", "# Ours\n\n<!-- kfds"
+        )
+        return card + "\n## About\n\nFilmed by us.\n"
 
     def build(out):
         return kfds.build("folder", root=copy, out=tmp_path / out, workers=1).path / "README.md"
@@ -200,3 +202,43 @@ def test_mending_a_clip_keeps_the_edits_of_the_card(copy, tmp_path):
     )
     assert yaml.safe_load(found[1]) == yaml.safe_load(expected[1])
     assert found[2] == expected[2]
+
+
+def interrupt_at(monkeypatch, step, is_due):
+    original = getattr(Output, step)
+
+    def stopped(self, name, *more):
+        if is_due(name):
+            raise KeyboardInterrupt
+        return original(self, name, *more)
+
+    monkeypatch.setattr(Output, step, stopped)
+    return pytest.raises(KeyboardInterrupt)
+
+
+def test_what_an_abandoned_overwrite_staged_does_not_reach_a_repair(copy, tmp_path, monkeypatch):
+    options = {"root": copy, "out": tmp_path / "o", "shard_size": 4}
+    clean = contents(kfds.build("folder", **options).path)
+    video = copy / "test/a/clip9.mp4"
+    sound = video.read_bytes()
+    write_video(video, busy(7))
+    with monkeypatch.context() as patch, interrupt_at(patch, "create", lambda n: "train-" in n):
+        kfds.build("folder", overwrite=True, **options)
+    video.write_bytes(sound)
+    (tmp_path / "o/shards/train-00001.tar").unlink()
+    assert contents(kfds.build("folder", **options).path) == clean
+
+
+def test_a_resumed_update_forgets_the_failure_of_a_video_that_is_sound_again(
+    copy, tmp_path, monkeypatch
+):
+    options = {"root": copy, "out": tmp_path / "o", "update": True}
+    kfds.build("folder", **options)
+    video = copy / "train/a/clip0.mp4"
+    sound = video.read_bytes()
+    video.write_text("broken")
+    (copy / "train/a/clip3.mp4").rename(copy / "train/a/moved.mp4")
+    with monkeypatch.context() as patch, interrupt_at(patch, "move", lambda name: True):
+        kfds.build("folder", **options)
+    video.write_bytes(sound)
+    assert kfds.build("folder", **options).failures == []

@@ -3,7 +3,6 @@
 import csv
 import json
 import random
-import shutil
 from unittest.mock import Mock
 
 import numpy as np
@@ -118,18 +117,21 @@ def test_select_predict_update_and_replay_choose_as_the_build_did(
 
 
 def test_cached_features_give_the_same_bytes_and_damaged_ones_are_made_again(
-    build, built, tmp_path
+    build, built, tmp_path, monkeypatch
 ):
-    shutil.rmtree(data_folder() / "descriptors")  # other tests have left theirs
-    build(tmp_path / "first")
-    cached = sorted((data_folder() / "descriptors").rglob("*.npz"))
-    cached[0].write_bytes(cached[0].read_bytes()[:200])
-    cached[1].write_bytes(b"")
-    times = [path.stat().st_mtime_ns for path in cached[2:]]
+    described, describe = [], Confident.describe
+
+    def counted(self, frames):
+        described.append(len(frames))
+        return describe(self, frames)
+
+    monkeypatch.setattr(Confident, "describe", counted)
+    (data_folder() / "descriptors.sqlite").write_bytes(b"damaged" * 100)
+    assert contents(build(tmp_path / "first")) == contents(built)
+    assert sum(described) > 0
+    described.clear()
     assert contents(build(tmp_path / "again")) == contents(built)
-    assert [path.stat().st_mtime_ns for path in cached[2:]] == times
-    assert len(times) == 22
-    assert min(path.stat().st_size for path in cached) > 200
+    assert described == []
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from helpers.files import touch
-from helpers.sources import facts, listed
+from helpers.sources import facts, flattened, listed
 from helpers.videos import number_on, numbered, write_frames, write_video
 
 import kfds
@@ -57,7 +57,7 @@ def test_the_real_annotation_files_give_the_published_counts(real, tmp_path):
         given = load_recipe(recipe, **options), Access(str(root), partial=True)
         listing, origin = list_clips(*given, Settings(method="all", budget={}))
         assert (len(listing.clips), origin.absent_clips) == (1, count - 1)
-        return listing
+        return flattened(listing)
 
     kinetics = [folder / f"kinetics-400_{split}.csv" for split in ("val", "test")]
     listing = counted(kinetics, "0wR5jVB-WPk_000417_000427.mp4", 19_906 + 38_685)

@@ -7,26 +7,18 @@ from itertools import combinations
 
 import pytest
 from helpers.files import touch
-from helpers.internals import Listing, unsplit_clip
-from helpers.sources import listed
+from helpers.sources import listed, split_of
 from helpers.videos import busy, write_video
 from hypothesis import given
 from hypothesis import strategies as st
 
 import kfds
-from kfds.options.building import Settings
-from kfds.splits.holdout import hold_out
-from kfds.splits.splitting import split_and_limit
 
 
 def held_out(groups, share, seed=0):
     """`groups` has a string of one-letter classes for each group."""
-    clips = [
-        unsplit_clip(name=f"{g}-{n}", group=f"g{g}", class_name=name, location=f"/{g}-{n}")
-        for g, names in enumerate(groups)
-        for n, name in enumerate(names)
-    ]
-    hold_out(clips, share, seed)
+    members = [(f"g{number}", name) for number, names in enumerate(groups) for name in names]
+    clips = split_of(members, holdout=share, seed=seed).clips
     return [clip for clip in clips if clip.splits == ("test",)]
 
 
@@ -56,7 +48,7 @@ def test_new_clips_move_few_old_ones(seed, added):
         {clip.name for clip in held_out(["a", "b"] * 50 + ["a"] * extra, 0.2, seed)}
         for extra in (0, added)
     )
-    new_in_test = sum(int(name.partition("-")[0]) >= 100 for name in after)
+    new_in_test = sum(int(name.removeprefix("g").partition("-")[0]) >= 100 for name in after)
     # Only as many as it takes to keep the share, given where the new clips fall.
     assert len(before ^ after) - new_in_test == abs(len(after) - len(before) - new_in_test)
 
@@ -140,10 +132,9 @@ def test_holdout_is_stable_for_paths_outside_a_linked_tables_folder(tmp_path):
 def held_out_sizes(sizes, seed):
     """The sizes of the test groups, and the notes."""
     names = [str(group) for group, size in enumerate(sizes) for _ in range(size)]
-    clips = [unsplit_clip(key=str(n), group=name, class_name="a") for n, name in enumerate(names)]
-    settings = Settings(method="all", budget={}, holdout=0.2, seed=seed, ignore_looks=True)
-    split_and_limit(listing := Listing(clips, ["a"]), settings, None)
-    return [*Counter(c.group for c in clips if c.splits == ("test",)).values()], listing.notes
+    listing = split_of([(name, "a") for name in names], holdout=0.2, seed=seed)
+    tested = Counter(clip.group for clip in listing.clips if clip.splits == ("test",))
+    return list(tested.values()), listing.notes
 
 
 @pytest.mark.parametrize("others", [[1] * 128, [4] * 32, [9] * 14, [14, 12, 9, 9, 9, 9] * 2])

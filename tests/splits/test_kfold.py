@@ -3,12 +3,11 @@
 from collections import Counter
 
 import pytest
-from helpers.internals import unsplit_clip
+from helpers.sources import split_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 import kfds
-from kfds.splits.kfold import make_folds
 
 
 @given(
@@ -17,13 +16,15 @@ from kfds.splits.kfold import make_folds
     st.integers(0, 9),
 )
 def test_folds_test_each_group_once_and_each_class_in_each(classes, folds, seed):
-    clips = [
-        unsplit_clip(group=f"{label}-{group}", class_name=str(label))
+    members = [
+        (f"{label}-{group}", str(label))
         for label, sizes in enumerate(classes)
         for group, size in enumerate(sizes)
         for _ in range(size)
     ]
-    assert make_folds(clips, folds, seed) == []
+    listing = split_of(members, kfold=folds, seed=seed)
+    clips = listing.clips
+    assert [note for note in listing.notes if "too few groups" in note] == []
     for clip in clips:
         assert sorted(clip.splits) == ["test"] + ["train"] * (folds - 1)
     assert len({(clip.group, clip.splits) for clip in clips}) == sum(map(len, classes))
@@ -35,7 +36,7 @@ def test_folds_test_each_group_once_and_each_class_in_each(classes, folds, seed)
 
 
 def test_too_few_groups_are_refused_or_noted():
-    clips = [unsplit_clip(group=str(n), class_name=name) for n, name in enumerate("aabbb")]
-    assert "1 class (a)" in make_folds(clips, 3, 0)[0]
+    members = [(str(n), name) for n, name in enumerate("aabbb")]
+    assert "1 class (a)" in split_of(members, kfold=3).notes[0]
     with pytest.raises(kfds.InputError, match="the clips are of 5"):
-        make_folds(clips, 6, 0)
+        split_of(members, kfold=6)

@@ -24,7 +24,7 @@ def test_fine_tuning_on_one_tiny_frame_is_refused(grouped, tuning, tmp_path):
 def test_fine_tuning_resumes_exactly_and_its_run_stands_alone(
     grouped, videos, tuning, tmp_path, monkeypatch
 ):
-    clean, train_epoch = train(grouped[0], tmp_path / "clean", **tuning), loop.Fit._train_epoch
+    clean, train_epoch = train(grouped[0], tmp_path / "clean", **tuning), loop.Trainer._train_epoch
     tuned, original = load_file(clean.path / "weights.safetensors"), load_file(tuning["weights"])
     assert not torch.equal(tuned["extractor.model.conv1.0.weight"], original["conv1.0.weight"])
 
@@ -34,8 +34,8 @@ def test_fine_tuning_resumes_exactly_and_its_run_stands_alone(
         return train_epoch(self, epoch)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop.Fit, "_train_epoch", interrupted)
-        patch.setattr(loop.Fit, "_checkpoint_is_due", lambda self: True)
+        patch.setattr(loop.Trainer, "_train_epoch", interrupted)
+        patch.setattr(loop.Trainer, "_checkpoint_is_due", lambda self: True)
         train(grouped[0], tmp_path / "run", **tuning)
     assert (tmp_path / "run" / "checkpoint.safetensors").exists()
     assert contents(train(grouped[0], tmp_path / "run", **tuning).path) == contents(clean.path)

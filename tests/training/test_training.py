@@ -12,13 +12,14 @@ from helpers.files import VERSION1, contents
 from helpers.processes import wait_for
 from helpers.training import configured, train
 from helpers.videos import busy, write_video
+from msgspec import structs
 from safetensors.torch import load_file
 from sklearn import metrics as sklearn
 
 import kfds
 from kfds.store.manifest import Manifest
 from kfds.training import loop
-from kfds.training.config import as_in_format_1, make_config
+from kfds.training.config import make_config
 from kfds.training.examples import Example, divide
 from kfds.training.extractor import Extractor
 from kfds.training.heads import RECURRENT, Head
@@ -44,7 +45,9 @@ def test_a_version_1_checkpoint_continues_as_it_did(tmp_path):
     checkpoint = Path(shutil.copy(VERSION1 / "checkpoint.safetensors", tmp_path))
     config = configured(model="linear")
     head, clips = Head(config, [4], 2), np.arange(6)
-    loop.Fit(head, config, Steps(), torch.arange(6) % 2, clips, clips[:0], checkpoint).run(5, False)
+    loop.Trainer(head, config, Steps(), torch.arange(6) % 2, clips, clips[:0], checkpoint).run(
+        5, False
+    )
     expected = [-0.016577, 0.256268, -0.398145, -0.354199]
     assert head.classifier[1].weight[0].tolist() == pytest.approx(expected, abs=1e-5)
 
@@ -182,7 +185,7 @@ def test_a_url_as_output_is_refused(cli, demo, tmp_path, command):
 def test_an_interrupted_run_resumes_to_the_same_weights(
     grouped, tiny, tmp_path, monkeypatch, stop_at
 ):
-    epochs, train_epoch = [], loop.Fit._train_epoch
+    epochs, train_epoch = [], loop.Trainer._train_epoch
 
     def counted(self, epoch):
         epochs.append(epoch)
@@ -191,8 +194,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
         return train_epoch(self, epoch)
 
     clean = train(grouped[0], tmp_path / "clean", epochs=5, **tiny)
-    monkeypatch.setattr(loop.Fit, "_train_epoch", counted)
-    monkeypatch.setattr(loop.Fit, "_checkpoint_is_due", lambda self: True)
+    monkeypatch.setattr(loop.Trainer, "_train_epoch", counted)
+    monkeypatch.setattr(loop.Trainer, "_checkpoint_is_due", lambda self: True)
     with pytest.raises(KeyboardInterrupt):
         train(grouped[0], tmp_path / "run", epochs=5, **tiny)
     with pytest.raises(kfds.InputError, match="other settings"):
@@ -268,12 +271,16 @@ def test_given_splits_are_trained_on_whole_and_their_leaks_are_marked(tiny, tmp_
         kfds.evaluate(given.path, data, split="train")
 
 
-def test_a_run_of_format_1_goes_on_with_its_own_settings(grouped, tiny, tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            "kfds.training.train.make_config", lambda *a, **k: as_in_format_1(make_config(*a, **k))
-        )
-        first = train(grouped[0], tmp_path, epochs=1, **tiny)
+def test_a_run_with_the_settings_of_format_1_is_evaluated_as_it_was_trained(
+    grouped, tiny, tmp_path, monkeypatch
+):
+    def as_then(*arguments, **keywords):
+        config = make_config(*arguments, **keywords)
+        backbone = structs.replace(config.backbone, timm_preprocessing=False)
+        return structs.replace(config, backbone=backbone, pooling="max")
+
+    monkeypatch.setattr("kfds.training.train.make_config", as_then)
+    first = train(grouped[0], tmp_path, epochs=1, **tiny)
     settings = json.loads((tmp_path / "settings.json").read_text())
     released = json.loads((VERSION1 / "run/settings.json").read_text())["config"]
     config = {name: settings["config"][name] for name in released}
@@ -282,7 +289,6 @@ def test_a_run_of_format_1_goes_on_with_its_own_settings(grouped, tiny, tmp_path
     (tmp_path / "settings.json").write_text(
         json.dumps(settings | {"run_version": 1, "config": config})
     )
-    assert train(grouped[0], tmp_path, epochs=1, **tiny).metrics == first.metrics
     assert kfds.evaluate(tmp_path, grouped[0]) == first.metrics.test
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import av
 import numpy as np
 import pytest
-from helpers.internals import decoded_here, frames_at
+from helpers.internals import decoded_here, frames_at, scan
 from helpers.videos import busy, ffmpeg, needs_ffmpeg, spoil, write_video
 
 import kfds
@@ -110,7 +110,10 @@ def test_any_single_frame_is_the_same_by_either_path(tmp_path, make):
     file = VideoFile(str(tmp_path / "odd.mp4"))
 
     def pictures(video, indices):
-        return [converter.rgb(frame) for _, converter, frame in frames_at(video, [indices], None)]
+        return [
+            converter.rgb(frame)
+            for _, converter, frame in frames_at(video, [indices], scan.Sizing())
+        ]
 
     with file.open_in_order() as video:
         count = sum(1 for _ in video.moments())

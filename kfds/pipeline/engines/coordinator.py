@@ -2,25 +2,27 @@
 
 from dataclasses import replace
 
-from kfds.clips.clip import Clip
 from kfds.errors import BuildError
 from kfds.options.building import BuildOptions
+from kfds.pipeline.core.pixel_hash import PixelHasher
+from kfds.pipeline.core.plan import Plan, ShardPlan, with_new_names
+from kfds.pipeline.core.reconcile import reconcile
+from kfds.pipeline.core.stored import Stored
 from kfds.pipeline.engines.estimate import estimate
+from kfds.pipeline.engines.failing import retried
 from kfds.pipeline.engines.fitting import fit_method
 from kfds.pipeline.engines.pool import Pool
-from kfds.pipeline.engines.processes import PackedSetup
 from kfds.pipeline.engines.progress import Progress
-from kfds.pipeline.engines.write_shards import run_sources, write_shards
-from kfds.pipeline.messages import WorkerSetup
+from kfds.pipeline.engines.write_shards import write_shards
+from kfds.pipeline.messages import PackedSetup, WorkerSetup
 from kfds.pipeline.output import resume
+from kfds.pipeline.output.damage import damaged_sources_of_copies
 from kfds.pipeline.output.finish import finish, refuse_names_in_edits, tidy
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.output.lock import lock_output
-from kfds.pipeline.parts import parts_by_name
-from kfds.pipeline.plan import Plan, ShardPlan
+from kfds.pipeline.output.sameness import refusal
 from kfds.selection.selector import Selector
 from kfds.store.header import MANIFEST, Header
-from kfds.store.manifest import Manifest
 
 
 class Coordinator:
@@ -32,94 +34,110 @@ class Coordinator:
         pool: Pool,
         options: BuildOptions,
     ) -> None:
-        self.plan, self.output, self.pool, self.options = plan, output, pool, options
-        self.setup = WorkerSetup(
-            plan.header.settings, selector, options.max_pixels, options.dry_run, options.device
-        )
+        self.plan, self.selector, self.output = plan, selector, output
+        self.pool, self.options = pool, options
+        self._set_up()  # a method that cannot be sent to workers fails before anything is written
 
     def estimate(self) -> list[tuple[str, str]]:
         self._fit(None)
-        return estimate(self.pool, self.setup, self.plan)
+        return estimate(self.pool, self.plan)
 
-    def build(self) -> tuple[Header, bool]:
-        """The dataset's header, and whether anything had to be written."""
-        output, plan, overwrite = self.output, self.plan, self.options.overwrite
-        self.pool.set_up(self.setup)
-        shards: list[ShardPlan] | None
+    def preview(self) -> Plan:
+        """What an update would do, were its failed clips to fail again."""
+        assert self.plan.predecessor
+        return self._reconciled(self.plan.predecessor.stored)
+
+    def build(self) -> tuple[Plan, Header]:
+        """The plan as it was carried out, and the dataset's header."""
+        output, plan, predecessor = self.output, self.plan, self.plan.predecessor
         with lock_output(output):
-            if plan.header.settings.anonymize:
-                refuse_names_in_edits(output, plan.header)
-            if plan.updates:
-                if (shards := self._begin_update(plan.updates)) is None:
-                    return plan.updates, False
-            elif not overwrite and output.size(MANIFEST) is not None:
-                manifest = Manifest(output.location)
-                tidy(output, manifest.header)
-                self._fit(manifest.header)
-                shards = resume.continue_finished(output, plan, manifest, self._retry)
-                if not shards:
-                    return manifest.header, False
-            elif begun := resume.unfinished(output, plan, overwrite):
-                self._fit(begun)
-                shards = resume.continue_unfinished(output, plan, self._retry)
+            self._check_folder()
+            begun = resume.unfinished(output, plan, self.options.overwrite or bool(predecessor))
+            self._fit(begun)
+            if predecessor:
+                plan = self._reconciled(self._retried(plan.shards, predecessor.stored))
+                if plan.changes_nothing:
+                    tidy(output, predecessor.header, is_work_for_it=begun is not None)
+                    return plan, predecessor.header
+                if not plan.is_update and predecessor.header.versions != plan.header.versions:
+                    raise refusal(
+                        output, "a dataset by other versions, which these must not add to"
+                    )
+            if begun:
+                shards = self._not_yet_written(plan)
             else:
-                self._fit(None)
-                output.clear_work()
+                shards = plan.to_write
                 resume.start(output, plan)
-                shards = plan.shards
-            self._write(shards)
-            return finish(output, plan), True
+            self._write(plan, shards)
+            return plan, finish(output, plan)
 
-    def _begin_update(self, old: Header) -> list[ShardPlan] | None:
-        """The shards to write; None if the dataset is right as it is."""
-        output, plan = self.output, self.plan
-        now = output.header()
-        if now is None or now.sha256 != old.sha256:
+    def _check_folder(self) -> None:
+        output, predecessor = self.output, self.plan.predecessor
+        if predecessor:
+            found = output.header()
+            is_as_planned = found is not None and found.sha256 == predecessor.header.sha256
+        else:
+            is_as_planned = self.options.overwrite or output.size(MANIFEST) is None
+        if not is_as_planned:
             raise BuildError(f"Another build has just changed {output.location}: run this again.")
-        self._fit(None if plan.refits else old)
-        if plan.only_retries:
-            tried = {clip.key for clips in plan.sources for clip in clips}
-            failed = {failure.clip for failure in old.failures if failure.planned_key in tried}
-            if failed <= self._retry(list(plan.sources)):
-                tidy(output, old)
-                return None
-        if resume.unfinished(output, plan, overwrite=True):
-            return resume.continue_unfinished(output, plan, self._retry)
-        output.clear_work()
-        resume.start(output, plan)
-        return [shard for shard in plan.shards if not shard.kept]
+        if self.plan.header.settings.anonymize:
+            refuse_names_in_edits(output)
 
-    def _fit(self, earlier: Header | None) -> None:
-        """Fit the method if it asks for that, or take what an earlier try fitted."""
-        selector, plan = self.setup.selector, self.plan
-        if selector and selector.needs_fit:
-            fit = earlier or fit_method(self.pool, self.setup, plan, self.options.progress)
-            if not (earlier and plan.updates):  # which has inherited both
-                plan.header.record_fit(fit)
-                for clip in plan.clips if fit.named_parts else ():
-                    clip.part = max(parts_by_name(clip, fit), default=0)
-            self.setup = replace(self.setup, selector=replace(selector, fits=fit.fits))
-
-    def _retry(self, sources: list[list[Clip]]) -> set[str]:
-        with self.output.scratch() as scratch:
-            self.pool.set_up(self.setup)
-            outcomes = run_sources(self.pool, sources, scratch)
-            return {failure.clip for _, outcome in outcomes for failure in outcome.failures}
-
-    def _write(self, shards: list[ShardPlan]) -> None:
-        options = self.options
-        progress = Progress(self.output, len(self.plan), shards, options.progress)
+    def _set_up(self) -> None:
+        """With what the plan's header has of a fit."""
+        header, options = self.plan.header, self.options
+        selector = self.selector and replace(self.selector, fits=header.fits)
+        self.hasher = PixelHasher(header.settings, selector, header.named_parts)
+        self.setup = WorkerSetup(
+            header.settings,
+            selector,
+            options.max_pixels,
+            options.device,
+            may_cache=not options.dry_run,
+            named_parts=header.named_parts,
+        )
         self.pool.set_up(self.setup)
-        work = shards, self.output, self.plan.header.format, progress
+
+    def _fit(self, begun: Header | None) -> None:
+        """Fit the method if it asks for that, or take what an earlier try fitted."""
+        if self.selector and self.selector.needs_fit and not self.plan.is_fitted:
+            fit = begun or fit_method(self.pool, self.selector, self.plan, self.options)
+            self.plan.header.record_fit(fit)
+            self._set_up()
+
+    def _retried(self, shards: list[ShardPlan], stored: Stored) -> Stored:
+        return retried(self.pool, self.output, shards, stored, self.hasher.cut)
+
+    def _reconciled(self, stored: Stored) -> Plan:
+        plan, predecessor = self.plan, self.plan.predecessor
+        assert predecessor
+        shards = [reconcile(shard, stored, self.hasher) for shard in plan.shards]
+        if damaged := damaged_sources_of_copies(self.output.location, predecessor.header, shards):
+            stored = stored.without_shards(damaged)
+            shards = [reconcile(shard, stored, self.hasher) for shard in plan.shards]
+        if plan.is_update:
+            shards = with_new_names(shards, predecessor.header.shards)
+        return replace(plan, shards=shards)
+
+    def _not_yet_written(self, plan: Plan) -> list[ShardPlan]:
+        """A shard of an earlier try is kept whole, or written anew. Nothing is copied from it."""
+        written, stored = resume.written_so_far(self.output, plan.to_write)
+        stored = self._retried(written, stored)
+        done = {shard.name for shard in written if reconcile(shard, stored, self.hasher).kept}
+        resume.forget_all_but(self.output, done)
+        return [shard for shard in plan.to_write if shard.name not in done]
+
+    def _write(self, plan: Plan, shards: list[ShardPlan]) -> None:
+        options, total = self.options, sum(len(shard.tasks) for shard in plan.shards)
+        progress = Progress(self.output, total, shards, options.progress)
+        work = shards, self.output, plan.header.format, progress
         with progress.bar:
             if options.engine == "ray":
                 from kfds.pipeline.engines.ray import write_shards_on_ray
 
+                setup = PackedSetup.of(self.setup)
                 write_shards_on_ray(
-                    PackedSetup.of(self.setup),
-                    *work,
-                    workers=options.workers,
-                    timeout_seconds=options.timeout,
+                    setup, *work, workers=options.workers, timeout_seconds=options.timeout
                 )
             else:
                 write_shards(self.pool, *work)

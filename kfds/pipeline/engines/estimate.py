@@ -1,48 +1,57 @@
 """--dry-run: decoding a seeded sample, to estimate a build."""
 
+from collections import Counter, defaultdict
+
 from kfds.common.text import plural, size_text
 from kfds.disk import footage
 from kfds.disk.folders import scratch_folder
 from kfds.pipeline import spool
+from kfds.pipeline.core.plan import Plan, seeded_sample
+from kfds.pipeline.engines.jobs import run_jobs
 from kfds.pipeline.engines.pool import Pool
-from kfds.pipeline.engines.write_shards import run_sources
-from kfds.pipeline.messages import WorkerSetup
-from kfds.pipeline.plan import Plan, seeded_sample
-from kfds.store.header import class_facts
+from kfds.pipeline.messages import BuildJob
+from kfds.store.header import class_facts, count_splits
 
+WEIGHED_SOURCES = 2000
 ESTIMATE_SOURCES = 24
 ESTIMATE_SECONDS = 10
 SAMPLE_OVERHEAD_BYTES = 3000  # three tar headers, and padding
 BYTES_PER_KEYFRAME = 30  # its index and time, in the JSON and in the manifest
 
 
-def estimate(pool: Pool, setup: WorkerSetup, plan: Plan) -> list[tuple[str, str]]:
+def estimate(pool: Pool, plan: Plan) -> list[tuple[str, str]]:
     """The plan's counts, and its size and time scaled up from a sample by source bytes."""
-    sources = list(plan.sources)
-    sample = seeded_sample(sources, ESTIMATE_SOURCES, setup.settings.seed)
+    header, sources = plan.header, plan.batches
+    sample = seeded_sample(sources, ESTIMATE_SOURCES, header.settings.seed)
     tried = read = stored = 0
     seconds = 0.0
-    pool.set_up(setup)
     with scratch_folder() as scratch:
-        for _, outcome in run_sources(pool, sample, scratch):
-            tried, read, seconds = tried + 1, read + outcome.stamp.size, seconds + outcome.seconds
-            for row, extents in outcome.samples:
+        for _, outcome in run_jobs(pool, BuildJob, sample, scratch):
+            tried += 1
+            read += outcome.stamp.size
+            seconds += outcome.seconds
+            for row, ranges in outcome.samples:
                 stored += BYTES_PER_KEYFRAME * len(row.frame_indices)
-                stored += spool.length(extents) + SAMPLE_OVERHEAD_BYTES * bool(extents)
+                if ranges:
+                    stored += spool.length(ranges) + SAMPLE_OVERHEAD_BYTES
             if seconds > ESTIMATE_SECONDS * pool.size:
                 break
-    weighed = seeded_sample(sources, 2000, setup.settings.seed)
-    total = sum(footage.stamp(own[0].location).size for own in weighed)
+    weighed = seeded_sample(sources, WEIGHED_SOURCES, header.settings.seed)
+    total = sum(footage.stamp(tasks[0].location).size for tasks in weighed)
     scale = total * len(sources) / len(weighed) / max(read, 1)
     workers = min(pool.size, len(sources))
-    header = plan.header
+    entries = [task.entry for task in plan.tasks]
+    by_label: dict[int, Counter[str]] = defaultdict(Counter)
+    for entry in entries:
+        by_label[entry.label][entry.splits[0]] += 1
+    by_class = [dict(by_label[label]) for label in range(len(header.class_names))]
     cut = " before --clip-seconds cuts them" if header.settings.clip_seconds else ""
     return [
         ("dataset", header.origin.title or header.origin.recipe),
         *(("columns", described) for described in header.origin.columns),
-        ("clips", f"{len(plan):,} in {plural(len(header.class_names), 'class')}{cut}"),
-        *class_facts(header.class_names, plan.class_counts()),
-        *header.fold_facts(plan.split_counts()),
+        ("clips", f"{len(entries):,} in {plural(len(header.class_names), 'class')}{cut}"),
+        *class_facts(header.class_names, by_class),
+        *header.fold_facts(count_splits(header.folds, Counter(entry.splits for entry in entries))),
         ("estimated size", f"{size_text(stored * scale)}, from {plural(tried, 'source')}"),
         (
             "estimated time",

@@ -1,95 +1,76 @@
 """Decoding a few seconds of each source, to see which look alike. The looks are cached."""
 
 import hashlib
-import sqlite3
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
-import msgspec
 import numpy as np
 
 from kfds.clips.clip import Clip, Span
 from kfds.common.arrays import Array, centres
 from kfds.common.progress_bar import progress_bar
-from kfds.disk import footage, locations
+from kfds.disk import footage
+from kfds.disk.cache import optional_cache
 from kfds.disk.folders import scratch_folder
-from kfds.options.building import ASSUMED_FPS, BuildOptions
+from kfds.options.building import ASSUMED_FPS, BuildOptions, Settings
+from kfds.pipeline.core.tasks import Decode
+from kfds.pipeline.engines.jobs import run_jobs
 from kfds.pipeline.engines.pool import Pool
-from kfds.pipeline.engines.write_shards import run_sources
-from kfds.pipeline.messages import WorkerSetup
-from kfds.selection.baselines import Uniform
-from kfds.selection.method import View
-from kfds.selection.selector import make_selector
+from kfds.pipeline.messages import ThumbnailJob, WorkerSetup
 
-CACHE = "looks-2.sqlite"  # renumber it when the way from a source to its look changes
+CACHE = "looks-3"  # renumber it when the way from a source to its look changes
 SECONDS, FPS, MAX_FRAMES = 8, 2, 8
-THUMBNAIL_BYTES = 1 << 20  # more than those frames take
 
 
-@dataclass(frozen=True)
-class Thumbnails(Uniform):
-    side: int
-
-    def view(self) -> View:
-        return View(self.side, color=True)
-
-
-def looks_of(pool: Pool, options: BuildOptions, clips: list[Clip]) -> list[Array | None]:
-    fps = options.source_fps or ASSUMED_FPS
+def looks_of(
+    pool: Pool, options: BuildOptions, settings: Settings, clips: list[Clip]
+) -> list[Array | None]:
+    fps = settings.source_fps or ASSUMED_FPS
     clips = [_opening_of(clip) for clip in clips]
-    facts = ((clip.location, footage.stamp(clip.location), str(clip.span), fps) for clip in clips)
-    keys = [hashlib.sha256(repr(own).encode()).digest()[:16] for own in facts]
-    found: dict[bytes, bytes] = {}
-    with suppress(sqlite3.Error, OSError), closing(_cache()) as cache:  # it only saves time
-        for key in keys:
-            found.update(cache.execute("SELECT key, look FROM looks WHERE key = ?", (key,)))
-    missing = {key: clip for key, clip in zip(keys, clips, strict=True) if key not in found}
-    new: dict[bytes, bytes] = {}
-    try:
-        _look(pool, options, fps, missing, new)
-    finally:
-        with suppress(sqlite3.Error, OSError), closing(_cache()) as cache, cache:
-            cache.executemany("INSERT OR REPLACE INTO looks VALUES (?, ?)", new.items())
-    found |= new
-    return [np.frombuffer(found[key], "<f2") if key in found else None for key in keys]
+    keys = [_cache_key(clip, fps) for clip in clips]
+    known: dict[bytes, bytes] = {}
+    with optional_cache(CACHE) as cache:
+        known = {key: look for key in keys if (look := cache.get(key))}
+    if missing := {key: clip for key, clip in zip(keys, clips, strict=True) if key not in known}:
+        # The same for every build, whatever it goes on to do with the videos.
+        plain = replace(settings, decoder="pyav", keep_damaged=True, scan_fps=FPS, source_fps=fps)
+        plain = replace(plain, clip_seconds=None, size=Settings.size)
+        pool.set_up(WorkerSetup(plain, None, options.max_pixels))
+        new: dict[bytes, bytes] = {}
+        try:
+            new.update(_looks(pool, missing, options.progress))
+        finally:  # an interrupted build need not look again
+            with optional_cache(CACHE) as cache:
+                cache.put(new.items())
+        known |= new
+    return [np.frombuffer(known[key], "<f2") if key in known else None for key in keys]
 
 
 def _opening_of(clip: Clip) -> Clip:
-    start, in_frames = clip.span.start, clip.span.in_frames
+    start, in_frames = clip.footage.span.start, clip.footage.span.in_frames
     span = Span(start, start + SECONDS * (ASSUMED_FPS if in_frames else 1), in_frames)
-    return msgspec.structs.replace(clip, span=span, max_seconds=None)
+    return clip.with_footage(span=span).handled(max_seconds=None)
 
 
-def _look(
-    pool: Pool,
-    options: BuildOptions,
-    fps: float,
-    clips: dict[bytes, Clip],
-    into: dict[bytes, bytes],
-) -> None:
-    if not clips:
-        return
+def _cache_key(clip: Clip, fps: float) -> bytes:
+    """By the file's stamp, since its hash would cost reading all of it."""
+    location = clip.footage.location
+    facts = location, footage.stamp(location), str(clip.footage.span), clip.handling, fps
+    return hashlib.sha256(repr(facts).encode()).digest()[:16]
+
+
+def _looks(pool: Pool, clips: dict[bytes, Clip], progress: bool) -> Iterator[tuple[bytes, bytes]]:
     from kfds.splits.looks import SIDE, look_of  # other builds start without OpenCV
 
-    selector = replace(make_selector("uniform"), name="looks", method=Thumbnails(SIDE))
-    settings = selector.settings(scan_fps=FPS, source_fps=fps, keep_damaged=True)
-    pool.set_up(WorkerSetup(settings, selector, options.max_pixels))
+    batches = [[Decode.of(clip)] for clip in clips.values()]
     with (
         scratch_folder() as scratch,
-        progress_bar(len(clips), "comparing looks", "video", options.progress) as bar,
+        progress_bar(len(clips), "comparing looks", "video", progress) as bar,
     ):
-        sources = [[clip] for clip in clips.values()]
-        outcomes = run_sources(pool, sources, scratch, THUMBNAIL_BYTES)
+        outcomes = run_jobs(pool, partial(ThumbnailJob, side=SIDE), batches, scratch)
         for key, (_, outcome) in zip(clips, outcomes, strict=True):
-            for excerpt in outcome.excerpts:
-                frames = excerpt.frames.descriptors
+            if (frames := outcome.thumbnails) is not None:
                 chosen = frames[centres(len(frames), min(len(frames), MAX_FRAMES))]
-                into[key] = look_of(chosen).astype("<f2").tobytes()
+                yield key, look_of(chosen).astype("<f2").tobytes()
             bar.update()
-
-
-def _cache() -> sqlite3.Connection:
-    locations.data_folder().mkdir(parents=True, exist_ok=True)
-    cache = sqlite3.connect(locations.data_folder() / CACHE)
-    cache.execute("CREATE TABLE IF NOT EXISTS looks (key BLOB PRIMARY KEY, look BLOB)")
-    return cache

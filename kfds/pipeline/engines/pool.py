@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 
-from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
+from kfds.pipeline.messages import Job, Outcome, WorkerSetup
 
 
 class Pool(AbstractContextManager["Pool"]):
@@ -15,7 +15,7 @@ class Pool(AbstractContextManager["Pool"]):
         """For the jobs that follow."""
 
     @abstractmethod
-    def map(self, jobs: Iterable[SourceJob]) -> Iterator[tuple[SourceJob, Outcome]]:
+    def map(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]:
         """Outcomes in the order of the jobs."""
 
 
@@ -33,5 +33,5 @@ class InlinePool(Pool):
     def set_up(self, setup: WorkerSetup) -> None:
         self.session.set_up(setup)
 
-    def map(self, jobs: Iterable[SourceJob]) -> Iterator[tuple[SourceJob, Outcome]]:
+    def map(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]:
         return ((job, self.session.run(job)) for job in jobs)

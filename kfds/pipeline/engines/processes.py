@@ -12,13 +12,13 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from kfds.disk import footage
 from kfds.disk.locations import is_remote
-from kfds.errors import BuildError, InputError, MethodError, Unreachable
+from kfds.errors import BuildError, MethodError, Unreachable
 from kfds.pipeline.engines.pool import Pool
-from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
+from kfds.pipeline.messages import Job, Outcome, PackedSetup, Reply, WorkerSetup
 
 JOBS_AHEAD_PER_WORKER = 8
 # Finished jobs wait, with their spools, until those before them are finished too.
@@ -39,29 +39,13 @@ KEEP_FREED_PAGES = {
 }
 
 
-class PackedSetup(NamedTuple):
-    """A setup, with what is needed to find a user's method in another process."""
-
-    paths: list[str]
-    pickled: bytes
-
-    @classmethod
-    def of(cls, setup: WorkerSetup) -> "PackedSetup":
-        import cloudpickle
-
-        try:
-            return cls([os.path.abspath(path) for path in sys.path], cloudpickle.dumps(setup))
-        except Exception as error:
-            raise InputError(f"The method cannot be sent to worker processes: {error}.") from error
-
-
 class WorkerLost(Exception):
     pass
 
 
 class Worker:
     def __init__(self) -> None:
-        # -P keeps a cv2.py in the current folder out; the package's own folder goes in last.
+        # -P keeps a cv2.py in the current folder out; the folder that holds kfds goes in last.
         start = (
             f"import sys; sys.path.append({str(Path(__file__).parents[3])!r}); "
             f"from kfds.pipeline.worker.main import main; main({os.getpid()})"
@@ -76,7 +60,7 @@ class Worker:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self.setup: PackedSetup | None = None
-        self.replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        self.replies: queue.SimpleQueue[tuple[Reply, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:
@@ -84,31 +68,31 @@ class Worker:
         with suppress(Exception), self.process.stdout as stream:  # however the stream ends
             while True:
                 self.replies.put(pickle.load(stream))
-        self.replies.put(("ended", None))
+        self.replies.put((Reply.ENDED, None))
 
-    def run(self, setup: PackedSetup, job: SourceJob, timeout_seconds: float) -> Outcome:
+    def run(self, setup: PackedSetup, job: Job, timeout_seconds: float) -> Outcome:
         if self.setup is not setup:
             try:
-                self._ask("setup", (setup.paths, min(1, timeout_seconds / 4), setup.pickled), None)
+                heartbeat_seconds = min(1, timeout_seconds / 4)
+                self._ask((setup, heartbeat_seconds), None)
             except MethodError:
                 raise
             except Exception as error:
                 raise BuildError(f"A worker could not start: {error}.") from error
             self.setup = setup
         url = job.location if is_remote(job.location) else ""
-        outcome: Outcome = self._ask("job", job, timeout_seconds, url)
+        outcome: Outcome = self._ask(job, timeout_seconds, url)
         return outcome
 
-    def _ask(
-        self, kind: str, value: object, timeout_seconds: float | None, fetching: str = ""
-    ) -> Any:
+    def _ask(self, request: object, timeout_seconds: float | None, fetching: str = "") -> Any:
         """Until the worker has fetched the URL `fetching`, its silence is the storage's."""
         assert self.process.stdin
         with suppress(OSError):  # the listener reports a closed pipe
-            self.process.stdin.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
+            self.process.stdin.write(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
             self.process.stdin.flush()
+        kind = Reply.HEARTBEAT
         while True:
-            setting_up = kind == "setting up"
+            setting_up = kind == Reply.SETTING_UP
             try:
                 kind, value = self.replies.get(timeout=None if setting_up else timeout_seconds)
             except queue.Empty:
@@ -119,17 +103,17 @@ class Worker:
                 raise WorkerLost(
                     f"timed out: no progress for {timeout_seconds:g} s (see --timeout)"
                 ) from None
-            if kind == "done":
+            if kind == Reply.DONE:
                 return value
-            if kind == "fetched":
+            if kind == Reply.FETCHED:
                 fetching = ""
-            if kind == "ended":
+            if kind == Reply.ENDED:
                 code = self.process.wait()
                 how = f"signal {-code}" if code < 0 else f"status {code}"
                 if setting_up:
                     raise BuildError(f"A worker crashed while it set up the method ({how}).")
                 raise WorkerLost(f"its worker crashed ({how})")
-            if isinstance(value, Exception):
+            if kind == Reply.ERROR:
                 raise value
 
     def stop(self) -> None:
@@ -170,10 +154,10 @@ class ProcessPool(Pool):
     def set_up(self, setup: WorkerSetup) -> None:
         self.setup = PackedSetup.of(setup)
 
-    def map(self, jobs: Iterable[SourceJob]) -> Iterator[tuple[SourceJob, Outcome]]:
+    def map(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]:
         """Behind a slow job the others go on, within limits."""
-        pending: deque[Future[tuple[SourceJob, Outcome]]] = deque()
-        running: set[Future[tuple[SourceJob, Outcome]]] = set()
+        pending: deque[Future[tuple[Job, Outcome]]] = deque()
+        running: set[Future[tuple[Job, Outcome]]] = set()
         left, waiting_bytes = iter(jobs), 0
         while True:
             full = len(pending) >= MAX_WAITING_JOBS or waiting_bytes > MAX_WAITING_BYTES
@@ -200,7 +184,7 @@ class ProcessPool(Pool):
             self.alive.add(worker)
             return worker
 
-    def _run(self, setup: PackedSetup, job: SourceJob) -> tuple[SourceJob, Outcome]:
+    def _run(self, setup: PackedSetup, job: Job) -> tuple[Job, Outcome]:
         worker = self._take()
         try:
             outcome = worker.run(setup, job, self.timeout_seconds)

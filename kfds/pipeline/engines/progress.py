@@ -7,8 +7,8 @@ from statistics import median
 from kfds.common.progress_bar import progress_bar
 from kfds.common.text import size_text
 from kfds.errors import BuildError
+from kfds.pipeline.core.plan import ShardPlan
 from kfds.pipeline.output.folder import Output
-from kfds.pipeline.plan import ShardPlan
 
 # A split's sources are shuffled, so a few dozen of them predict the rest to within the margin.
 STEPS_PER_SPACE_CHECK = 32
@@ -20,7 +20,7 @@ class Progress:
         self.output = output
         self.left: Counter[tuple[str, ...]] = Counter()
         for shard in shards:
-            self.left[shard.splits] += len(shard)
+            self.left[shard.splits] += len(shard.tasks)
         self.clip_bytes: dict[tuple[str, ...], list[float]] = defaultdict(list)
         self.bar = progress_bar(total, "building", "clip", show, initial=total - self.left.total())
 

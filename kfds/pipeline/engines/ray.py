@@ -9,10 +9,11 @@ from typing import Any
 import ray
 
 from kfds.errors import BuildError, KfdsError, storage_errors
-from kfds.pipeline.engines.processes import PackedSetup, ProcessPool
+from kfds.pipeline.core.plan import ShardPlan
+from kfds.pipeline.engines.processes import ProcessPool
 from kfds.pipeline.engines.write_shards import OnProgress, write_shards
+from kfds.pipeline.messages import PackedSetup
 from kfds.pipeline.output.folder import Output
-from kfds.pipeline.plan import ShardPlan
 from kfds.store.formats.base import Format
 from kfds.store.header import WORK_FOLDER
 
@@ -54,7 +55,7 @@ def write_shards_on_ray(
 
 @contextmanager
 def _session(workers: int | None) -> Iterator[None]:
-    """The caller's own session, the cluster at RAY_ADDRESS, or a local instance."""
+    """The caller's session, the cluster at RAY_ADDRESS, or a local instance."""
     if ray.is_initialized():
         yield
         return
@@ -82,5 +83,5 @@ def _write_shard(
     pool = ProcessPool(1, timeout_seconds)
     pool.setup = setup
     with pool:
-        write_shards(pool, [shard], output, format, lambda *step: stored.append(step[-1]))
-    return shard.splits, len(shard), sum(stored)
+        write_shards(pool, [shard], output, format, lambda splits, clips, size: stored.append(size))
+    return shard.splits, len(shard.tasks), sum(stored)

@@ -1,112 +1,96 @@
-"""Running sources in a pool and writing their samples to shards, in the planned order."""
+"""Writing samples to shards in the planned order, which makes the bytes independent of timing."""
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import count, repeat
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
-from msgspec import structs
-
-from kfds.clips.clip import Clip
-from kfds.disk import footage, locations
+from kfds.clips.clip import Splits
+from kfds.disk import locations
 from kfds.pipeline import spool
-from kfds.pipeline.engines.copying import copy_sample
+from kfds.pipeline.core.plan import ShardPlan
+from kfds.pipeline.core.tasks import (
+    Copy,
+    WorkerTask,
+    for_workers,
+    runs_of_one_source,
+    worker_batches,
+)
+from kfds.pipeline.engines.failing import best_of
+from kfds.pipeline.engines.jobs import run_jobs
 from kfds.pipeline.engines.pool import Pool
-from kfds.pipeline.engines.processes import JOBS_AHEAD_PER_WORKER, MAX_WAITING_JOBS
-from kfds.pipeline.messages import Outcome, SourceJob
+from kfds.pipeline.messages import BuildJob, Job, Outcome
 from kfds.pipeline.output.checkpoints import Checkpoint, save_checkpoint, staged_name
 from kfds.pipeline.output.folder import Output
-from kfds.pipeline.plan import ShardPlan
 from kfds.store.formats.base import Format
 from kfds.store.header import MANIFEST, Shard
+from kfds.store.row import Row
 from kfds.store.shard import ShardWriter
 
-KEEP_SPOOL_BYTES = 32 << 20
-
 # Told of clips done: their splits, their number, and the bytes stored for them.
-OnProgress = Callable[[tuple[str, ...], int, int], None]
-
-
-def run_sources(
-    pool: Pool,
-    sources: list[list[Clip]],
-    scratch: str,
-    excerpt_bytes: int = 0,
-) -> Iterator[tuple[SourceJob, Outcome]]:
-    """Each job's spool is valid until the next outcome is taken."""
-    free: list[str] = []
-    fresh = (locations.join(scratch, f"spool-{number}") for number in count())
-    jobs = (
-        SourceJob(clips, free.pop() if free else next(fresh), excerpt_bytes, cores)
-        for clips, cores in zip(sources, _cores(sources, pool.size), strict=True)
-    )
-    for job, outcome in pool.map(jobs):
-        yield job, outcome
-        with suppress(FileNotFoundError):
-            if (
-                len(free) >= JOBS_AHEAD_PER_WORKER * pool.size
-                or os.path.getsize(job.spool) > KEEP_SPOOL_BYTES
-            ):
-                os.remove(job.spool)
-        free.append(job.spool)
-
-
-def _cores(sources: list[list[Clip]], workers: int) -> Iterator[int]:
-    """A source gets every core if the other workers would finish all that follows before it."""
-    remote = bool(sources) and locations.is_remote(sources[0][0].location)
-    last = sources[-(workers if remote else MAX_WAITING_JOBS) :] if workers > 1 else []
-    yield from repeat(1, len(sources) - len(last))
-    sizes = [footage.stamp(own[0].location).size for own in last]
-    left = sum(sizes)
-    for size in sizes:
-        left -= size
-        yield workers if size * (workers - 1) > left else 1
+OnProgress = Callable[[Splits, int, int], None]
 
 
 def write_shards(
-    pool: Pool,
-    shards: list[ShardPlan],
-    output: Output,
-    format: Format,
-    on_progress: OnProgress,
+    pool: Pool, shards: list[ShardPlan], output: Output, format: Format, on_progress: OnProgress
 ) -> None:
     with output.scratch() as scratch:
-        sources = [clips for shard in shards for clips in shard.to_decode]
-        outcomes = run_sources(pool, sources, scratch)
+        batches = [batch for shard in shards for batch in worker_batches(shard.tasks)]
+        outcomes = run_jobs(pool, BuildJob, batches, scratch)
         for shard in shards:
-            checkpoint = Checkpoint(staged=output.size(MANIFEST) is not None)
-            name = staged_name(shard.path) if checkpoint.staged else shard.path
-            with output.create(name, scratch) as file:
+            staged = output.size(MANIFEST) is not None
+            with output.create(staged_name(shard.path) if staged else shard.path, scratch) as file:
                 writer = ShardWriter(file, format.member) if format.holds_frames else None
-                for clips in shard.sources:
-                    before = writer.size if writer else 0
-                    if clips[0].stored_in:
-                        checkpoint.rows += [copy_sample(clip, shard.path, writer) for clip in clips]
-                    else:
-                        _store(*next(outcomes), shard, writer, checkpoint)
-                    on_progress(shard.splits, len(clips), writer.size - before if writer else 0)
-                if writer and checkpoint.rows:
-                    writer.close()
-                    sha256 = writer.digest.hexdigest()
-                    checkpoint.shard = Shard(shard.path, writer.size, sha256, shard.splits)
-            save_checkpoint(output, shard, checkpoint, scratch)
+                filling = Filling(shard, writer, Checkpoint(staged=staged))
+                for tasks in runs_of_one_source(shard.tasks):
+                    size_before = filling.size
+                    if for_workers(tasks):
+                        job, outcome = next(outcomes)
+                    for task in tasks:
+                        if isinstance(task, Copy):
+                            filling.copy(task)
+                        else:
+                            filling.store(task, job, outcome)
+                    on_progress(shard.splits, len(tasks), filling.size - size_before)
+                filling.close()
+            save_checkpoint(output, shard, filling.checkpoint, scratch)
 
 
-def _store(
-    job: SourceJob, outcome: Outcome, shard: ShardPlan, writer: ShardWriter | None, into: Checkpoint
-) -> None:
-    """Copy a source's samples to the shard, and note their places."""
-    into.rows += [row for row, _ in outcome.samples]
-    into.stamps[job.clips[0].source] = outcome.stamp
-    if writer and outcome.samples:
-        with open(job.spool, "rb", buffering=0) as file:
-            for row, extents in outcome.samples:
-                row.shard, row.size = shard.path, spool.length(extents)
-                row.offset = writer.add(row, spool.read(file, extents), row.size)
-    fallbacks = {clip.key: clip.fallback for clip in job.clips}
-    for failure in outcome.failures:
-        if fallback := fallbacks.get(failure.clip):
-            into.rows += [copy_sample(clip, shard.path, writer) for clip in fallback]
-            reason = f"{failure.reason}; its earlier sample stays"
-            failure = structs.replace(failure, reason=reason, sample_kept=True)
-        into.failures.append(failure)
+@dataclass
+class Filling:
+    """A shard on its way, with the record of what has gone into it."""
+
+    shard: ShardPlan
+    writer: ShardWriter | None  # None if no frames are stored
+    checkpoint: Checkpoint
+
+    @property
+    def size(self) -> int:
+        return self.writer.size if self.writer else 0
+
+    def copy(self, task: Copy) -> None:
+        row = task.row()
+        self.checkpoint.rows.append(row)
+        if row.shard and row.offset and row.size:
+            location = locations.join(task.sample.dataset, row.shard)
+            self._add(row, locations.blocks_between(location, row.offset, row.offset + row.size))
+
+    def store(self, task: WorkerTask, job: Job, outcome: Outcome) -> None:
+        built, copies = best_of(task, outcome.built[task.entry.key])
+        self.checkpoint.stamps[task.entry.source] = outcome.stamp
+        self.checkpoint.failures += built.failures
+        for copy in copies:
+            self.copy(copy)
+        for row, ranges in built.samples:
+            self.checkpoint.rows.append(row)
+            if ranges:
+                row.size = spool.length(ranges)
+                self._add(row, spool.read(job.spool, ranges))
+
+    def close(self) -> None:
+        if self.writer and self.size:
+            self.writer.close()
+            sha256 = self.writer.digest.hexdigest()
+            self.checkpoint.shard = Shard(self.shard.path, self.size, sha256, self.shard.splits)
+
+    def _add(self, row: Row, frames: Iterable[bytes]) -> None:
+        assert self.writer and row.size
+        row.shard, row.offset = self.shard.path, self.writer.add(row, frames, row.size)

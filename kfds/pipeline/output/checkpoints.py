@@ -4,8 +4,8 @@ import msgspec
 from msgspec import Struct
 
 from kfds.disk.locations import Stamp
+from kfds.pipeline.core.plan import ShardPlan
 from kfds.pipeline.output.folder import Output
-from kfds.pipeline.plan import ShardPlan
 from kfds.store.header import WORK_FOLDER, Failure, Shard
 from kfds.store.row import Row
 
@@ -17,7 +17,7 @@ class Checkpoint(Struct):
     rows: list[Row] = []
     failures: list[Failure] = []
     stamps: dict[str, Stamp] = {}  # by source, as it was when it was read
-    staged: bool = False  # written beside a finished dataset, which it is to replace a part of
+    staged: bool = False  # it waits in the work folder, since a finished dataset is still there
 
 
 def staged_name(shard_path: str) -> str:
@@ -33,6 +33,4 @@ def save_checkpoint(output: Output, shard: ShardPlan, checkpoint: Checkpoint, sc
 
 
 def load_checkpoint(output: Output, shard: ShardPlan) -> Checkpoint:
-    if shard.kept:
-        return Checkpoint(shard.kept, [Row.unpacked(clip.replay) for clip in shard.clips])
     return msgspec.msgpack.decode(output.read(checkpoint_name(shard)), type=Checkpoint)

@@ -11,10 +11,12 @@ from typing import IO
 
 from kfds.disk import folders, locations
 from kfds.errors import InputError
-from kfds.store.header import CARD, LOCK, MANIFEST, OLD_CARD, WORK_FOLDER, Header
+from kfds.store.card import Card, card
+from kfds.store.card_edits import Edits, edits_in, page
+from kfds.store.header import CARD, LOCK, MANIFEST, REPLACING, WORK_FOLDER, Header
 from kfds.store.manifest import Manifest, read_header
 
-OWN_SHARD = re.compile(r"(train|val|test|unused|set\d+)-\d{5,}\.tar")
+SHARD_NAME = re.compile(r"(train|val|test|unused|set\d+)-\d{5,}\.tar")
 CARD_TAG = b"\ntags:\n- kfds\n"
 
 
@@ -48,9 +50,9 @@ class Output:
         return read_header(locations.join(self.location, MANIFEST))
 
     def holds(self, manifest: str) -> bool:
-        """Whether that is the location of this folder's own manifest."""
-        own = locations.join(self.location, MANIFEST)
-        return own == manifest or os.path.realpath(own) == os.path.realpath(manifest)
+        """Whether that is the location of this folder's manifest."""
+        here = locations.join(self.location, MANIFEST)
+        return here == manifest or os.path.realpath(here) == os.path.realpath(manifest)
 
     def check_ours(self) -> None:
         folders.check_ours("--out", self.location, self._made_here)
@@ -59,7 +61,7 @@ class Output:
         """A manifest that someone only put in a folder does not make the folder kfds's."""
         if WORK_FOLDER in names or MANIFEST not in names:
             return WORK_FOLDER in names
-        if self.size(CARD) is not None and CARD_TAG in self.read(CARD):
+        if self.size(CARD) is not None and CARD_TAG in self.read(CARD).replace(b"\r", b""):
             return True
         try:
             shards = Manifest(self.location).header.shards
@@ -88,6 +90,15 @@ class Output:
         with self.create(name, scratch) as file:
             file.write(data)
 
+    def card_edits(self) -> Edits:
+        if self.size(CARD) is None:
+            return Edits()
+        header = self.header()
+        return edits_in(self.read(CARD), card(header) if header else None)
+
+    def write_card(self, generated: Card, scratch: str) -> None:
+        self.write(CARD, page(generated, self.card_edits()), scratch)
+
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self.fs.rm_file(self.path(name))
@@ -102,13 +113,13 @@ class Output:
 
     def remove_shards_except(self, paths: Collection[str]) -> None:
         """Only those that kfds would have named so."""
-        for name in filter(OWN_SHARD.fullmatch, self.names("shards")):
+        for name in filter(SHARD_NAME.fullmatch, self.names("shards")):
             if f"shards/{name}" not in paths:
                 self.remove(f"shards/{name}")
 
     def clear_work(self, pattern: str = "*") -> None:
         for name in self.names(WORK_FOLDER):
-            if name != LOCK and f"{WORK_FOLDER}/{name}" != OLD_CARD and fnmatch(name, pattern):
+            if name != LOCK and f"{WORK_FOLDER}/{name}" != REPLACING and fnmatch(name, pattern):
                 path = self.path(f"{WORK_FOLDER}/{name}")
                 if not self.remote and os.path.isdir(path):
                     shutil.rmtree(path, ignore_errors=True)

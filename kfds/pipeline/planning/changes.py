@@ -1,10 +1,10 @@
 """How a dataset differs from its sources, in words."""
 
-import json
 from collections.abc import Iterator
 
-from kfds.clips.clip import Clip
 from kfds.common.text import some
+from kfds.pipeline.core.reconcile import same_metadata
+from kfds.pipeline.core.tasks import Entry
 from kfds.pipeline.planning.matching import Match
 
 KINDS = (
@@ -12,36 +12,31 @@ KINDS = (
     *("other metadata", "other group", "other split", "other settings"),
 )
 
-
 Changes = dict[str, list[str]]  # of each kind, what it concerns
 
 
-def differences(clip: Clip, match: Match, real_names: dict[str, str]) -> Iterator[tuple[str, str]]:
+def differences(new: Entry, match: Match, real_names: dict[str, str]) -> Iterator[tuple[str, str]]:
     """Each kind, with its particulars. To get an alias under --anonymize is no move."""
-    old = match.first
+    old = match.old
     was_source, source, was_group, group = (
-        real_names.get(name, name) for name in (old.source, clip.source, old.group, clip.group)
+        real_names.get(name, name) for name in (old.source, new.source, old.group, new.group)
     )
-    if not match.same_bytes:
-        yield "changed", ""
-    elif was_source != source or (old.source == clip.source and old.key not in match.rows):
+    has_other_key = old.source == new.source and old.clip_key != new.key
+    if match.same_bytes and (was_source != source or has_other_key):
         yield "moved", f"was {old.source}"
-    if old.class_name != clip.class_name:
-        yield "relabelled", _turn(old.class_name, clip.class_name)
-    if not same_metadata(old.metadata, clip.metadata):
+    if old.class_name != new.class_name:
+        yield "relabelled", _turn(old.class_name, new.class_name)
+    if not same_metadata(old.metadata, new.metadata):
         yield "other metadata", ""
-    if was_group != group and (was_group, group) != (was_source, source):
+    never_had_group = (was_group, group) == (was_source, source)
+    if was_group != group and not never_had_group:
         yield "other group", ""
-    if old.splits != clip.splits:
-        yield "other split", _turn("/".join(old.splits), "/".join(clip.splits))
+    if old.splits != new.splits:
+        yield "other split", _turn("/".join(old.splits), "/".join(new.splits))
 
 
 def described(changes: Changes) -> list[tuple[str, str]]:
-    return [(kind, f"{len(own):,}: {some(own, 3)}") for kind, own in changes.items()]
-
-
-def same_metadata(first: str, second: str) -> bool:
-    return first == second or json.loads(first) == json.loads(second)
+    return [(kind, f"{len(names):,}: {some(names, 3)}") for kind, names in changes.items()]
 
 
 def _turn(old: str, new: str) -> str:

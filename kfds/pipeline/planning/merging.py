@@ -1,19 +1,22 @@
 """A plan that copies several datasets into one, if they can be one."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+from kfds.clips.clip import Splits
 from kfds.clips.keys import make_key
 from kfds.clips.names import folded, footage_name, group_identity, normal
 from kfds.common.text import plural, some
 from kfds.errors import InputError
 from kfds.options.base import declared
 from kfds.options.building import Settings, StoredOptions
-from kfds.pipeline.plan import Plan, assign_shards, digest, stored_clip
-from kfds.store.header import Header, Origin, Totals
+from kfds.pipeline.core.plan import Plan, assign_shards, digest
+from kfds.pipeline.core.tasks import Copy, Entry, StoredSample
+from kfds.splits.leaks import Claim, clashes
+from kfds.store.header import SPLITS, Header, Origin, Totals
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
 from kfds.store.verify import is_whole
@@ -29,8 +32,10 @@ MUST_AGREE = (
 def plan_merge(manifests: list[Manifest], shard_size: int | None) -> Plan:
     headers = [manifest.header for manifest in manifests]
     _check_alike(manifests)
-    parts = [list(manifest) for manifest in manifests]
-    _check_apart(manifests, parts)
+    parts = [list(manifest.with_dropped()) for manifest in manifests]
+    _check_no_repeats(parts)
+    _check_no_leaks(parts)
+    _check_labelled_alike(manifests, parts)
     for manifest in manifests:
         _check_intact(manifest)
     spelled: dict[str, str] = {}
@@ -38,14 +43,14 @@ def plan_merge(manifests: list[Manifest], shard_size: int | None) -> Plan:
         spelled.setdefault(folded(name), name)
     labels = {name: label for label, name in enumerate(spelled)}
     renamed = _part_namesakes(parts)
-    clips = []
+    copies = []
     for manifest, rows in zip(manifests, parts, strict=True):
         for row in rows:
             row.label = labels.get(folded(row.class_name), -1)
             row.class_name = spelled.get(folded(row.class_name), "")
-            clips.append(stored_clip(row, manifest.folder))
+            copies.append(Copy(Entry.of(row), StoredSample.of(row, manifest.folder)))
     settings = _common_settings(headers, shard_size)
-    shards = assign_shards(clips, settings.shard_size, settings.seed)
+    shards = assign_shards(copies, settings.shard_size, settings.seed)
     contents = [header.sha256 for header in headers]
     header = Header(
         versions=headers[0].versions | {"kfds": __version__},
@@ -57,9 +62,9 @@ def plan_merge(manifests: list[Manifest], shard_size: int | None) -> Plan:
         totals=Totals(source_bytes=sum(header.totals.source_bytes for header in headers)),
         failures=[failure for header in headers for failure in header.failures],
         joined=[
-            own.get(group, group)
-            for h, own in zip(headers, renamed, strict=True)
-            for group in h.joined
+            new_names.get(group, group)
+            for header, new_names in zip(headers, renamed, strict=True)
+            for group in header.joined
         ],
     )
     if count := sum(map(len, renamed)):
@@ -69,14 +74,14 @@ def plan_merge(manifests: list[Manifest], shard_size: int | None) -> Plan:
     if settings.source_fps is None and any(part.settings.source_fps for part in headers):
         header.notes.append("its parts differ in --source-fps; each clip keeps its own times")
     header.record_fit(headers[0])
-    header.parts = {key: part for own in headers for key, part in own.parts.items()}
+    header.parts = {key: part for other in headers for key, part in other.parts.items()}
     return Plan(header, shards)
 
 
 def _check_alike(manifests: list[Manifest]) -> None:
     def facts(header: Header) -> dict[str, object]:
-        own = {name: getattr(header.settings, name) for name in MUST_AGREE}
-        return own | {"number of folds": header.folds, "fitted values": header.fits}
+        settings = {name: getattr(header.settings, name) for name in MUST_AGREE}
+        return settings | {"number of folds": header.folds, "fitted values": header.fits}
 
     first = facts(manifests[0].header)
     for manifest in manifests[1:]:
@@ -89,41 +94,40 @@ def _check_alike(manifests: list[Manifest]) -> None:
                 )
 
 
-def _check_apart(manifests: list[Manifest], parts: list[list[Row]]) -> None:
+def _check_no_repeats(parts: list[list[Row]]) -> None:
+    holders: dict[tuple[str, int, int], int] = {}
+    twice = [
+        row.source
+        for number, rows in enumerate(parts)
+        for row in rows
+        if holders.setdefault((row.source_sha256, row.start_frame, row.num_frames), number)
+        != number
+    ]
+    if twice:
+        raise InputError(f"The datasets hold {plural(len(twice), 'clip')} twice: {some(twice)}.")
+
+
+def _check_no_leaks(parts: list[list[Row]]) -> None:
     """What one dataset holds by itself is its maker's choice; only what merging adds is refused."""
-    clips: dict[tuple[str, int, int], int] = {}
-    sides: dict[tuple[str, int], dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
-    labelled: dict[tuple[str, ...], dict[bool, int]] = defaultdict(dict)
-    twice, crossing = list[str](), dict[str, None]()
     spellings = defaultdict(set)  # x.avi and x.mp4 are one video; two datasets' x.mp4 need not be
     for row in chain(*parts):
         spellings[footage_name(row.source)].add(folded(row.source))
-    for number, rows in enumerate(parts):
+    converted = {name for name, sources in spellings.items() if len(sources) > 1}
+    crossing: dict[str, None] = {}
+    earlier: dict[tuple[int, str], list[Claim[str]]] = defaultdict(list)  # by fold and split
+    for rows in parts:
+        sides: dict[tuple[int, str], list[Claim[str]]] = defaultdict(list)
         sources = {normal(row.source) for row in rows}
         for row in rows:
-            if (
-                clips.setdefault((row.source_sha256, row.start_frame, row.num_frames), number)
-                != number
-            ):
-                twice.append(row.source)
-            labelled[row.splits].setdefault(row.label >= 0, number)
-            # A group that is a file's name means that file, which is known by its hash.
-            named = (
-                {} if row.group in sources else {f"group {group_identity(row.group)}": row.group}
-            )
-            identities = [row.source_sha256]
-            if row.checksums:  # a remux has another hash, and the same stored frames
-                identities.append(row.checksums.hex())
-            if len(spellings[footage := footage_name(row.source)]) > 1:
-                identities.append(f"conversion {footage}")
-            for identity, name in (dict.fromkeys(identities, row.source) | named).items():
-                for fold, split in _used(row):
-                    own = sides[identity, fold]
-                    own[split].add(number)
-                    if any(other != split and them - {number} for other, them in own.items()):
-                        crossing[name] = None
-    if twice:
-        raise InputError(f"The datasets hold {plural(len(twice), 'clip')} twice: {some(twice)}.")
+            claims = list(_claims(row, sources, converted))
+            for fold, split in enumerate(row.splits):
+                if split != "unused":
+                    sides[fold, split] += claims
+        for (fold, split), claims in sides.items():
+            others = chain(*(earlier[fold, other] for other in SPLITS if other != split))
+            crossing |= dict.fromkeys(claim.owner for claim, _ in clashes(claims, others))
+        for side, claims in sides.items():
+            earlier[side] += claims
     if crossing:
         raise InputError(
             f"Merged, {plural(len(crossing), 'group')} would be on both sides of a split: "
@@ -131,16 +135,30 @@ def _check_apart(manifests: list[Manifest], parts: list[list[Row]]) -> None:
             "meant to be on both sides, build with --columns group=. If x.mp4 and x.mkv are "
             "different videos, rename one."
         )
-    for splits, holders in labelled.items():
-        if len(set(holders.values())) > 1 and "unused" not in splits:
+
+
+def _claims(row: Row, sources: set[str], converted: set[str]) -> Iterator[Claim[str]]:
+    yield Claim(row.source, row.source_sha256)
+    if row.checksums:  # a remux has another hash, and the same stored frames
+        yield Claim(row.source, row.checksums)
+    if footage_name(row.source) in converted:
+        yield Claim(row.source, ("conversion", footage_name(row.source)))
+    if row.group not in sources:  # a manifest has a source's path where there is no group
+        yield Claim(row.group, ("group", group_identity(row.group)))
+
+
+def _check_labelled_alike(manifests: list[Manifest], parts: list[list[Row]]) -> None:
+    with_labels: dict[Splits, str] = {}  # the first dataset that has such clips
+    without: dict[Splits, str] = {}
+    for manifest, rows in zip(manifests, parts, strict=True):
+        for row in rows:
+            (with_labels if row.label >= 0 else without).setdefault(row.splits, manifest.folder)
+    for splits, folder in without.items():
+        if with_labels.get(splits, folder) != folder and "unused" not in splits:
             raise InputError(
-                f"{manifests[holders[False]].folder} has {splits[0]} clips without labels, and "
-                f"{manifests[holders[True]].folder} has labelled ones."
+                f"{folder} has {splits[0]} clips without labels, and {with_labels[splits]} has "
+                "labelled ones."
             )
-
-
-def _used(row: Row) -> Iterator[tuple[int, str]]:
-    return ((fold, split) for fold, split in enumerate(row.splits) if split != "unused")
 
 
 def _check_intact(manifest: Manifest) -> None:
@@ -158,18 +176,20 @@ def _part_namesakes(parts: list[list[Row]]) -> list[dict[str, str]]:
     keys: set[str] = set()
     renamed: list[dict[str, str]] = []
     for number, rows in enumerate(parts, 1):
-        own: dict[str, str] = {}
+        new_names: dict[str, str] = {}
         for row in rows:
             source = row.source
             while hashes.setdefault(source, row.source_sha256) != row.source_sha256:
-                source = own[normal(row.source)] = f"{number}/{source}"
+                source = new_names[normal(row.source)] = f"{number}/{source}"
+            if row.parent and source != row.source:
+                row.parent = make_key(f"{row.parent}/{source}")
             row.source = source
             while row.key in keys:
                 row.key = make_key(f"{row.key}/{row.source}")
             keys.add(row.key)
         for row in rows:
-            row.group = own.get(row.group, row.group)
-        renamed.append(own)
+            row.group = new_names.get(row.group, row.group)
+        renamed.append(new_names)
     return renamed
 
 
@@ -191,16 +211,17 @@ def _common_settings(headers: list[Header], shard_size: int | None) -> Settings:
 def _origin(headers: list[Header]) -> Origin:
     origins = [header.origin for header in headers]
 
-    def together(texts: Iterator[str], glue: str = " ") -> str:
+    def together(texts: Iterable[str], glue: str = " ") -> str:
         return glue.join(dict.fromkeys(filter(None, texts)))
 
-    unstated = any(own.terms for own in origins) and not all(own.terms for own in origins)
+    terms = [origin.terms for origin in origins]
+    if any(terms) and not all(terms):
+        terms.append("The other videos' own terms apply too.")
     return Origin(
         recipe="merged",
-        title=together((own.title or own.recipe for own in origins), " + "),
-        terms=together(own.terms for own in origins)
-        + " The other videos' own terms apply too." * unstated,
-        citation=together(own.citation for own in origins),
-        absent_clips=sum(own.absent_clips for own in origins),
+        title=together((origin.title or origin.recipe for origin in origins), " + "),
+        terms=together(terms),
+        citation=together(origin.citation for origin in origins),
+        absent_clips=sum(origin.absent_clips for origin in origins),
         merged=len(origins),
     )

@@ -4,12 +4,13 @@ from collections import defaultdict
 
 import msgspec
 
-from kfds.clips.clip import Clip
 from kfds.common.text import plural, some
 from kfds.errors import InputError
 from kfds.options.building import Settings
-from kfds.pipeline.output.folder import OWN_SHARD
-from kfds.pipeline.plan import Plan, ShardPlan, assign_shards, by_source, digest
+from kfds.pipeline.core.pixel_hash import PixelHasher
+from kfds.pipeline.core.plan import Plan, ShardPlan, assign_shards, digest
+from kfds.pipeline.core.tasks import Entry, Replay, Task
+from kfds.pipeline.output.folder import SHARD_NAME
 from kfds.sources.fetching.gather import Access
 from kfds.sources.finding.locate import locate
 from kfds.store.header import Totals
@@ -32,25 +33,17 @@ def plan_replay(
             f"{len(located.absent):,} of the manifest's {plural(len(hashes), 'source')} are absent "
             f"from {located.root} ({some(located.absent)}): add them, or pass --partial."
         )
-    by_shard: dict[str | None, list[Clip]] = defaultdict(list)
+    hasher = PixelHasher(settings, None, {})
+    by_shard: dict[str | None, list[Task]] = defaultdict(list)
     for row in manifest:
-        if row.source in located.found:
-            row.parsed_metadata()
+        if location := located.found.get(row.source):
+            row.parsed_metadata()  # refuses damage now, before any work
+            pixel_hash = hasher.stored_anew(row.pixel_hash)
             by_shard[row.shard].append(
-                Clip(
-                    name=row.source,
-                    key=row.key,
-                    source=row.source,
-                    location=located.found[row.source],
-                    label=row.label,
-                    group=row.group,
-                    splits=row.splits,
-                    source_fps=row.fps,
-                    replay=row.packed(),
-                )
+                Replay(Entry.of(row), location, row.fps, pixel_hash, row.packed())
             )
-    clips = [clip for own in by_shard.values() for clip in own]
-    absent = len(manifest) - len(clips)
+    tasks = [task for members in by_shard.values() for task in members]
+    absent = len(manifest) - len(tasks)
     header = msgspec.structs.replace(
         old,
         versions=versions,
@@ -59,22 +52,27 @@ def plan_replay(
         totals=Totals(),
         shards=[],
         failures=[],
+        dropped=[
+            msgspec.structs.replace(row, pixel_hash=hasher.stored_anew(row.pixel_hash))
+            for row in old.dropped
+        ],
         column_sha256={},
         sha256="",
     )
     keeps_shards = settings.shard_size == old.settings.shard_size and all(
-        path and OWN_SHARD.fullmatch(path.removeprefix("shards/")) for path in by_shard
+        path and SHARD_NAME.fullmatch(path.removeprefix("shards/")) for path in by_shard
     )
     if keeps_shards:
-        shards = [_shard(path or "", own) for path, own in by_shard.items()]
+        shards = [_shard(path or "", members) for path, members in by_shard.items()]
     else:
-        shards = assign_shards(clips, settings.shard_size, settings.seed)
+        shards = assign_shards(tasks, settings.shard_size, settings.seed)
     if absent:
         header.plan = digest(shards, header.class_names)
     return Plan(header, shards)
 
 
-def _shard(path: str, clips: list[Clip]) -> ShardPlan:
-    if any(clip.splits != clips[0].splits for clip in clips):
+def _shard(path: str, tasks: list[Task]) -> ShardPlan:
+    splits = tasks[0].entry.splits
+    if any(task.entry.splits != splits for task in tasks):
         raise InputError(f"The manifest is damaged: {path} holds clips of different splits.")
-    return ShardPlan(path.removeprefix("shards/").removesuffix(".tar"), by_source(clips))
+    return ShardPlan(path.removeprefix("shards/").removesuffix(".tar"), splits, tasks)

@@ -4,17 +4,17 @@ import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from textwrap import indent
 
-from kfds.clips.clip import Clip, Listing
+from kfds.clips.clip import Clip
+from kfds.clips.listing import Listing
 from kfds.common import extras
 from kfds.common.arrays import Array
-from kfds.common.text import columns, option_name, plural, slug
+from kfds.common.text import columns, option_name, slug
 from kfds.disk import locations
 from kfds.errors import InputError, Occupied, check_whole
 from kfds.options.base import declared
@@ -28,11 +28,14 @@ from kfds.options.building import (
     StoredOptions,
     TableOptions,
 )
+from kfds.pipeline.core.clip_inputs import check_metadata_read
+from kfds.pipeline.core.plan import Plan, assign_shards, decode_tasks, described_by, digest
 from kfds.pipeline.output.folder import Output
 from kfds.pipeline.output.receipts import leave_receipt
-from kfds.pipeline.output.resume import check_settings, header_in
-from kfds.pipeline.plan import Plan, assign_shards, described_by, digest
+from kfds.pipeline.output.resume import header_in
+from kfds.pipeline.output.sameness import check_settings
 from kfds.pipeline.planning.changes import Changes, described
+from kfds.pipeline.planning.predecessor import with_predecessor
 from kfds.pipeline.planning.repeating import class_list_of, with_options_of
 from kfds.pipeline.planning.replay import plan_replay
 from kfds.pipeline.planning.update import Update
@@ -40,7 +43,8 @@ from kfds.selection.selector import Selector, selector_for
 from kfds.sources.catalog import list_clips
 from kfds.sources.fetching.gather import Access
 from kfds.sources.recipe import load_recipe, short_name
-from kfds.splits.splitting import Looker, split_and_limit
+from kfds.splits.look_alikes import Looker
+from kfds.splits.splitting import split_and_limit
 from kfds.store.header import MANIFEST, Header
 from kfds.store.manifest import Manifest
 from kfds.version import __version__
@@ -58,30 +62,17 @@ class Request:
     owners_notes: list[str] = field(default_factory=list)
     changes: Changes = field(default_factory=dict)
 
-    def facts(self) -> list[tuple[str, str]]:
-        """What the caller is told beside the dataset's own summary."""
-        facts = [("note", note) for note in self.owners_notes] + described(self.changes)
-        if self.plan.updates:
-            kept = sum(bool(shard.kept) for shard in self.plan.shards)
-            decoded = plural(sources := len(list(self.plan.sources)), "source")
-            shards = f"{kept:,} of {plural(len(self.plan.updates.shards), 'shard')}"
-            work = f"decodes {decoded}, and keeps the bytes of {shards}"
-            if self.plan.only_retries:
-                work = f"tries {decoded} again that had failed" if sources else "nothing differs"
-            facts.append(("update", work))
-        return facts
-
 
 def prepare(
     options: BuildOptions,
     scratch: Path | None,
-    look: Callable[[BuildOptions, list[Clip]], list[Array | None]],
+    look: Callable[[BuildOptions, Settings, list[Clip]], list[Array | None]],
 ) -> Request:
     """`scratch` takes what a dry run must unpack."""
     root = None if options.root is None else locations.resolve(options.root)
     access = Access(root, options.partial, scratch, options.progress)
     if not options.recipe:
-        return Request(*_from_manifest(options, access))
+        return _from_manifest(options, access)
     class_list, absent_before = None, 0
     if options.update:
         output = _output_to_update(options, access)
@@ -91,13 +82,13 @@ def prepare(
             class_list = None if options.class_names else class_list_of(earlier.origin)
             absent_before = earlier.origin.absent_clips
             access = replace(access, partial=access.partial or absent_before > 0)
-    looker = None if options.dry_run else partial(look, options)
     class_names = options.class_names or class_list
     recipe = load_recipe(options.recipe, options.columns, class_names, options.encoding)
     selector = selector_for(options)
     settings = selector.settings(**options.values(StoredOptions))
     output = _output(options, access, recipe.name, settings)
     settings = _in_folders_format(settings, options, output)
+    looker = None if options.dry_run else partial(look, options, settings)
     with _collector_paused():
         listing, origin = list_clips(recipe, access, settings)
         if not (options.partial or recipe.incomplete) and origin.absent_clips > absent_before:
@@ -121,16 +112,25 @@ def prepare(
             listing.owners_notes.append(
                 "no clip has a class: for labels, --root must hold a folder for each class"
             )
-        plan, changes = None, update.changes if update else {}
-        if not (update and (changes or options.dry_run or update.manifest.header.revision)):
+        if update:
+            plan = _plan_after(update, listing, looker, options.dry_run)
+        else:
             plan = _fresh_plan(listing, header, looker)
-        # A dataset that an earlier kfds split in another way is still in line with its sources.
-        if update and (plan is None or plan.header.plan != update.manifest.header.plan):
-            plan = update.plan()
-        if update and not (changes or options.dry_run):
-            leave_receipt(update.manifest.header, update.matching.stamps)
-    assert plan is not None
+        check_metadata_read(plan.tasks, selector)
+    changes = update.changes if update else {}
     return Request(plan, selector, output, listing.real_names, listing.owners_notes, changes)
+
+
+def _plan_after(update: Update, listing: Listing, looker: Looker | None, dry_run: bool) -> Plan:
+    if update.changes or dry_run:
+        return update.plan()
+    leave_receipt(update.old, update.matching.stamps)
+    if not update.old.revision:
+        first_plan = _fresh_plan(listing, update.header, looker)
+        # It differs if an earlier kfds split in another way, which is no reason to change anything.
+        if first_plan.header.plan == update.old.plan:
+            return update.completing(first_plan)
+    return update.plan()
 
 
 def _output_to_update(options: BuildOptions, access: Access) -> Output:
@@ -151,7 +151,7 @@ def _for_one_fold(settings: Settings, selector: Selector, folds: int) -> Setting
 def _fresh_plan(listing: Listing, header: Header, looker: Looker | None) -> Plan:
     settings = header.settings
     split_and_limit(listing, settings, looker)
-    shards = assign_shards(listing.clips, settings.shard_size, settings.seed)
+    shards = assign_shards(decode_tasks(listing), settings.shard_size, settings.seed)
     return Plan(described_by(header, listing, digest(shards, listing.class_names)), shards)
 
 
@@ -173,10 +173,10 @@ def _update(
             f"{output.location} holds a merged dataset: update its parts and merge them again, or "
             "pass --overwrite or another --out."
         )
-    free = [*UPDATABLE, *(["anonymize"] if header.settings.anonymize else [])]
+    free = [*UPDATABLE, "anonymize"] if header.settings.anonymize else UPDATABLE
     check_settings(output, manifest.header, header, "a dataset", free)
-    listing = replace(listing, clips=list(map(copy, listing.clips)), notes=list(listing.notes))
-    update = Update(manifest, listing, header, selector.method.uses_seed, looker)
+    listing = replace(listing, notes=list(listing.notes))
+    update = Update(manifest, listing, header, selector, looker)
     if update.changes and not options.update:
         raise Occupied(
             f"{output.location} holds a dataset that differs from its sources. Pass --update to "
@@ -188,7 +188,7 @@ def _update(
     return update
 
 
-def _from_manifest(options: BuildOptions, access: Access) -> tuple[Plan, None, Output]:
+def _from_manifest(options: BuildOptions, access: Access) -> Request:
     manifest, storage = Manifest(options.from_manifest or ""), options.given(StorageOptions)
     for group in (TableOptions, MethodOptions, DatasetBudgetOptions, StoredOptions):
         for name, value in options.given(group).items():
@@ -205,7 +205,10 @@ def _from_manifest(options: BuildOptions, access: Access) -> tuple[Plan, None, O
     if output.holds(manifest.location):
         raise InputError("--out must not be the manifest's own folder, which would lose it.")
     settings = _in_folders_format(settings, options, output)
-    return plan_replay(manifest, settings, _versions(settings), access), None, output
+    plan = plan_replay(manifest, settings, _versions(settings), access)
+    if not (options.overwrite or options.dry_run):
+        plan = with_predecessor(plan, output)
+    return Request(plan, None, output)
 
 
 def _in_folders_format(settings: Settings, options: BuildOptions, output: Output) -> Settings:
@@ -236,7 +239,9 @@ def _default_out(root: str | None, recipe_name: str, settings: Settings) -> str:
     words = [short_name(recipe_name), slug(settings.method.rpartition(":")[2])]
     for kind, value in settings.budget.items():
         words.append(f"{value:g}" + ("" if kind == "ratio" else kind.replace("_", "-")))
-    return "-".join(words + [f"fold{settings.fold}"] * bool(settings.fold))
+    if settings.fold:
+        words.append(f"fold{settings.fold}")
+    return "-".join(words)
 
 
 @contextmanager

@@ -1,36 +1,38 @@
-"""A plan that brings a dataset in line with its sources, and keeps all of it that it can."""
+"""How a dataset stands to its sources, and the plan that brings it in line."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import cached_property
-from itertools import count
 
-from kfds.clips.clip import Clip, Listing
+from msgspec import structs
+
 from kfds.clips.keys import make_key
+from kfds.clips.listing import Listing
 from kfds.errors import InputError
-from kfds.pipeline.output.resume import changed_settings
-from kfds.pipeline.parts import named_parts
-from kfds.pipeline.plan import (
+from kfds.pipeline.core.clip_inputs import inputs_of
+from kfds.pipeline.core.pixel_hash import PixelHasher
+from kfds.pipeline.core.plan import (
     Plan,
+    Predecessor,
     ShardPlan,
     assign_shards,
-    by_source,
+    decode_tasks,
     described_by,
     digest,
-    stored_clip,
 )
+from kfds.pipeline.core.stored import Holding, Stored
+from kfds.pipeline.core.tasks import Decode, Task
+from kfds.pipeline.output.damage import missing_or_cut
+from kfds.pipeline.output.sameness import changed_settings
 from kfds.pipeline.planning import inheriting
-from kfds.pipeline.planning.changes import KINDS, Changes, differences, same_metadata
+from kfds.pipeline.planning.changes import KINDS, Changes, differences
 from kfds.pipeline.planning.departed import remembering
-from kfds.pipeline.planning.matching import Matching
-from kfds.splits import groups
-from kfds.splits.splitting import Looker, crossing_groups, keep_one_fold, lopsided_classes
-from kfds.store.header import Departed, Failure, Header, Shard
+from kfds.pipeline.planning.matching import Match, Matching
+from kfds.selection.selector import Selector
+from kfds.splits.look_alikes import Looker
+from kfds.store.header import Departed, Failure, Header
 from kfds.store.manifest import Manifest
-from kfds.store.row import Row
-from kfds.store.verify import is_whole
 
 
 class Update:
@@ -39,66 +41,56 @@ class Update:
         manifest: Manifest,
         listing: Listing,
         header: Header,
-        seeded: bool,
+        selector: Selector,
         looker: Looker | None,
     ) -> None:
-        """`listing` is not split yet, and is changed. `seeded`: a clip's key decides its frames."""
-        self.manifest, self.listing, self.header, self.seeded = manifest, listing, header, seeded
-        old, settings = manifest.header, header.settings
-        self.matching = matching = Matching(manifest, listing.clips, listing.alias)
-        failures = {failure.planned_key: failure for failure in old.failures}
-        self.failed = {  # by today's key, which --anonymize may just have changed
-            clip.key: failure
-            for clip in (listing.clips if failures else ())
-            if (failure := failures.get(clip.key) or failures.get(make_key(clip.name, clip.span)))
-        }
-        known = matching.found.keys() | self.failed.keys()
-        inheriting.keep_numbers(listing, old)
-        if settings.makes_split:
-            groups.join_copies(listing.clips)
-        inheriting.keep_sample(listing, known, settings)
-        keep_one_fold(listing, settings.fold)
-        if settings.makes_split:
-            new = {clip.key for clip in listing.clips} - matching.found.keys()
-            looker = None if settings.ignore_looks else looker
-            inheriting.keep_groups(listing, matching, old, new, looker)
-            placed = {key: own.splits for key, own in self.failed.items() if own.splits}
-            inheriting.keep_splits(listing, matching, placed, old.departed, settings)
-        advice = "; old clips keep their splits, and --overwrite splits anew" * settings.makes_split
-        listing.notes += [note + advice for note in crossing_groups(listing)]
-        listing.notes += lopsided_classes(listing, settings)
+        """`listing` is not split yet, and is changed. `header` is that of a new build."""
+        self.manifest, self.old = manifest, manifest.header
+        self.listing, self.header, self.selector = listing, header, selector
+        self.old_hasher = PixelHasher(header.settings, replace(selector, fits=self.old.fits), {})
+        self.matching = Matching(manifest, listing.clips, listing.alias)
+        self.failures = self._failures_by_todays_key()
+        inheriting.inherit(listing, self.matching, self.failures, self.old, header.settings, looker)
+        self.tasks = decode_tasks(listing)
+
+    def _failures_by_todays_key(self) -> dict[str, list[Failure]]:
+        if not self.old.failures:
+            return {}
+        by_old_key = defaultdict(list)
+        for failure in self.old.failures:
+            by_old_key[failure.planned_key].append(failure)
+        found = {}
+        for clip in self.listing.clips:
+            old_keys = [clip.key, make_key(clip.footage.name, clip.footage.span)]  # its alias aside
+            if match := self.matching.found.get(clip.key):
+                old_keys.append(match.old.clip_key)
+            if failures := next(filter(None, map(by_old_key.get, old_keys)), None):
+                found[clip.key] = failures
+        return found
 
     @cached_property
     def changes(self) -> Changes:
-        old, changes = self.manifest.header, defaultdict(list)
-        found, keys = self.matching.found, {clip.key for clip in self.listing.clips}
-        for clip in self.listing.clips:
-            name = self.listing.real_names.get(clip.source, clip.source)
-            if clip.key in found:
-                for kind, how in differences(clip, found[clip.key], self.listing.real_names):
+        changes, found, real_names = defaultdict(list), self.matching.found, self.listing.real_names
+        for task in self.tasks:
+            key, name = task.entry.key, real_names.get(task.entry.source, task.entry.source)
+            if match := found.get(key):
+                for kind, how in differences(task.entry, match, real_names):
                     changes[kind].append(f"{name} ({how})" if how else name)
-                if self._is_restored(clip):
+                if not match.same_bytes or self._has_other_pixels(task, match):
+                    changes["changed"].append(name)
+                elif any(failure.sample_kept for failure in self.failures.get(key, [])):
                     changes["restored"].append(name)
-            elif clip.key not in self.failed:
+            elif key not in self.failures:
                 changes["added"].append(name)
-        gone = [row.source for row in self.matching.unclaimed.values()]
-        gone += [match.first.source for key, match in found.items() if key not in keys]
+        keys = {task.entry.key for task in self.tasks}
+        gone = [sample.entry.source for sample in self.matching.unclaimed]
+        gone += [match.old.source for key, match in found.items() if key not in keys]
         failed = {failure.source for failure in self._failures_gone()}
         gone += sorted(failed - self.matching.old_hashes.keys())
-        changes["removed"] = list(dict.fromkeys(gone)) if old.settings.clip_seconds else gone
-        changes["new classes"] = self.listing.class_names[len(old.class_names) :]
-        changes["other settings"] = changed_settings(old, self.header)
+        changes["removed"] = list(dict.fromkeys(gone)) if self.old.settings.clip_seconds else gone
+        changes["new classes"] = self.listing.class_names[len(self.old.class_names) :]
+        changes["other settings"] = changed_settings(self.old, self.header)
         return {kind: changes[kind] for kind in KINDS if changes[kind]}
-
-    def _failures_gone(self) -> list[Failure]:
-        clips = (clip for clip in self.listing.clips if clip.key in self.failed)
-        listed = {self.failed[clip.key].planned_key for clip in clips}
-        return [f for f in self.manifest.header.failures if f.planned_key not in listed]
-
-    def _is_restored(self, clip: Clip) -> bool:
-        """Whether its source had broken, and is again the one that its sample was made from."""
-        failure = self.failed.get(clip.key)
-        return bool(failure and failure.sample_kept and self.matching.found[clip.key].same_bytes)
 
     def check_related(self, partial: bool) -> None:
         if not self.matching.found:
@@ -106,9 +98,9 @@ class Update:
                 f"None of these clips is in {self.manifest.folder}, so an update would leave "
                 "nothing of it: check --root, or pass --overwrite."
             )
-        present, total = {clip.source for clip in self.listing.clips}, len(self.manifest)
-        gone = sum(row.source not in present for row in self.matching.unclaimed.values())
-        same_classes = self.header.settings.classes == self.manifest.header.settings.classes
+        present, total = {task.entry.source for task in self.tasks}, len(self.matching.samples)
+        gone = sum(sample.entry.source not in present for sample in self.matching.unclaimed)
+        same_classes = self.header.settings.classes == self.old.settings.classes
         if 2 * gone > total and same_classes and not partial:
             raise InputError(
                 f"An update would remove {gone:,} of the {total:,} clips in "
@@ -116,127 +108,110 @@ class Update:
                 "the new. To remove them all the same, pass --partial."
             )
 
+    def completing(self, first_plan: Plan) -> Plan:
+        """The dataset's first plan again, so that a repair gives the bytes of a clean build."""
+        first_plan.header.record_fit(self.old)
+        predecessor = Predecessor(self.old, self._stored(retry_pieces=True))
+        return replace(first_plan, predecessor=predecessor, is_fitted=True)
+
     def plan(self) -> Plan:
-        old, settings = self.manifest.header, self.header.settings
+        old, settings, listing = self.old, self.header.settings, self.listing
         if not self.manifest.is_intact():
             raise InputError(f"{self.manifest.location} is damaged: pass --overwrite.")
-        outdated = inheriting.keep_parts(self.listing, self.matching, old) if old.parts else None
-        reused = {} if outdated else self._reusable()
-        touched = {row.shard for row in self.matching.rows if self._differs(row.number, reused)}
-        lost = self._lost_shards(touched)
-        reused = {n: own for n, own in reused.items() if not self._needs_any(own[1], lost)}
-        touched |= {row.shard for row in self.matching.rows if row.number not in reused}
-        done = {clip.key for _, clip in reused.values()}
-        loose = [clip for clip in self.listing.clips if clip.key not in done]
-        replaced = self._rows_of(clip for clip in loose if clip.key in self.matching.found)
-        staying: dict[str | None, list[Clip]] = defaultdict(list)
-        for number, row in enumerate(self.manifest):
-            if number in replaced and row.shard not in lost:
-                key, clip = replaced[number]
-                clip.fallback += (stored_clip(_renewed(row, key, clip), self.manifest.folder),)
-            if number in reused:
-                key, clip = reused[number]
-                stays = row.shard and row.splits == clip.splits
-                own = stored_clip(_renewed(row, key, clip), self.manifest.folder)
-                (staying[row.shard] if stays else loose).append(own)
-        shards = [
-            ShardPlan(own.name, by_source(staying[own.path]), None if own.path in touched else own)
-            for own in old.shards
-            if staying[own.path]
-        ]
-        shards += assign_shards(loose, settings.shard_size, settings.seed)
-        _name_anew(shards, old.shards)
-        whole = old.sha256 + digest(shards, self.listing.class_names)
-        header = described_by(self.header, self.listing, hashlib.sha256(whole.encode()).hexdigest())
+        shards = self._shards()
+        whole = old.sha256 + digest(shards, listing.class_names)
+        header = described_by(self.header, listing, hashlib.sha256(whole.encode()).hexdigest())
         header.revision = old.revision + 1
-        header.failures = [failure for failure in old.failures if failure.piece_of in done]
         if settings.makes_split:
-            gone = self._failures_gone()
-            header.departed = remembering(old.departed, self.matching, self.listing.clips, gone)
-        if not outdated:
+            header.departed = remembering(
+                old.departed, self.matching, listing, self._failures_gone()
+            )
+        new_parts, why_refit = inheriting.keep_parts(listing, self.matching, old)
+        if why_refit:
+            listing.owners_notes.append(
+                f"{settings.method} is fitted anew, and so chooses anew for every clip: {why_refit}"
+            )
+        else:
             header.record_fit(old)
         if settings.anonymize and not old.settings.anonymize:  # guesses could be tested on these
             header.named_parts, header.departed = {}, Departed(header.departed.files)
-        if outdated:
-            self.listing.owners_notes.append(
-                f"{settings.method} is fitted anew, and so chooses anew for every clip: {outdated}"
-            )
-        else:
-            header.named_parts |= named_parts(self.listing.clips)
-        stamps = {clip.source: self.matching.stamps[clip.source] for _, clip in reused.values()}
-        only_retries = self.changes.keys() <= {"changed"} and not (lost or outdated)
-        return Plan(
-            header, shards, stamps, old, only_retries and self._had_failed(loose), bool(outdated)
+        header.named_parts = header.named_parts | new_parts
+        # A changed clip that still fails keeps its sample, which leaves the dataset as it is.
+        is_outdated = bool(self.changes.keys() - {"changed"})
+        predecessor = Predecessor(old, self._stored(retry_pieces=False), is_outdated)
+        return Plan(header, shards, predecessor, is_fitted=not why_refit)
+
+    def _shards(self) -> list[ShardPlan]:
+        """A clip stays in its shard and its place there, unless its split has changed."""
+        places = {sample.entry.key: place for place, sample in enumerate(self.matching.samples)}
+        staying: dict[str | None, dict[int, Task]] = defaultdict(dict)
+        others = []
+        for task in self.tasks:
+            match = self.matching.found.get(task.entry.key)
+            home = next((s for s in match.samples if s.shard), None) if match else None
+            if home and home.entry.splits == task.entry.splits:
+                staying[home.shard][places[home.entry.key]] = task
+            else:
+                others.append(task)
+        shards = [
+            ShardPlan(shard.name, shard.splits, [tasks[place] for place in sorted(tasks)])
+            for shard in self.old.shards
+            if (tasks := staying[shard.path])
+        ]
+        settings = self.header.settings
+        new = assign_shards(others, settings.shard_size, settings.seed)
+        return shards + [replace(shard, name="") for shard in new]
+
+    def _stored(self, retry_pieces: bool) -> Stored:
+        holdings = {
+            task.entry.key: self._holding(task, retry_pieces)
+            for task in self.tasks
+            if task.entry.key in self.matching.found or task.entry.key in self.failures
+        }
+        lengths = Counter(sample.shard for sample in self.matching.samples)
+        stored = Stored(holdings, lengths, self.matching.hashes, self.matching.stamps)
+        return stored.without_shards(missing_or_cut(self.manifest.folder, self.old))
+
+    def _holding(self, task: Decode, retry_pieces: bool) -> Holding:
+        match, failures = (
+            self.matching.found.get(task.entry.key),
+            self.failures.get(task.entry.key, []),
         )
+        if match is None:
+            return Holding([], failures, may_mend=True)
+        if self._would_leak(task, match):
+            return Holding([], [], is_stale=True)
+        samples = match.samples
+        if not samples[0].pixel_hash:  # its manifest is from before that column
+            pixel_hash = self._hash_as_stored(task, match)
+            samples = [structs.replace(sample, pixel_hash=pixel_hash) for sample in samples]
+        holding = Holding(samples, failures)
+        if holding.failed_whole and not match.same_bytes:
+            return holding._replace(may_mend=True)
+        if holding.failed_whole:  # it is sound again, but which pieces had failed is not on record
+            return Holding(samples, [], is_stale=match.old.piece is not None)
+        if failures and match.old.clip_key != task.entry.key:  # they are under the old name
+            return holding._replace(is_stale=True)
+        return holding._replace(may_mend=retry_pieces and bool(failures))
 
-    def _had_failed(self, clips: list[Clip]) -> bool:
-        """Whether each of these is copied, or gave no sample the last time either."""
-        failures = ((clip, self.failed.get(clip.key)) for clip in clips if not clip.stored_in)
-        return all(
-            failure and (failure.sample_kept or clip.key not in self.matching.found)
-            for clip, failure in failures
-        )
+    def _would_leak(self, task: Decode, match: Match) -> bool:
+        """Whether frames that a label helped to choose might stay, as a fallback, and be scored."""
+        if not self.selector.learns_labels or task.entry.splits in (match.old.splits, ("train",)):
+            return False
+        return not match.same_bytes or self._has_other_pixels(task, match)
 
-    def _rows_of(self, clips: Iterable[Clip]) -> dict[int, tuple[str, Clip]]:
-        """By row: its key now, and its clip."""
-        found = self.matching.found
-        return {row.number: (key, c) for c in clips for key, row in found[c.key].rows.items()}
+    def _has_other_pixels(self, task: Decode, match: Match) -> bool:
+        stored = match.samples[0].pixel_hash
+        return bool(stored) and stored != self._hash_as_stored(task, match)
 
-    def _reusable(self) -> dict[int, tuple[str, Clip]]:
-        reusable, has_pieces = [], bool(self.header.settings.clip_seconds)
-        # The keys of failed pieces cannot be carried over to another name.
-        partly_failed = {own.source for own in self.manifest.header.failures if own.piece_of}
-        for clip in self.listing.clips:
-            match = self.matching.found.get(clip.key)
-            if match and match.same_bytes:
-                rekeyed = match.first.key not in match.rows
-                if rekeyed and (self.seeded or match.first.source in partly_failed):
-                    continue
-                if not (has_pieces and self._is_restored(clip)):  # its failed pieces are forgotten
-                    reusable.append(clip)
-        return self._rows_of(reusable)
+    def _hash_as_stored(self, task: Decode, match: Match) -> str:
+        """That of today's clip, with the key, file and fit that its samples were made with."""
+        entry = structs.replace(task.entry, key=match.old.clip_key)
+        inputs = inputs_of(entry, self.selector.method, {})
+        inputs = structs.replace(inputs, part=self.old.part_of(match.old_sha256))
+        return str(self.old_hasher.of(Decode(entry, task.clip), match.old_sha256, inputs))
 
-    def _differs(self, number: int, reused: dict[int, tuple[str, Clip]]) -> bool:
-        if number not in reused:
-            return True
-        row, (key, clip) = self.matching.rows[number], reused[number]
-        was = row.key, row.source, row.class_name, row.group, row.splits
-        now = key, clip.source, clip.class_name, clip.group, clip.splits
-        return was != now or not same_metadata(row.metadata, clip.metadata)
-
-    def _lost_shards(self, touched: set[str | None]) -> set[str]:
-        """Missing or cut; or damaged, of those to be copied, since a copy gets a new hash."""
-
-        def is_lost(shard: Shard) -> bool:
-            return not is_whole(self.manifest.folder, shard, hashed=shard.path in touched)
-
-        shards = self.manifest.header.shards
-        with ThreadPoolExecutor() as threads:
-            return {
-                s.path for s, lost in zip(shards, threads.map(is_lost, shards), strict=True) if lost
-            }
-
-    def _needs_any(self, clip: Clip, shards: set[str]) -> bool:
-        rows = self.matching.found[clip.key].rows.values()
-        return bool(shards) and any(row.shard in shards for row in rows)
-
-
-def _renewed(row: Row, key: str, clip: Clip) -> Row:
-    row.key, row.source, row.group, row.splits = key, clip.source, clip.group, clip.splits
-    row.label, row.class_name, row.metadata = clip.label, clip.class_name, clip.metadata
-    return row
-
-
-def _name_anew(shards: list[ShardPlan], old: list[Shard]) -> None:
-    """No shard that is written takes an old one's name, so the old dataset stays whole."""
-    prefixes = {shard.splits: shard.name.rpartition("-")[0] for shard in old}
-    following: dict[str, int] = defaultdict(int)
-    for prefix, _, number in (shard.name.rpartition("-") for shard in old):
-        following[prefix] = max(following[prefix], int(number) + 1 if number.isdecimal() else 0)
-    for shard in (shard for shard in shards if not shard.kept):
-        if shard.splits not in prefixes:
-            free = (f"set{n:02}" for n in count() if f"set{n:02}" not in prefixes.values())
-            prefixes[shard.splits] = shard.splits[0] if len(shard.splits) == 1 else next(free)
-        prefix = prefixes[shard.splits]
-        shard.name = f"{prefix}-{following[prefix]:05}"
-        following[prefix] += 1
+    def _failures_gone(self) -> list[Failure]:
+        keys = (task.entry.key for task in self.tasks if task.entry.key in self.failures)
+        listed = {self.failures[key][0].planned_key for key in keys}
+        return [failure for failure in self.old.failures if failure.planned_key not in listed]

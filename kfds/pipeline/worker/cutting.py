@@ -1,29 +1,27 @@
-"""Which moments of a source belong to which clip, or to which --clip-seconds piece of one."""
+"""Which moments of a source belong to which clip, and to which piece of it."""
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
 from kfds.clips.clip import Clip, Span
-from kfds.clips.keys import part_key
+from kfds.pipeline.core.cuts import Cut, Stretch
 from kfds.video.reader import Moment, Video
 
 SLACK_SECONDS = 1e-6
+ALL_OF_IT = Stretch(None, 0, math.inf)
 
 
 @dataclass(eq=False)
 class Piece:
-    """A clip, or one --clip-seconds piece of it."""
+    """The part of a clip that becomes one sample. A clip that is not cut is its own only piece."""
 
     clip: Clip
     key: str
-    start: float = 0  # in seconds, like `end`
-    end: float = math.inf
-    origin: float = 0  # where the clip's first piece starts
-    number: int = 0
+    stretch: Stretch = ALL_OF_IT
     start_frame: int = 0
     times: list[float] = field(default_factory=list)  # from when each frame shows in it
     scan_fps: float | None = None
@@ -37,13 +35,13 @@ class Piece:
     def add(self, moment: Moment) -> None:
         self.damage = self.damage or moment.damage
         if moment.lost:
-            self.cut_short = moment.end == math.inf and self.clip.span.end is not None
+            self.cut_short = moment.end == math.inf and self.clip.footage.span.end is not None
             return
         if not self.times:
             self.start_frame = moment.index
         held = moment.reach > moment.start
-        self.times.append(max(moment.start, self.start) if held else moment.start)
-        self.held_until = min(moment.end, self.end) if held else None
+        self.times.append(max(moment.start, self.stretch.start) if held else moment.start)
+        self.held_until = min(moment.end, self.stretch.end) if held else None
         tick = (self.times[-1] - self.times[0] + SLACK_SECONDS) * (self.scan_fps or 0)
         if not self.scan_fps or tick >= self.next_tick:
             self.looked_at.append(len(self.times) - 1)
@@ -55,7 +53,7 @@ class Piece:
 
 
 class Limits(NamedTuple):
-    """A frame is in a range if its own time, or number, is from `start` up to `end`."""
+    """A frame is in a range if its time, or its number, is from `start` up to `end`."""
 
     start: float
     end: float
@@ -83,29 +81,38 @@ def _rounding(video: Video, *terms: float) -> float:
     return min(step, video.period) / 2 + SLACK_SECONDS
 
 
+class Running:
+    """A clip that has begun, with those of its pieces that have not."""
+
+    def __init__(self, clip: Clip, stretches: Iterator[Stretch]) -> None:
+        self.clip, self.stretches = clip, stretches
+        self.upcoming = next(stretches, None)
+
+
 class Cutter:
     """Takes a source's moments in order."""
 
     def __init__(
         self,
         clips: Sequence[Clip],
-        clip_seconds: float | None,
+        cut: Cut,
         scan_fps: float | None,
         video: Video,
     ) -> None:
-        self.clip_seconds, self.scan_fps, self.period = clip_seconds, scan_fps, video.period
-        self.limits = {clip.span: _limits(clip.span, video) for clip in clips}
+        self.cut, self.scan_fps, self.period = cut, scan_fps, video.period
+        self.limits = {clip.footage.span: _limits(clip.footage.span, video) for clip in clips}
         # One queue for each unit, since frames and seconds cannot be put in one order.
         self.waiting: dict[bool, deque[Clip]] = defaultdict(deque)
-        for clip in sorted(clips, key=lambda clip: self.limits[clip.span].start):
-            self.waiting[clip.span.in_frames].append(clip)
+        for clip in sorted(clips, key=lambda clip: self.limits[clip.footage.span].start):
+            self.waiting[clip.footage.span.in_frames].append(clip)
+        self.running: list[Running] = []
         self.open: list[Piece] = []
         self.last: Moment | None = None
         self.miscounted: str | None = None
 
     @property
     def done(self) -> bool:
-        return not self.open and not any(self.waiting.values())
+        return not self.running and not any(self.waiting.values())
 
     def place(self, moment: Moment) -> tuple[list[Piece], list[Piece]]:
         """The pieces that this moment is in, and the pieces that are now complete."""
@@ -113,27 +120,22 @@ class Cutter:
         if moment.lost:
             self.miscounted = self.miscounted or moment.damage
         complete = self._begin_clips(moment) if any(self.waiting.values()) else []
+        for running in self.running:
+            if running.upcoming:
+                self._begin_pieces(running, moment)
         within, self.open = self.open, []
-        for piece in within:  # which grows, where a moment spans several pieces
+        ended = {
+            r.clip.key for r in self.running if self._is_over(r.clip, moment.index + 1, moment.end)
+        }
+        for piece in within:
             piece.add(moment)
-            if piece.clip.span.in_frames:  # after lost frames, numbers are no longer the list's
+            # After lost frames, the numbers are no longer those of the list.
+            if piece.clip.footage.span.in_frames:
                 piece.damage = piece.damage or self.miscounted
-            clip_is_over = self._is_over(piece.clip, moment.index + 1, moment.end)
-            if not clip_is_over and piece.end > moment.end + SLACK_SECONDS:
-                self.open.append(piece)
-                continue
-            complete.append(piece)
-            if self.clip_seconds is None:
-                continue
-            following = self._piece(piece.clip, piece.origin, piece.number + 1)
-            if following.start <= moment.reach + SLACK_SECONDS:
-                if not self._is_over(piece.clip, moment.index, following.start):
-                    within.append(following)
-            elif not clip_is_over:
-                number = int((moment.end - piece.origin + SLACK_SECONDS) / self.clip_seconds)
-                self.open.append(
-                    self._piece(piece.clip, piece.origin, max(number, following.number))
-                )
+            goes_on = piece.clip.key not in ended and piece.stretch.end > moment.end + SLACK_SECONDS
+            (self.open if goes_on else complete).append(piece)
+        if ended:
+            self.running = [running for running in self.running if running.clip.key not in ended]
         return within, complete
 
     def finish(self) -> list[Piece]:
@@ -145,7 +147,7 @@ class Cutter:
             ended = f"it starts after the source's end ({frames} frames, {last.end:.2f} s)"
             for piece in pieces:
                 whole = self._is_over(piece.clip, frames, last.end + self.period / 2)
-                piece.cut_short = piece.clip.span.end is not None and not whole
+                piece.cut_short = piece.clip.footage.span.end is not None and not whole
         never_begun = chain(*self.waiting.values())
         return pieces + [Piece(clip, clip.key, problem=ended) for clip in never_begun]
 
@@ -154,27 +156,37 @@ class Cutter:
         empty, is_last = [], moment.end == math.inf
         for in_frames, waiting in self.waiting.items():
             reach = moment.index if in_frames else moment.reach
-            while waiting and (self.limits[waiting[0].span].start <= reach or is_last):
+            while waiting and (self.limits[waiting[0].footage.span].start <= reach or is_last):
                 clip = waiting.popleft()
                 if self._is_over(clip, moment.index, moment.start):
                     empty.append(Piece(clip, clip.key, problem="no frame lies in its range"))
                     continue
-                names_it = in_frames or self.limits[clip.span].start <= moment.start
-                origin = moment.start if names_it else clip.span.start
-                self.open.append(self._piece(clip, origin, 0))
+                names_it = in_frames or self.limits[clip.footage.span].start <= moment.start
+                origin = moment.start if names_it else clip.footage.span.start
+                stretches = self.cut.stretches(origin)
+                self.open.append(self._piece(clip, next(stretches)))
+                self.running.append(Running(clip, stretches))
         return empty
+
+    def _begin_pieces(self, running: Running, moment: Moment) -> None:
+        """Those that this moment is in. One that has ended before it has no frame."""
+        while (stretch := running.upcoming) and stretch.start <= moment.reach + SLACK_SECONDS:
+            is_in_clip = not self._is_over(running.clip, moment.index, stretch.start)
+            if is_in_clip and stretch.end > moment.start + SLACK_SECONDS:
+                self.open.append(self._piece(running.clip, stretch))
+            running.upcoming = next(running.stretches, None)
 
     def _is_over(self, clip: Clip, index: int, seconds: float) -> bool:
         """Whether a frame with this number and time would lie past the clip's end."""
         if seconds == math.inf:
             return True
-        return (index if clip.span.in_frames else seconds) >= self.limits[clip.span].end
+        return (index if clip.footage.span.in_frames else seconds) >= self.limits[
+            clip.footage.span
+        ].end
 
-    def _piece(self, clip: Clip, origin: float, number: int) -> Piece:
-        end = math.inf if clip.span.in_frames else clip.span.end or math.inf
-        if self.clip_seconds is None:
-            return Piece(clip, clip.key, origin, end, scan_fps=self.scan_fps)
-        start = origin + number * self.clip_seconds
-        key = part_key(clip.key, self.clip_seconds, number)
-        end = min(end, start + self.clip_seconds)
-        return Piece(clip, key, start, end, origin, number, scan_fps=self.scan_fps)
+    def _piece(self, clip: Clip, stretch: Stretch) -> Piece:
+        span = clip.footage.span
+        if span.end and not span.in_frames:
+            stretch = stretch._replace(end=min(stretch.end, span.end))
+        key = self.cut.key(clip.key, stretch.number)
+        return Piece(clip, key, stretch, scan_fps=self.scan_fps)

@@ -7,18 +7,14 @@ from typing import IO
 import numpy as np
 
 from kfds.common.arrays import Array, Pixels, release_pages
-from kfds.selection.method import Method
+from kfds.selection.method import Describer
 
 MEMORY_BYTES = 32 << 20
 
 
 class DescriptorBuffer:
-    def __init__(self, method: Method, scratch: str | None) -> None:
-        self.describe, self.batch_size, self.scratch = (
-            method.describer(),
-            method.batch_size,
-            scratch,
-        )
+    def __init__(self, describe: Describer, batch_size: int, scratch: str | None) -> None:
+        self.describe, self.batch_size, self.scratch = describe, batch_size, scratch
         self.waiting: list[Pixels] = []
         self.batches: list[Array] = []
         self.file: IO[bytes] | None = None

@@ -2,6 +2,7 @@
 
 from kfds.common.text import size_text
 from kfds.options.building import Settings
+from kfds.pipeline.worker.scan import Sizing
 from kfds.store.formats import format_named
 from kfds.store.formats.base import Encoder, Write
 from kfds.store.row import Row
@@ -10,6 +11,10 @@ from kfds.video.reader import Frame
 
 MAX_SAMPLE_BYTES = 2_000_000_000  # stock readers hold a sample whole, and Arrow's offsets are int32
 FRAMES_BEFORE_PROJECTING = 50
+
+
+def sizing_of(settings: Settings) -> Sizing:
+    return Sizing(settings.max_side, format_named(settings.format).even_sides)
 
 
 class SampleEncoder:

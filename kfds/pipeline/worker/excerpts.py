@@ -4,6 +4,7 @@ import heapq
 
 import numpy as np
 
+from kfds.pipeline.core.tasks import Entry
 from kfds.pipeline.worker.cutting import Piece
 from kfds.selection.method import ClipFrames, Excerpt
 
@@ -17,12 +18,11 @@ class Excerpts:
         self.kept: list[tuple[float, Excerpt]] = []  # a heap, with the first to go on top
         self.rank: float | None = None
         self.cutoff = 1.0
-        self.seen = self.held = self.own_frames = 0
+        self.seen = self.held = self.all_frames = 0
 
-    def add(self, piece: Piece, frames: ClipFrames) -> None:
-        clip = piece.clip
+    def add(self, entry: Entry, piece: Piece, frames: ClipFrames) -> None:
         self.seen += len(frames)
-        self.own_frames += len(piece.times)
+        self.all_frames += len(piece.times)
         room = self.max_bytes // max(8, frames.descriptors.nbytes // len(frames))
         length = (
             len(frames) if len(frames) <= room else min(max(MIN_RUN_FRAMES, room // 32), room + 1)
@@ -31,11 +31,15 @@ class Excerpts:
             self.rank = (frames.seed / 2**64 if self.rank is None else self.rank + GOLDEN) % 1
             if self.rank < self.cutoff:
                 run = slice(start, start + length)
-                part = ClipFrames(np.array(frames.descriptors[run]), frames.timestamps[run])
+                part = ClipFrames(
+                    np.array(frames.descriptors[run]),
+                    frames.timestamps[run],
+                    metadata=frames.metadata,
+                )
                 excerpt = Excerpt(
                     part,
-                    clip.label,
-                    clip.group,
+                    entry.label,
+                    entry.group,
                     continues=start > 0,
                     key=piece.key,
                     clip_frames=len(piece.times),
@@ -48,6 +52,6 @@ class Excerpts:
 
     def finish(self) -> list[Excerpt]:
         return [
-            excerpt._replace(weight=self.seen / self.held, stride=self.own_frames / self.seen)
+            excerpt._replace(weight=self.seen / self.held, stride=self.all_frames / self.seen)
             for _, excerpt in self.kept
         ]

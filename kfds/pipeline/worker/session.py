@@ -1,29 +1,130 @@
-"""What a worker keeps from one job to the next."""
+"""A worker's life: it is set up, and then opens one source after another."""
 
+import hashlib
+import os
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 
-from kfds.pipeline.messages import Outcome, SourceJob, WorkerSetup
-from kfds.pipeline.worker.process_source import process_source
+from kfds.disk import footage, locations
+from kfds.errors import BuildError, KfdsError, VideoError
+from kfds.pipeline import spool
+from kfds.pipeline.core.pixel_hash import PixelHasher
+from kfds.pipeline.messages import ExcerptJob, Job, Outcome, ThumbnailJob, WorkerSetup
+from kfds.pipeline.worker.source_work import SourceWork
 from kfds.selection.method import Method
+from kfds.video.opening import VideoFile
+from kfds.video.reader import CodecError, Video
 
 
 class Session:
+    """One that runs in another process overrides the three signs of life."""
+
     def __init__(self) -> None:
         self.ready_methods: dict[str, Method] = {}
 
+    def heartbeat(self) -> None:
+        pass
+
+    def fetched(self) -> None:
+        """A source at a URL has arrived."""
+
+    def setting_up(self) -> None:
+        """The method is being set up, which may take any time."""
+
     def set_up(self, setup: WorkerSetup) -> None:
-        if setup.selector:
+        if selector := setup.selector:
             # A second setup only adds what was fitted to the same method.
-            self.identity = f"{setup.selector.name} {setup.selector.params} {setup.device}"
-            method = self.ready_methods.get(self.identity, setup.selector.method)
-            setup = replace(setup, selector=replace(setup.selector, method=method))
+            self.method_identity = f"{selector.name} {selector.params} {setup.device}"
+            method = self.ready_methods.get(self.method_identity, selector.method)
+            setup = replace(setup, selector=replace(selector, method=method))
         self.setup = setup
+        self.hasher = PixelHasher(setup.settings, setup.selector, setup.named_parts)
 
-    def run(self, job: SourceJob) -> Outcome:
-        return process_source(self.setup, job, lambda: None, self.set_up_method)
+    def run(self, job: Job) -> Outcome:
+        """Only what is wrong with the source fails its clips. Any other error stops the build."""
+        started, stamp = time.perf_counter(), footage.stamp(job.location)
+        try:
+            outcome = self._read(job, stamp)
+            if footage.stamp(job.location) != stamp:
+                raise VideoError("the file changed while it was being read")
+        except VideoError as error:
+            reason = error.without_names if self.setup.settings.anonymize else str(error)
+            outcome = Outcome.failed(job, stamp, reason)
+        except CodecError as error:
+            outcome = Outcome.failed(job, stamp, error.strerror or str(error))
+        except (OSError, KfdsError):
+            raise
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            raise BuildError(
+                f"A worker raised {type(error).__name__}: {error} "
+                f"({os.path.basename(place.filename)}, line {place.lineno}) while it built "
+                f"{job.location}. That is a fault of kfds or of this machine, so no clip has been "
+                "failed for it. The same command continues."
+            ) from error
+        outcome.seconds = time.perf_counter() - started
+        return outcome
 
-    def set_up_method(self) -> None:
+    def _read(self, job: Job, stamp: locations.Stamp) -> Outcome:
+        setup = self.setup
+
+        def work(video: Video) -> Outcome:
+            file.seek(0)
+            source = SourceWork(
+                setup, self.hasher, job, video, sha256, file, self.heartbeat, self._set_up_method
+            )
+            match job:
+                case ExcerptJob():
+                    return Outcome(stamp, excerpts=source.excerpts(job.max_bytes))
+                case ThumbnailJob():
+                    return Outcome(stamp, thumbnails=source.thumbnails(job.side))
+                case _:
+                    return Outcome(stamp, source.build())
+
+        fps = job.tasks[0].source_fps or setup.settings.source_fps
+        with self._local_copy(job) as (path, sha256), spool.open_spool(job.spool) as file:
+            decoder = setup.settings.decoder
+            video_file = VideoFile(path, decoder, setup.max_pixels, job.cores, self.heartbeat, fps)
+            return video_file.read(work)
+
+    def _set_up_method(self) -> None:
         assert self.setup.selector
-        if self.identity not in self.ready_methods:
+        if self.method_identity not in self.ready_methods:
+            self.setting_up()
             self.setup.selector.method.setup_on(self.setup.device)
-            self.ready_methods[self.identity] = self.setup.selector.method
+            self.ready_methods[self.method_identity] = self.setup.selector.method
+            self.heartbeat()
+
+    @contextmanager
+    def _local_copy(self, job: Job) -> Iterator[tuple[str, str]]:
+        """A local path with the source's bytes, and their SHA-256. Images stay where they are."""
+        digest, is_remote = hashlib.sha256(), locations.is_remote(job.location)
+        with ExitStack() as stack:
+            path = job.location
+            if is_remote and not footage.is_frame_folder(job.location):
+                path = f"{job.spool}-source{os.path.splitext(job.location)[1]}"
+                stack.callback(Path(path).unlink, missing_ok=True)
+            with nullcontext() if path == job.location else open(path, "wb") as copy:
+                for block in _source_blocks(job.location):
+                    digest.update(block)
+                    self.heartbeat()
+                    if copy:
+                        copy.write(block)
+            if is_remote:
+                self.fetched()
+            yield path, digest.hexdigest()
+
+
+def _source_blocks(location: str) -> Iterator[bytes]:
+    try:
+        for file in footage.files_of(location):
+            yield from locations.blocks(file)
+    except (KfdsError, MemoryError):
+        raise
+    except Exception as error:  # each file system has errors of its own
+        reason = getattr(error, "strerror", None) or type(error).__name__
+        raise VideoError(f"the file cannot be read ({reason})") from error

@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from kfds.clips.clip import Clip
+from kfds.clips.clip import WHOLE, Clip, Footage, Span
 from kfds.clips.names import folded, footage_name, stem
 from kfds.common.text import printable
 from kfds.disk import locations
@@ -88,9 +88,14 @@ class Files:
         return next((f for f in candidates if folded("/" + f.source).endswith(ending)), None)
 
 
+def footage_in(file: File | None, name: str, span: Span = WHOLE) -> Footage:
+    """`file` is None where this copy lacks it."""
+    return Footage(name, file.source, file.location, span) if file else Footage(name, span=span)
+
+
 def unlisted(clips: list[Clip], sources: Iterable[str]) -> list[str]:
     """Those that no clip is of, nor of a conversion of theirs."""
-    listed = {clip.source for clip in clips if clip.location}
+    listed = {clip.footage.source for clip in clips if clip.footage.location}
     others = [source for source in sources if source not in listed]
     footage = set(map(footage_name, listed)) if others else set()
     return [source for source in others if footage_name(source) not in footage]

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from kfds.clips.clip import Clip, Listing
+from kfds.clips.clip import Annotation, Clip
 from kfds.clips.keys import make_key
+from kfds.clips.listing import Listing
 from kfds.common.arrays import Pixels
-from kfds.sources.finding.files import Files
+from kfds.sources.finding.files import Files, footage_in
 from kfds.sources.recipe import Recipe
 
 PAIRS = (("right", "left"), ("down", "up"), ("grow", "shrink"))
@@ -18,22 +19,12 @@ WIDTH, HEIGHT = 160, 120
 
 def read(recipe: Recipe, files: Files) -> Listing:
     clips = []
-    for label, class_name in enumerate(recipe.classes):
+    for class_name in recipe.classes:
         for split, scenes in SCENES.items():
             for scene in scenes:
-                name = f"{class_name}_{scene:02}"
-                file = files.video(name)
-                clips.append(
-                    Clip(
-                        name=name,
-                        key=make_key(name),
-                        label=label,
-                        class_name=class_name,
-                        group=f"scene{scene:02}",
-                        splits=(split,),
-                        **(file._asdict() if file else {}),
-                    )
-                )
+                name, group = f"{class_name}_{scene:02}", f"scene{scene:02}"
+                annotation = Annotation(class_name=class_name, group=group, splits=(split,))
+                clips.append(Clip(make_key(name), footage_in(files.video(name), name), annotation))
     return Listing(clips, recipe.classes)
 
 
@@ -57,7 +48,7 @@ def generate(folder: Path) -> None:
 
 
 def _film(scene: int, motion: str) -> list[Pixels]:
-    """A ball that rests, moves and rests again, before a backdrop of the scene's own."""
+    """A ball that rests, moves and rests again, before the scene's backdrop."""
     import cv2
 
     rng = np.random.default_rng(scene)

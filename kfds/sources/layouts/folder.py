@@ -3,15 +3,16 @@
 import re
 from collections import Counter, defaultdict
 
-from kfds.clips.clip import Clip, Listing
+from kfds.clips.clip import Annotation, Clip
 from kfds.clips.keys import make_key
+from kfds.clips.listing import Listing
 from kfds.clips.names import group_identity, normal, without_suffixes
 from kfds.common.text import plural, some
 from kfds.errors import InputError
-from kfds.sources.finding.files import Files
+from kfds.sources.finding.files import Files, footage_in
 from kfds.sources.finding.skipped import look_over
-from kfds.sources.labels import number_classes, unlabelled_among_labelled
-from kfds.sources.layouts.tree import Place, read_tree
+from kfds.sources.labels import settle_classes, unlabelled_among_labelled
+from kfds.sources.layouts.tree import Filing, read_tree
 from kfds.sources.recipe import Recipe
 
 UCF_STYLE = re.compile(r"(v_.+_g\d+)_c\d+", re.IGNORECASE)
@@ -26,26 +27,23 @@ def read(recipe: Recipe, files: Files) -> Listing:
     places = read_tree(sources, recipe.classes)
     clips = [
         Clip(
-            name=file.source,
-            key=make_key(file.source),
-            class_name=place.class_name,
-            group=group,
-            splits=(place.split or "train",),
-            **file._asdict(),
+            make_key(file.source),
+            footage_in(file, file.source),
+            Annotation(class_name=place.class_name, group=group, splits=(place.split or "train",)),
         )
         for file, place, group in zip(videos, places, _groups(sources, places), strict=True)
     ]
-    if loose := [clip.source for clip in unlabelled_among_labelled(clips)]:
+    if loose := [clip.footage.source for clip in unlabelled_among_labelled(clips)]:
         raise InputError(
             f"Class folders lie beside {plural(len(loose), 'loose video')} ({some(loose)}): move "
             "such videos into a class folder, or out of --root."
         )
     has_splits = any(place.split for place in places)
-    class_names = number_classes(clips, recipe.classes, recipe.class_list)
+    clips, class_names = settle_classes(clips, recipe.classes, recipe.class_list)
     return Listing(clips, class_names, 1, has_splits, skipped.notes, skipped.unreachable)
 
 
-def _groups(sources: list[str], places: list[Place]) -> list[str]:
+def _groups(sources: list[str], places: list[Filing]) -> list[str | None]:
     """A subfolder is a group, across classes, if its class has several or others have it too."""
     by_class = defaultdict(set)
     for class_name, subfolder in {(p.class_name, p.subfolder) for p in places if p.subfolder}:
@@ -56,7 +54,7 @@ def _groups(sources: list[str], places: list[Place]) -> list[str]:
     sizes = Counter(places)
     groups = []
     for source, place in zip(sources, places, strict=True):
-        group = source
+        group = None
         if match := UCF_STYLE.fullmatch(without_suffixes(source.rpartition("/")[2])):
             group = match[1]
         elif place.subfolder and group_identity(place.subfolder) in named:

@@ -2,11 +2,12 @@
 
 import re
 
-from kfds.clips.clip import Clip, Listing
+from kfds.clips.clip import Annotation, Clip
 from kfds.clips.keys import make_key
+from kfds.clips.listing import Listing
 from kfds.clips.names import stem
 from kfds.errors import InputError
-from kfds.sources.finding.files import Files, MissingAnnotations, numbered_lines
+from kfds.sources.finding.files import Files, MissingAnnotations, footage_in, numbered_lines
 from kfds.sources.recipe import Recipe
 
 FOLDS = (1, 2, 3)
@@ -16,24 +17,19 @@ LINE = re.compile(r'"?(.+)\.avi"?[\s,;]+"?([012])[\s,;"]*', re.IGNORECASE)
 
 def read(recipe: Recipe, files: Files) -> Listing:
     clips = []
-    for label, class_name in enumerate(recipe.classes):
+    for class_name in recipe.classes:
         folds = [_read_list(files, f"{class_name}_test_split{fold}.txt") for fold in FOLDS]
         if not folds[0] or any(fold.keys() != folds[0].keys() for fold in folds):
             raise InputError(f"The three lists of {class_name} must name the same clips.")
         for identity, (name, _) in folds[0].items():
-            file = files.video(name)
             original_video = name.rpartition(f"_{class_name}_")[0] or name
-            clips.append(
-                Clip(
-                    name=name,
-                    key=make_key(f"{name}.avi"),
-                    label=label,
-                    class_name=class_name,
-                    group=f"{class_name}/{original_video}",
-                    splits=tuple(fold[identity][1] for fold in folds),
-                    **(file._asdict() if file else {}),
-                )
+            annotation = Annotation(
+                class_name=class_name,
+                group=f"{class_name}/{original_video}",
+                splits=tuple(fold[identity][1] for fold in folds),
             )
+            footage = footage_in(files.video(name), name)
+            clips.append(Clip(make_key(f"{name}.avi"), footage, annotation))
     return Listing(clips, recipe.classes, len(FOLDS))
 
 

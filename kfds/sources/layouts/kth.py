@@ -2,10 +2,11 @@
 
 import re
 
-from kfds.clips.clip import Clip, Listing, Span
+from kfds.clips.clip import Annotation, Clip, Span
 from kfds.clips.keys import make_key
+from kfds.clips.listing import Listing
 from kfds.errors import InputError
-from kfds.sources.finding.files import Files, MissingAnnotations, numbered_lines
+from kfds.sources.finding.files import Files, MissingAnnotations, footage_in, numbered_lines
 from kfds.sources.recipe import Recipe
 
 LIST = "00sequences.txt"
@@ -25,21 +26,13 @@ def read(recipe: Recipe, files: Files) -> Listing:
             continue
         if not match or match[3] not in recipe.classes or int(match[2]) not in splits:
             raise InputError(f"{place}: {line[:80]!r} is not a known person, class and scenario.")
-        name = match[1]
+        name, person, class_name = match.groups()
         file = files.video(f"{name}_uncomp") or files.video(name)
+        annotation = Annotation(
+            class_name=class_name, group=f"person{person}", splits=(splits[int(person)],)
+        )
         for span in _spans(line.lower()[match.end() :], place):
-            clips.append(
-                Clip(
-                    name=name,
-                    key=make_key(name, span),
-                    label=recipe.classes.index(match[3]),
-                    class_name=match[3],
-                    group=f"person{match[2]}",
-                    splits=(splits[int(match[2])],),
-                    span=span,
-                    **(file._asdict() if file else {}),
-                )
-            )
+            clips.append(Clip(make_key(name, span), footage_in(file, name, span), annotation))
     return Listing(clips, recipe.classes)
 
 

@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 
-from kfds.clips.clip import Clip, Listing, Span
+from kfds.clips.clip import Annotation, Clip, Footage, Span
 from kfds.clips.keys import make_key
+from kfds.clips.listing import Listing
 from kfds.clips.names import folded
 from kfds.errors import InputError
-from kfds.sources.finding.files import File, Files, numbered_lines
+from kfds.sources.finding.files import File, Files, footage_in, numbered_lines
 from kfds.sources.recipe import Recipe
 
 WEARABLE_CAMERA = "7150991"
@@ -24,25 +25,18 @@ def read(recipe: Recipe, files: Files) -> Listing:
         labels = files.annotation(f"{name}/labels.dat")
         if labels is None:
             absent = f"{name}/labels.dat"
-            clips.append(Clip(name=absent, key=make_key(absent), group=subject, splits=splits))
+            clips.append(Clip(make_key(absent), Footage(absent)))
             continue
         prefix = folded(f"{name}_{WEARABLE_CAMERA}")
         file = files.video(min((s for s in files.stems() if s.startswith(prefix)), default=""))
         for first, last, action in _actions(labels, recipe.classes):
             span = Span(offset + first - 1, offset + last, in_frames=True)
-            clips.append(
-                Clip(
-                    name=f"{name}_{WEARABLE_CAMERA}",
-                    key=make_key(name, span),
-                    label=recipe.classes.index(action),
-                    class_name=action,
-                    group=subject,
-                    splits=splits,
-                    span=span,
-                    metadata=json.dumps({"verb": action.partition("-")[0]}),
-                    **(file._asdict() if file else {}),
-                )
+            metadata = json.dumps({"verb": action.partition("-")[0]})
+            annotation = Annotation(
+                class_name=action, group=subject, splits=splits, metadata=metadata
             )
+            footage = footage_in(file, f"{name}_{WEARABLE_CAMERA}", span)
+            clips.append(Clip(make_key(name, span), footage, annotation))
     return Listing(clips, recipe.classes, len(recipe.offsets))
 
 

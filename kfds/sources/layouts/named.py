@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 
-from kfds.clips.clip import Clip, Listing
+from kfds.clips.clip import Annotation, Clip
 from kfds.clips.keys import make_key
+from kfds.clips.listing import Listing
 from kfds.clips.names import folded
 from kfds.errors import InputError
-from kfds.sources.finding.files import Files
+from kfds.sources.finding.files import Files, footage_in
 from kfds.sources.recipe import Recipe
 
 FIELD = re.compile(r"\{(stem|group|clip)(?::0\d)?\}")
@@ -21,7 +22,7 @@ def read(recipe: Recipe, files: Files) -> Listing:
         if match := pattern.fullmatch(name):
             found[match["stem"], int(match["group"])][int(match["clip"])] = name
     clips = []
-    for label, class_name in enumerate(recipe.classes):
+    for class_name in recipe.classes:
         stem = recipe.stems.get(class_name, class_name)
         counts = recipe.counts.get(class_name)
         for group in range(1, recipe.groups + 1):
@@ -29,19 +30,14 @@ def read(recipe: Recipe, files: Files) -> Listing:
             # Without counts, all that is known of a group is that it has a first clip.
             numbers = range(1, int(counts[group - 1]) + 1) if counts else sorted(present) or [1]
             splits = tuple("test" if group in test else "train" for test in test_groups)
+            annotation = Annotation(
+                class_name=class_name, group=f"{class_name}/{group:02}", splits=splits
+            )
             for number in numbers:
                 name = recipe.template.format(stem=stem, group=group, clip=number)
                 file = files.video(present[number]) if number in present else None
                 clips.append(
-                    Clip(
-                        name=name,
-                        key=make_key(name) if file else "",
-                        label=label,
-                        class_name=class_name,
-                        group=f"{class_name}/{group:02}",
-                        splits=splits,
-                        **(file._asdict() if file else {}),
-                    )
+                    Clip(make_key(name) if file else "", footage_in(file, name), annotation)
                 )
     return Listing(clips, recipe.classes, len(test_groups))
 

@@ -6,15 +6,21 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cache
 
-from kfds.clips.clip import Clip, Listing
-from kfds.clips.names import loose, normal
+from kfds.clips.clip import Clip, Splits
+from kfds.clips.listing import Listing
+from kfds.clips.names import loose
 from kfds.common.text import plural, printable, some
 from kfds.disk import footage, locations
 from kfds.errors import InputError, VideoError
 from kfds.options.building import Settings
 from kfds.sources.finding.files import unlisted
 from kfds.sources.finding.finder import ANY_FOLDER
-from kfds.sources.labels import number_classes, split_named, unlabelled_among_labelled
+from kfds.sources.labels import (
+    renamed_classes,
+    settle_classes,
+    split_named,
+    unlabelled_among_labelled,
+)
 from kfds.sources.recipe import Recipe
 from kfds.sources.tables.lengths import check_seconds
 from kfds.sources.tables.problems import Fault, crossing_groups, refuse, shared_frames
@@ -34,28 +40,28 @@ ADVICE = {
 def read(recipe: Recipe, root: str, root_given: bool, partial: bool, settings: Settings) -> Listing:
     """Without a root from the user, paths start at their table's folder."""
     tables = open_tables(recipe, root, root_given)
-    recipe, rows = tables.recipe, Rows(tables.readers)
+    recipe, rows = tables.recipe, CheckedRows(tables.readers)
     rows.read(root, partial)
-    clips = rows.clips
     numbers = {name: n for reader in tables.readers for name, n in reader.class_numbers.items()}
-    named = {str(number): name for name, number in numbers.items()}
-    for clip in (clip for clip in clips if clip.class_name not in numbers) if numbers else ():
-        clip.class_name = named.get(clip.class_name, clip.class_name)  # from a table without names
-    found = {clip.class_name for clip in clips} - {""}
+    # Beside a table with both, another may have only the classes' numbers.
+    named = {str(number): name for name, number in numbers.items() if str(number) not in numbers}
+    clips = renamed_classes(rows.clips, named)
     if numbers and not recipe.classes:
+        found = {clip.annotation.class_name for clip in clips} - {""}
         # A class that is numbered -1 comes last, so that the others keep their numbers.
         order = sorted(found, key=lambda name: (numbers.get(name, 0) < 0, numbers.get(name, 0)))
-        class_names = number_classes(clips, order)
+        clips, class_names = settle_classes(clips, order)
     else:
-        class_names = number_classes(clips, recipe.classes, recipe.class_list)
+        clips, class_names = settle_classes(clips, recipe.classes, recipe.class_list)
     if NO_LABEL in class_names and settings.classes is None and not recipe.classes:
         _refuse_minus_one(class_names)
-    rows.check_sides(class_names, tables.has_splits)
-    folds = len(clips[0].splits) if clips else 1
+    clips = unify_spellings(clips)
+    rows.check_sides(clips, class_names, tables.has_splits)
+    clips = _with_frame_rates(clips, recipe, settings.source_fps)
+    folds = len(clips[0].annotation.splits) if clips else 1
     listing = Listing(clips, class_names, folds, tables.has_splits, tables.notes)
     listing.columns, listing.class_numbers = tables.described(), numbers
     listing.unlisted = unlisted(clips, tables.finder.sources_in_sight(root_given))
-    _give_frame_rates(clips, recipe, settings.source_fps)
     if not class_names and (candidates := tables.readers[0].columns.may_be_labels):
         listing.owners_notes.append(
             f"no column was read as the label; if it is {' or '.join(candidates[:5])}, say so, as "
@@ -69,14 +75,14 @@ def read(recipe: Recipe, root: str, root_given: bool, partial: bool, settings: S
         listing.notes.append(
             "most classes have one clip: if the labels are captions, see --columns"
         )
-    if any(clip.source.startswith("../") for clip in clips):
-        _rebase([clip for clip in clips if clip.location])
+    if any(clip.footage.source.startswith("../") for clip in clips):
+        listing.clips = _rebased(clips)
         listing.notes.append("sources are recorded relative to the folder that holds them all")
     return listing
 
 
 @dataclass
-class Rows:
+class CheckedRows:
     """The clips of all sheets, refused unless every row is sound."""
 
     readers: list[RowReader]
@@ -87,16 +93,17 @@ class Rows:
     repeats: int = 0
 
     def read(self, root: str, partial: bool) -> None:
-        annotations: dict[str, tuple[str, tuple[str, ...]]] = {}
+        annotations: dict[str, tuple[str, Splits]] = {}
         for sheet, reader in enumerate(self.readers):
             first = len(self.clips)
             for line, clip, wrong in reader:
-                annotation = clip.class_name, clip.splits
-                if clip.name and not clip.location and not partial:
+                footage, splits = clip.footage, clip.annotation.splits
+                annotation = clip.annotation.class_name, splits
+                if footage.name and not footage.location and not partial:
                     is_first = len(self.clips) == first and not reader.sheet.has_header
                     advice = '; if it is a title, put "# " before it' if is_first else ""
-                    wrong.append(Fault("no file", f"{clip.name} is not in {root}{advice}"))
-                if self.clips and len(clip.splits) != len(self.clips[0].splits):
+                    wrong.append(Fault("no file", f"{footage.name} is not in {root}{advice}"))
+                if self.clips and len(splits) != len(self.clips[0].annotation.splits):
                     wrong.append(Fault("other folds", "it has another number of folds than others"))
                 if not wrong and clip.key in self.places:
                     if reader.recipe.rows_may_repeat and annotations[clip.key] == annotation:
@@ -109,19 +116,20 @@ class Rows:
                     self.places[clip.key], annotations[clip.key] = (sheet, line), annotation
                     self.clips.append(clip)
             check_seconds(reader, self.clips[first:])
-        labelled = {clip.splits for clip in self.clips if clip.class_name != NO_LABEL}
-        for clip in (clip for clip in self.clips if clip.splits not in labelled):
-            clip.class_name = ""
+        labelled = {splits for class_name, splits in annotations.values() if class_name != NO_LABEL}
+        self.clips = [
+            clip if clip.annotation.splits in labelled else clip.annotated(class_name="")
+            for clip in self.clips
+        ]
         for clip in unlabelled_among_labelled(self.clips):
             empty = Fault("no label", "the label is empty, unlike others of its split")
             self._add(self._place(clip), [empty])
         self._refuse_faults()
 
-    def check_sides(self, class_names: list[str], has_splits: bool) -> None:
+    def check_sides(self, clips: list[Clip], class_names: list[str], has_splits: bool) -> None:
         """Once the classes are known: that no clip is another's file, and that nothing leaks."""
-        self._find_namesakes(class_names, has_splits)
-        unify_spellings(self.clips)
-        self._find_leaks()
+        self._find_namesakes(clips, class_names, has_splits)
+        self._find_leaks(clips)
         self._refuse_faults()
 
     def _refuse_faults(self) -> None:
@@ -131,38 +139,39 @@ class Rows:
         what += "".join(f" ({advice})" for kind, advice in ADVICE.items() if kind in kinds)
         refuse(f"{some(names)} {'has' if len(names) == 1 else 'have'} {what}", self.faults)
 
-    def _find_namesakes(self, class_names: list[str], has_splits: bool) -> None:
+    def _find_namesakes(self, clips: list[Clip], class_names: list[str], has_splits: bool) -> None:
         """Folders often number their files anew, so another's 3.mp4 may be another video."""
         classes = set(map(loose, class_names))
-        for clip in self.clips:
-            reader = self.readers[self.places[clip.key][0]]
-            path = reader.by_name.get(clip.source)
+        for clip in clips:
+            sheet, _ = self.places[clip.key]
+            reader, source, annotation = self.readers[sheet], clip.footage.source, clip.annotation
+            path = reader.by_name.get(source)
             # A published dataset's names are unique, wherever a copy has put them.
             if path is None or path.startswith(ANY_FOLDER) or reader.recipe.published:
                 continue
-            above = clip.source.removeprefix(f"{reader.finder.base}/").split("/")
+            above = source.removeprefix(f"{reader.finder.base}/").split("/")
             folders = above[: -path.count("/") - 1]
-            filed_as = classes.intersection(map(loose, folders)) if clip.class_name else set()
+            filed_as = classes.intersection(map(loose, folders)) if annotation.class_name else set()
+            in_other_class = filed_as and loose(annotation.class_name) not in filed_as
             sides = set(filter(None, map(split_named, folders))) if has_splits else set()
-            if (filed_as and loose(clip.class_name) not in filed_as) or (
-                sides and not sides.intersection(clip.splits) and "unused" not in clip.splits
-            ):
+            in_other_split = sides and sides.isdisjoint(annotation.splits)
+            if in_other_class or (in_other_split and "unused" not in annotation.splits):
                 template = reader.columns.roles["path"]
                 anywhere = f"path={ANY_FOLDER}{template if '{' in template else f'{{{template}}}'}"
                 text = (
-                    f"{path} is only found as {clip.source}, in the folder of another class or "
+                    f"{path} is only found as {source}, in the folder of another class or "
                     f"split; if that is the video, pass {columns_option([anywhere])}"
                 )
                 self._add(self._place(clip), [Fault("a file of another class or split", text)])
 
-    def _find_leaks(self) -> None:
+    def _find_leaks(self, clips: list[Clip]) -> None:
         grouped = any(
             r.columns.roles.get("group") and not r.recipe.groups_may_cross for r in self.readers
         )
-        for fold in range(len(self.clips[0].splits) if self.clips else 0):
+        for fold in range(len(clips[0].annotation.splits) if clips else 0):
             if grouped:
-                self.faults += crossing_groups(self.clips, fold, self._place)
-            self.faults += shared_frames(self.clips, fold, self._place)
+                self.faults += crossing_groups(clips, fold, self._place)
+            self.faults += shared_frames(clips, fold, self._place)
 
     def _add(self, place: str, wrong: list[Fault]) -> None:
         self.bad_rows += 1
@@ -187,10 +196,10 @@ def _refuse_minus_one(class_names: list[str]) -> None:
         )
 
 
-def _give_frame_rates(clips: list[Clip], recipe: Recipe, given: float | None) -> None:
+def _with_frame_rates(clips: list[Clip], recipe: Recipe, given: float | None) -> list[Clip]:
     """Any other --source-fps than the recipe's rates means that the user extracted the images."""
     if given not in (None, *recipe.frame_rates.values()) or not recipe.frame_rates:
-        return
+        return clips
 
     @cache
     def rate_of(location: str) -> float | None:
@@ -200,25 +209,31 @@ def _give_frame_rates(clips: list[Clip], recipe: Recipe, given: float | None) ->
             return next((rate for pattern, rate in rates if fnmatch(first, f"*/{pattern}")), None)
         return None
 
-    for clip in (clip for clip in clips if clip.location):
-        clip.source_fps = rate_of(clip.location)
-        if given and clip.source_fps not in (None, given):
+    def with_rate(clip: Clip) -> Clip:
+        rate = rate_of(clip.footage.location)
+        if given and rate not in (None, given):
             raise InputError(
-                f"As it is distributed, {clip.source} has {clip.source_fps:g} images a second, not "
+                f"As it is distributed, {clip.footage.source} has {rate:g} images a second, not "
                 f"{given:g}: leave out --source-fps."
             )
+        return clip.handled(source_fps=rate)
+
+    return [with_rate(clip) if clip.footage.location else clip for clip in clips]
 
 
-def _rebase(clips: list[Clip]) -> None:
-    """Make sources relative to their common folder: a manifest holds no path out of its root."""
-    for clip in clips:
-        folder, name = os.path.split(clip.location)
-        clip.location = locations.join(locations.resolve(os.path.realpath(folder)), name)
-    if len(drives := {os.path.splitdrive(clip.location)[0].upper() for clip in clips}) > 1:
+def _rebased(clips: list[Clip]) -> list[Clip]:
+    """With sources relative to their common folder: a manifest holds no path out of its root."""
+    real = {}
+    for location in {clip.footage.location for clip in clips} - {""}:
+        folder, name = os.path.split(location)
+        real[location] = locations.join(locations.resolve(os.path.realpath(folder)), name)
+    if len(drives := {os.path.splitdrive(location)[0].upper() for location in real.values()}) > 1:
         raise InputError(f"The videos must be on one drive, and are on {some(sorted(drives))}")
-    common = os.path.commonpath([os.path.dirname(clip.location) for clip in clips] or ["."])
-    for clip in clips:
-        source = printable(locations.relative(clip.location, common))
-        if clip.group == normal(clip.source):
-            clip.group = normal(source)
-        clip.source = source
+    common = os.path.commonpath([os.path.dirname(location) for location in real.values()] or ["."])
+
+    def rebased(clip: Clip) -> Clip:
+        location = real[clip.footage.location]
+        source = printable(locations.relative(location, common))
+        return clip.with_footage(source=source, location=location)
+
+    return [rebased(clip) if clip.footage.location else clip for clip in clips]

@@ -22,7 +22,9 @@ SPLIT_LIKE = {*SPLIT_NAMES, "eval", "holdout"}
 IF_CLASSES = "If they are classes, list all classes in a file, and pass --class-names FILE."
 
 
-class Place(NamedTuple):
+class Filing(NamedTuple):
+    """How a video is filed."""
+
     split: str  # empty without split folders
     class_name: str
     subfolder: str
@@ -36,7 +38,7 @@ class Parted(NamedTuple):
     below: Folders
 
 
-def read_tree(sources: list[str], declared: Collection[str]) -> list[Place]:
+def read_tree(sources: list[str], declared: Collection[str]) -> list[Filing]:
     """`declared` are the recipe's classes, which are never taken for anything else."""
     folders = [source.rpartition("/")[0] for source in sources]
     paths = {folder: tuple(filter(None, folder.split("/"))) for folder in folders}
@@ -50,13 +52,13 @@ def read_tree(sources: list[str], declared: Collection[str]) -> list[Place]:
         # In class/subfolder/split, the user has divided each subfolder on purpose.
         divided = len(above) > wrappers + 1
         subfolder = next((name for name in deeper if not _is_filler(name, numbered=False)), "")
-        places[path] = Place(split, class_name, "" if divided else subfolder)
+        places[path] = Filing(split, class_name, "" if divided else subfolder)
     found = [places[paths[folder]] for folder in folders]
     _check_classes(found, declared)
     return found
 
 
-def _check_classes(places: list[Place], declared: Collection[str]) -> None:
+def _check_classes(places: list[Filing], declared: Collection[str]) -> None:
     """A stray video beside the folder that holds the classes would make that folder a class."""
     subfolders: dict[str, set[str]] = defaultdict(set)
     for place in set(places):
@@ -152,7 +154,7 @@ def _count_wrappers(paths: list[Folders]) -> int:
     """Leading folders that hold everything, as unpacking an archive leaves them."""
     count = 0
     while paths and all(path[count:] and path[count] == paths[0][count] for path in paths):
-        # A folder with videos of its own is the class, unless it has several classes below it.
+        # A folder that directly holds videos is the class, unless it has several classes below it.
         below = {path[count + 1 : count + 2] for path in paths}
         if () in below and len(below) < 3 and not _is_filler(paths[0][count]):
             break

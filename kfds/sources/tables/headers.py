@@ -32,7 +32,10 @@ SECOND_OF_ITS_NAME = re.compile(r" \(\d+\)$")
 @lru_cache(maxsize=1024)
 def meaning(header: str) -> tuple[str, int] | None:
     """The role that a header may have, and its rank among that role's spellings."""
-    joined = "".join(words(SECOND_OF_ITS_NAME.sub("", header[:100])))
+    name = SECOND_OF_ITS_NAME.sub("", header[:100])
+    if re.search("[0-9]", name):  # no spelling has one, and most cells that are asked about do
+        return None
+    joined = "".join(words(name))
     for role, spellings in SPELLINGS.items():
         for rank, spelling in enumerate((role, *spellings)):
             if re.fullmatch(spelling, joined):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from kfds.clips.clip import Clip
+from kfds.clips.clip import Clip, Footage
 from kfds.sources.finding.finder import length_of
 from kfds.sources.tables.rows import RowReader
 from kfds.sources.tables.sheet import text_of
@@ -19,12 +19,13 @@ def check_seconds(reader: RowReader, clips: Sequence[Clip]) -> None:
     if not bounds or reader.recipe.all_columns.keys() & bounds:
         return
     as_seconds = "If they are seconds in each video", [f"{role}={roles[role]}" for role in bounds]
-    times = (time for clip in clips for time in (clip.span.start, clip.span.end or 0))
+    footages = [clip.footage for clip in clips]
+    times = (time for footage in footages for time in (footage.span.start, footage.span.end or 0))
     are_whole = all(time == int(time) for time in times)
     totals = [place for place, name in enumerate(sheet.columns) if TOTAL.match(name)]
     if not (are_whole or totals):
         return
-    latest = {clip.location: clip.span for clip in sorted(clips, key=_reach) if clip.location}
+    latest = {f.location: f.span for f in sorted(footages, key=_reach) if f.location}
     sample = sorted(latest, key=lambda location: latest[location].start)[-SAMPLED_SOURCES:]
     measured = [(latest[at], length) for at in sample if (length := length_of(at))]
     timed = [(span, length.seconds) for span, length in measured if length.seconds]
@@ -55,5 +56,5 @@ def check_seconds(reader: RowReader, clips: Sequence[Clip]) -> None:
         )
 
 
-def _reach(clip: Clip) -> float:
-    return clip.span.end or clip.span.start
+def _reach(footage: Footage) -> float:
+    return footage.span.end or footage.span.start

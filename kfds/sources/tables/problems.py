@@ -1,13 +1,12 @@
 """What is wrong with a table's rows, told briefly however many they are."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import groupby
 from typing import NamedTuple
 
 from kfds.clips.clip import Clip
 from kfds.errors import InputError
+from kfds.splits.leaks import Claim, clashes_between
 
 ALL_SHOWN = 10  # more are counted by kind
 SHOWN_OF_A_KIND = 3
@@ -34,42 +33,41 @@ def refuse(what: str, faults: list[Fault]) -> None:
 
 
 def crossing_groups(clips: list[Clip], fold: int, place: Callable[[Clip], str]) -> Iterator[Fault]:
-    firsts: dict[str, Clip] = {}
+    sides = _sides(clips, fold, lambda clip: Claim(clip, clip.group_name))
     reported = set()
-    for clip in (clip for clip in clips if clip.splits[fold] != "unused"):
-        first = firsts.setdefault(clip.group, clip)
-        if first.splits[fold] != clip.splits[fold] and clip.group not in reported:
-            reported.add(clip.group)
+    for claim, earlier in clashes_between(sides):
+        if claim.identity not in reported:
+            reported.add(claim.identity)
             yield Fault(
                 "a group in two splits",
-                f"group {clip.group!r} is in {first.splits[fold]} ({place(first)}) and in "
-                f"{clip.splits[fold]} ({place(clip)}); keep it on one side, or if that is meant, "
-                "pass --columns group=",
+                f"group {claim.identity!r} is {_where(earlier, claim, fold, place)}; keep it on "
+                "one side, or if that is meant, pass --columns group=",
             )
 
 
 def shared_frames(clips: list[Clip], fold: int, place: Callable[[Clip], str]) -> Iterator[Fault]:
-    used = [clip for clip in clips if clip.splits[fold] != "unused"]
-    used.sort(key=lambda clip: (clip.source, clip.span.start))
-    for _, same_source in groupby(used, key=lambda clip: clip.source):
-        latest: dict[tuple[str, bool], Clip] = {}  # by split and unit: the clip that ends last
-        for clip in same_source:
-            side = split, in_frames = clip.splits[fold], clip.span.in_frames
-            for (other_split, other_in_frames), other in latest.items():
-                if other_split == split:
-                    continue
-                where = f"in {other_split} ({place(other)}) and in {split} ({place(clip)})"
-                if other_in_frames != in_frames:
-                    yield Fault(
-                        "ranges in two units",
-                        f"{clip.name} is {where}, once in frames and once in seconds; give both in "
-                        "one unit, so that an overlap would show",
-                    )
-                elif _end(other) > clip.span.start:
-                    text = f"{clip.name} has the same frames {where}"
-                    yield Fault("the same frames in two splits", text)
-            latest[side] = max(latest.get(side, clip), clip, key=_end)
+    sides = _sides(clips, fold, lambda clip: Claim(clip, clip.footage.source, clip.footage.span))
+    for claim, earlier in clashes_between(sides):
+        name, where = claim.owner.footage.name, _where(earlier, claim, fold, place)
+        if claim.span.in_frames == earlier.span.in_frames:
+            yield Fault("the same frames in two splits", f"{name} has the same frames {where}")
+        else:
+            yield Fault(
+                "ranges in two units",
+                f"{name} is {where}, once in frames and once in seconds; give both in one unit, so "
+                "that an overlap would show",
+            )
 
 
-def _end(clip: Clip) -> float:
-    return clip.span.end or math.inf
+def _sides(
+    clips: list[Clip], fold: int, claim_of: Callable[[Clip], Claim[Clip]]
+) -> list[list[Claim[Clip]]]:
+    sides = defaultdict(list)
+    for clip in clips:
+        sides[clip.annotation.splits[fold]].append(claim_of(clip))
+    return [claims for split, claims in sides.items() if split != "unused"]
+
+
+def _where(first: Claim[Clip], second: Claim[Clip], fold: int, place: Callable[[Clip], str]) -> str:
+    clips = first.owner, second.owner
+    return " and ".join(f"in {clip.annotation.splits[fold]} ({place(clip)})" for clip in clips)

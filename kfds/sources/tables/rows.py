@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from kfds.clips.clip import WHOLE, Clip, Span
+from kfds.clips.clip import WHOLE, Annotation, Clip, Footage, Handling, Span
 from kfds.clips.keys import make_key
 from kfds.clips.names import normal
 from kfds.disk.footage import is_video
@@ -46,6 +46,7 @@ class RowReader:
             self.split_names |= dict.fromkeys(("1", "true", "yes"), flagged)
             other = "test" if flagged == "train" else "train"
             self.split_names |= dict.fromkeys(("0", "false", "no"), other)
+        self.handling = Handling(max_seconds=recipe.max_seconds)
         self.declared = set(recipe.classes)
         self.by_name: dict[str, str] = {}  # the sources that were found so, with the paths given
         places = {place_of(f, sheet.columns) for role in TIMES for f in fields(roles.get(role, ""))}
@@ -85,18 +86,15 @@ class RowReader:
             wrong.append(Fault("a list of labels", "a clip has one label, and this is a list"))
         splits, span = self._splits(cells, wrong), self._span(cells, wrong)
         name, source, location = self._file(cells, (class_name, splits[0]), wrong)
-        return Clip(
-            name=name,
-            key=make_key(name, span),
-            source=source,
-            location=location,
+        group = normal(value_of(self.get["group"](cells)))
+        annotation = Annotation(
             class_name=class_name,
-            group=normal(value_of(self.get["group"](cells)) or source),
+            group=None if group in ("", normal(source)) else group,
             splits=splits,
-            span=span,
             metadata=self._metadata(cells),
-            max_seconds=self.recipe.max_seconds,
         )
+        footage = Footage(name, source, location, span)
+        return Clip(make_key(name, span), footage, annotation, self.handling)
 
     def _check_cells(self, cells: list[str], wrong: list[Fault]) -> None:
         if "".join(cells[self.width :]).strip():

@@ -1,33 +1,71 @@
-"""What a scan finds of each clip, and the manifest row that follows from it."""
+"""Selection, from a scan to a row. `build`, `select`, `select_frames` and `predict` share it."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import structs
 
 from kfds.common.arrays import Array
+from kfds.errors import Drop
+from kfds.pipeline.core.clip_inputs import ClipInputs
+from kfds.pipeline.core.tasks import Entry
 from kfds.pipeline.worker.cutting import Piece
+from kfds.pipeline.worker.scan import Looking, Scan, Scanned
 from kfds.selection.method import ClipFrames, Selection
+from kfds.selection.selector import Selector
 from kfds.store.row import ASSUMED_RATE, Row
 from kfds.video.reader import Frame
 
 
+def looking_of(selector: Selector, scan_fps: float | None) -> Looking:
+    method = selector.method
+    return Looking(
+        method.view(),
+        method.describer,
+        method.batch_size,
+        fps=scan_fps or method.scan_fps,
+        needs_times=bool(scan_fps) or selector.budget.kind == "fps",
+    )
+
+
+def clip_frames(scan: Scan, scanned: Scanned, selector: Selector, inputs: ClipInputs) -> ClipFrames:
+    """A piece as its method sees it."""
+    piece, release_pages = scanned.piece, scanned.release_pages
+
+    def heartbeat() -> None:
+        scan.heartbeat()
+        release_pages()
+
+    return ClipFrames(
+        scanned.descriptors,
+        np.array(piece.times)[piece.looked_at],
+        selector.seed_for(piece.key),
+        heartbeat,
+        selector.fitted_for(inputs.part),
+        inputs.label,
+        inputs.metadata,
+    )
+
+
+def choose(scan: Scan, scanned: Scanned, selector: Selector, inputs: ClipInputs) -> "Selected":
+    piece, frames = scanned.piece, clip_frames(scan, scanned, selector, inputs)
+    try:
+        selection = selector.among(frames, piece.looked_at, len(piece.times))
+    except Drop as drop:
+        selection = Selection([], note=str(drop))
+    size, video = scan.size_of(piece, selection.indices), scan.video
+    return Selected(
+        piece, frames, scanned.held, selection, video.nominal_fps, video.has_times, size
+    )
+
+
 @dataclass
-class ClipFailure:
+class Selected:
+    """A piece with its keyframes. One that was dropped has none, and its note says why."""
+
     piece: Piece
-    reason: str
-
-
-@dataclass
-class DescribedClip:
-    """A clip, or one --clip-seconds piece of it, as its method sees it."""
-
-    piece: Piece
-    frames: ClipFrames  # those that it looks at
-    held: dict[int, Frame]  # decoded frames by their place in it; none if they were too many
-
-
-@dataclass
-class SelectedClip(DescribedClip):
+    frames: ClipFrames  # those that the method looked at
+    held: dict[int, Frame]
     selection: Selection
     nominal_fps: float
     has_times: bool  # or that rate is only assumed
@@ -35,8 +73,8 @@ class SelectedClip(DescribedClip):
 
     def take_keyframes(self) -> list[Frame]:
         """Those that are at hand, which is all or none. The other frames are let go."""
-        held, self.held = self.held, {}
-        keyframes = [held[index] for index in self.selection.indices if index in held]
+        keyframes = [self.held[index] for index in self.selection.indices if index in self.held]
+        self.held.clear()
         return keyframes if len(keyframes) == len(self.selection.indices) else []
 
     @property
@@ -49,6 +87,8 @@ class SelectedClip(DescribedClip):
 
     @property
     def note(self) -> str:
+        if not self.selection.indices:
+            return self.selection.note
         piece = self.piece
         frames = piece.start_frame + len(piece.times)
         notes = (
@@ -59,18 +99,14 @@ class SelectedClip(DescribedClip):
         )
         return "; ".join(note for note in notes if note)
 
-    def row(self, source_sha256: str = "") -> Row:
-        piece, clip, times = self.piece, self.piece.clip, np.array(self.piece.times)
+    def row(self, entry: Entry, source_sha256: str = "", pixel_hash: str = "") -> Row:
+        piece, times = self.piece, np.array(self.piece.times)
         fps = _frame_rate(times, self.nominal_fps)
         end = piece.held_until or float(times[-1]) + 1 / fps
         return Row(
-            key=piece.key,
-            label=clip.label,
-            class_name=clip.class_name,
-            group=clip.group,
-            source=clip.source,
+            **structs.asdict(entry),
             source_sha256=source_sha256,
-            splits=clip.splits,
+            pixel_hash=pixel_hash,
             start_frame=piece.start_frame,
             num_frames=len(times),
             start_seconds=float(times[0]),
@@ -82,7 +118,6 @@ class SelectedClip(DescribedClip):
             note=self.note,
             width=self.size[0],
             height=self.size[1],
-            metadata=clip.metadata,
             damaged=piece.damage is not None,
             cut_short=piece.cut_short,
             rate_assumed=self.rate_assumed,

@@ -1,0 +1,1 @@
+"""What a build is made of: tasks, plans and stored samples, and their comparison."""

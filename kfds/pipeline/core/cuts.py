@@ -1,0 +1,55 @@
+"""How a clip is cut into pieces, each of which becomes one sample."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+
+from kfds.clips.keys import key_prefix
+from kfds.options.building import ClipOptions
+
+
+class Stretch(NamedTuple):
+    """Where a piece lies, in seconds. The end of its clip may come sooner."""
+
+    number: int | None  # None for a clip that is not cut
+    start: float
+    end: float
+
+
+class Cut:
+    """Leaves a clip whole."""
+
+    needs_times = False
+
+    def stretches(self, origin: float) -> Iterator[Stretch]:
+        """Of a clip that starts at `origin`, in the order of their starts. They may overlap."""
+        yield Stretch(None, origin, math.inf)
+
+    def key(self, clip_key: str, number: int | None) -> str:
+        return clip_key
+
+
+@dataclass(frozen=True)
+class EqualLengths(Cut):
+    """--clip-seconds."""
+
+    seconds: float
+    needs_times = True
+
+    def stretches(self, origin: float) -> Iterator[Stretch]:
+        for number in count():
+            start = origin + number * self.seconds
+            yield Stretch(number, start, start + self.seconds)
+
+    def key(self, clip_key: str, number: int | None) -> str:
+        if number is None:
+            return clip_key
+        digest = hashlib.sha256(f"{clip_key}\0{self.seconds:.6f}\0{number}".encode()).hexdigest()
+        return key_prefix(clip_key) + digest[:16]
+
+
+def cut_for(options: ClipOptions) -> Cut:
+    return EqualLengths(options.clip_seconds) if options.clip_seconds else Cut()

@@ -1,0 +1,77 @@
+"""A finished dataset's header: what its plan says, with what came of it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import msgspec
+
+from kfds.clips.clip import Splits
+from kfds.common.text import some
+from kfds.disk.locations import Stamp
+from kfds.pipeline.core.parts import part_of
+from kfds.pipeline.output.checkpoints import Checkpoint
+from kfds.splits.leaks import Claim, clashes_between
+from kfds.store.header import PART_KEY_LENGTH, Header, Totals, count_splits
+from kfds.store.row import ASSUMED_RATE
+
+EVENTS = {  # by the column that marks them
+    "cut_short": "end early, where their source ends",
+    "damaged": "come from damaged sources",
+    "rate_assumed": f"are {ASSUMED_RATE}",
+}
+
+
+def totalled(planned: Header, checkpoints: Iterable[Checkpoint]) -> tuple[Header, dict[str, Stamp]]:
+    """Also gives the stamps of the sources that have samples."""
+    totals = Totals(source_bytes=planned.totals.source_bytes)
+    shards, failures, dropped = [], [*planned.failures], [*planned.dropped]
+    parts, stamps = dict(planned.parts), dict[str, Stamp]()
+    fields: set[str] = set()
+    by_splits: Counter[Splits] = Counter()
+    by_class: dict[str, Counter[str]] = defaultdict(Counter)
+    events: Counter[str] = Counter()
+    files: dict[Splits, dict[str, str]] = defaultdict(dict)  # each source's hash
+    for checkpoint in checkpoints:
+        if checkpoint.shard:
+            shards.append(checkpoint.shard)
+        failures += checkpoint.failures
+        for row in checkpoint.rows:
+            if part := part_of(row.group, row.source, planned.named_parts):
+                parts.setdefault(row.source_sha256[:PART_KEY_LENGTH], part)
+            if row.is_dropped:
+                dropped.append(row)
+                continue
+            if row.source in checkpoint.stamps:
+                stamps[row.source] = checkpoint.stamps[row.source]
+            by_splits[row.splits] += 1
+            by_class[row.class_name][row.splits[0]] += 1
+            totals.keyframes += len(row.frame_indices)
+            totals.frames += row.num_frames
+            if row.metadata != "{}":
+                fields.update(row.parsed_metadata())
+            events.update(event for column, event in EVENTS.items() if getattr(row, column))
+            files[row.splits][row.source] = row.source_sha256
+    totals.clips = by_splits.total()
+    totals.source_bytes += sum(stamp.size for stamp in stamps.values())
+    totals.metadata_fields = sorted(fields)
+    totals.splits = count_splits(planned.folds, by_splits)
+    totals.classes = [dict(by_class[name]) for name in planned.class_names]
+    notes = [f"clips that {event}: {events[event]:,}" for event in EVENTS.values() if events[event]]
+    header = msgspec.structs.replace(
+        planned,
+        totals=totals,
+        shards=shards,
+        parts=parts,
+        failures=sorted(failures, key=lambda failure: (failure.source, failure.planned_key)),
+        dropped=sorted(dropped, key=lambda row: (row.source, row.start_frame, row.key)),
+        # A replay's plan has these notes already.
+        notes=list(dict.fromkeys([*planned.notes, *notes, *_identical_files(files.values())])),
+    )
+    return header, stamps
+
+
+def _identical_files(sides: Iterable[dict[str, str]]) -> list[str]:
+    claims = [[Claim(source, sha256) for source, sha256 in side.items()] for side in sides]
+    pairs = ((first.owner, second.owner) for second, first in clashes_between(claims))
+    copies = sorted({f"{first} = {second}" for first, second in pairs if first != second})
+    return [f"identical files in different splits: {some(copies)}"] if copies else []
