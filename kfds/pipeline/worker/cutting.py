@@ -100,10 +100,10 @@ class Cutter:
         video: Video,
     ) -> None:
         self.cut, self.scan_fps, self.period = cut, scan_fps, video.period
-        self.limits = {clip.footage.span: _limits(clip.footage.span, video) for clip in clips}
+        self.limits = {clip.key: _limits(clip.footage.span, video) for clip in clips}
         # One queue for each unit, since frames and seconds cannot be put in one order.
         self.waiting: dict[bool, deque[Clip]] = defaultdict(deque)
-        for clip in sorted(clips, key=lambda clip: self.limits[clip.footage.span].start):
+        for clip in sorted(clips, key=lambda clip: self.limits[clip.key].start):
             self.waiting[clip.footage.span.in_frames].append(clip)
         self.running: list[Running] = []
         self.open: list[Piece] = []
@@ -120,13 +120,13 @@ class Cutter:
         if moment.lost:
             self.miscounted = self.miscounted or moment.damage
         complete = self._begin_clips(moment) if any(self.waiting.values()) else []
+        ended = set()
         for running in self.running:
             if running.upcoming:
                 self._begin_pieces(running, moment)
+            if self._is_over(running.clip, moment.index + 1, moment.end):
+                ended.add(running.clip.key)
         within, self.open = self.open, []
-        ended = {
-            r.clip.key for r in self.running if self._is_over(r.clip, moment.index + 1, moment.end)
-        }
         for piece in within:
             piece.add(moment)
             # After lost frames, the numbers are no longer those of the list.
@@ -156,12 +156,12 @@ class Cutter:
         empty, is_last = [], moment.end == math.inf
         for in_frames, waiting in self.waiting.items():
             reach = moment.index if in_frames else moment.reach
-            while waiting and (self.limits[waiting[0].footage.span].start <= reach or is_last):
+            while waiting and (self.limits[waiting[0].key].start <= reach or is_last):
                 clip = waiting.popleft()
                 if self._is_over(clip, moment.index, moment.start):
                     empty.append(Piece(clip, clip.key, problem="no frame lies in its range"))
                     continue
-                names_it = in_frames or self.limits[clip.footage.span].start <= moment.start
+                names_it = in_frames or self.limits[clip.key].start <= moment.start
                 origin = moment.start if names_it else clip.footage.span.start
                 stretches = self.cut.stretches(origin)
                 self.open.append(self._piece(clip, next(stretches)))
@@ -180,9 +180,7 @@ class Cutter:
         """Whether a frame with this number and time would lie past the clip's end."""
         if seconds == math.inf:
             return True
-        return (index if clip.footage.span.in_frames else seconds) >= self.limits[
-            clip.footage.span
-        ].end
+        return (index if clip.footage.span.in_frames else seconds) >= self.limits[clip.key].end
 
     def _piece(self, clip: Clip, stretch: Stretch) -> Piece:
         span = clip.footage.span
