@@ -91,16 +91,18 @@ def _videos(manifest: Manifest, rows: list[Row], root: str) -> dict[str, Source]
 
 def _class_table(manifest: Manifest) -> list[tuple[str, Counter[str]]]:
     totals: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
+    names = [*manifest.header.class_names, ""]  # the last is for the label -1
     for row in manifest:
-        totals[row.label, row.class_name].update(
-            {
-                row.splits[0]: 1,
-                "clips": 1,
-                "frames": row.num_frames,
-                "keyframes": len(row.frame_indices),
-                "bytes": row.size or 0,
-            }
-        )
+        for label in row.labels or [row.label]:
+            totals[label, names[label]].update(
+                {
+                    row.splits[0]: 1,
+                    "clips": 1,
+                    "frames": row.num_frames,
+                    "keyframes": len(row.frame_indices),
+                    "bytes": row.size or 0,
+                }
+            )
     return [(name, counts) for (_, name), counts in sorted(totals.items())]
 
 

@@ -42,15 +42,34 @@ class Handling(Struct, frozen=True, omit_defaults=True, gc=False):
     max_seconds: float | None = None  # a longer source is not the trimmed one that is meant
 
 
+class Segment(Struct, frozen=True, gc=False):
+    """A label on a range of the source. A range that ends where it starts is an instant."""
+
+    class_name: str
+    span: Span
+
+
 class Annotation(Struct, frozen=True, kw_only=True, gc=False):
     """It can change without decoding anything."""
 
-    class_name: str = ""
+    class_name: str = ""  # of several, the one that covers most
+    segments: tuple[Segment, ...] | None = None  # None where it has at most that one label
     group: str | None = None
     # Without a group, a clip may still belong with another source: a copy, or one that looks alike.
     joined_with: str | None = None
     splits: Splits = ("train",)
     metadata: str = "{}"  # a JSON object
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        if self.segments:
+            return tuple(sorted({segment.class_name for segment in self.segments} - {""}))
+        return (self.class_name,) if self.class_name else ()
+
+    @property
+    def strata(self) -> tuple[str, ...]:
+        """The classes that it counts towards in a split, where having none is one too."""
+        return self.class_names or ("",)
 
 
 class Clip(Struct, frozen=True, gc=False):

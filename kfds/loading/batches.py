@@ -13,7 +13,8 @@ def collate(samples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Stack samples, padding in time, and add "lengths".
 
     "frames" is [B, T, ...], padded with 0; "frame_indices" and "timestamps" are [B, T], padded
-    with -1. Where a transform gives dictionaries or tuples, each of their parts is stacked.
+    with -1, as "labels" is to [B, L]; "frame_labels" is [B, T, classes], padded with False.
+    Where a transform gives dictionaries or tuples, each of their parts is stacked.
     Arrays become torch tensors if torch has been imported. The rest are lists.
 
     Args:
@@ -22,14 +23,18 @@ def collate(samples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     batch: dict[str, Any] = {name: [sample[name] for sample in samples] for name in samples[0]}
     batch["lengths"] = lengths = [indices.shape[-1] for indices in batch["frame_indices"]]
     torch = sys.modules.get("torch")
+    convert = torch.as_tensor if torch else np.asarray
     for name, fill in (
         ("frames", 0),
         ("frame_indices", -1),
         ("timestamps", -1),
         ("label", 0),
+        ("labels", -1),
+        ("frame_labels", 0),
         ("lengths", 0),
     ):
-        batch[name] = stacked(batch[name], lengths, fill, torch.as_tensor if torch else np.asarray)
+        if name in batch:
+            batch[name] = stacked(batch[name], lengths, fill, convert)
     return batch
 
 

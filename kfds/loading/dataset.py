@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from kfds.common.text import plural
 from kfds.disk.locations import Place
+from kfds.errors import InputError
+from kfds.loading.background import thinned
 from kfds.loading.samples import LoadedSample, Sampler
 from kfds.loading.stored import fetch, open_stored
 from kfds.loading.transforms import Transform
@@ -17,7 +19,9 @@ class Dataset:
     """A map-style dataset over a built folder or fsspec URL. It needs no torch.
 
     Index it by number or by key. A sample is a dict of "frames" (uint8 [T, H, W, 3] RGB), "label",
-    "class_name", "key", "source", "group", "frame_indices", "timestamps" and "metadata".
+    "class_name", "key", "source", "group", "frame_indices", "timestamps" and "metadata". For
+    several or timed labels it has "labels" (class numbers), "segments" (each a "start", "end" and
+    "label") and "frame_labels" (bool [T, classes]).
 
     Args:
         path: The dataset's folder or URL.
@@ -30,6 +34,7 @@ class Dataset:
         stride: Take a run of `frames` keyframes, this far apart, instead of equal parts.
         views: For testing: this many samplings in time, as a first axis of the arrays.
         crops: For testing: this many squares along the longer side, for each view.
+        background: Of the split "train", keep this share of the clips that are only background.
         transform: Applied to a sample's frames, as NumPy. They become a uint8 Video [T, 3, H, W]
             where they reach one of torchvision's.
     """
@@ -46,6 +51,7 @@ class Dataset:
         stride: int | None = None,
         views: int | None = None,
         crops: int | None = None,
+        background: float | None = None,
         transform: Transform | None = None,
     ) -> None:
         self.sampler = Sampler(frames, size, sampling, transform, stride, views, crops)
@@ -53,6 +59,10 @@ class Dataset:
         self.split = split
         self.fold = self.manifest.header.checked_fold(fold)
         self.rows = self.manifest.indices(split, fold)
+        if background is not None:
+            if split != "train":
+                raise InputError('background= thins only the split "train": scores need all of it.')
+            self.rows = thinned(self.manifest, self.rows, background)
         self.class_names = self.manifest.header.class_names
 
     def __len__(self) -> int:
@@ -65,7 +75,8 @@ class Dataset:
         """`self[index]`, with random sampling drawn from `rng`."""
         number = self._rows_by_key[index] if isinstance(index, str) else int(self.rows[index])
         row = self.manifest[number]
-        return self.sampler.sample(fetch(self.manifest, row, self.sampler.positions(row, rng)))
+        stored = fetch(self.manifest, row, self.sampler.positions(row, rng))
+        return self.sampler.sample(stored, len(self.class_names))
 
     def __repr__(self) -> str:
         header = self.manifest.header

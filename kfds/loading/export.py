@@ -40,11 +40,10 @@ def export(options: ExportOptions) -> ExportResult:
             paths = _write_frames(manifest, row, folder)
             entry = {"key": row.key, "label": row.label, "splits": row.splits, "frames": paths}
             print(json.dumps(entry | row.sample_json()), file=lines)
+            labels = " ".join(map(str, row.labels or [row.label]))
             for fold, split in zip(manifest.header.fold_numbers, row.splits, strict=True):
                 if split != "unused":
-                    lists[f"fold{fold}_{split}"].append(
-                        f"frames/{row.key} {len(paths)} {row.label}"
-                    )
+                    lists[f"fold{fold}_{split}"].append(f"frames/{row.key} {len(paths)} {labels}")
         lists["classes"] = [" ".join(name.split()) for name in manifest.header.class_names]
         for name, entries in lists.items():
             (folder / f"{name}.txt").write_text("".join(f"{line}\n" for line in entries), "utf-8")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from kfds.common.arrays import Pixels, centres, parts
@@ -14,7 +15,7 @@ from kfds.loading.notebook import filmstrip
 from kfds.loading.stored import Stored
 from kfds.loading.transforms import Transform, transformed
 from kfds.store.formats.base import fitted
-from kfds.store.row import Row
+from kfds.store.row import LabelledTime, Row
 
 
 class LoadedSample(dict[str, Any]):
@@ -77,7 +78,7 @@ class Sampler:
         places = centres(count, self.frames * views)
         return [places[view::views] for view in range(views)]
 
-    def sample(self, stored: Stored) -> LoadedSample:
+    def sample(self, stored: Stored, class_count: int) -> LoadedSample:
         row = stored.row
         positions = np.array(stored.positions)
         if self.views or self.crops:
@@ -89,6 +90,14 @@ class Sampler:
             frames = stacked(clips, [views.shape[1]] * len(clips))
         else:
             frames = self._transformed(stored.decode(self.size))
+        labels, segments, frame_labels = row.all_labels()
+        if row.labels is None and not labels:  # as many as other clips have, for torch's collation
+            segments = [
+                LabelledTime(row.start_seconds, row.start_seconds + row.duration_seconds, -1)
+            ]
+        has_label = np.zeros((len(frame_labels), class_count), bool)
+        for position in set(stored.positions):
+            has_label[position, frame_labels[position]] = True
         return LoadedSample(
             frames=frames,
             label=row.label,
@@ -99,6 +108,9 @@ class Sampler:
             frame_indices=np.array(row.frame_indices)[positions],
             timestamps=np.array(row.timestamps)[positions],
             metadata=row.parsed_metadata(),
+            labels=np.array(labels or [-1]),
+            segments=msgspec.to_builtins(segments),
+            frame_labels=has_label[positions],
         )
 
     def _cropped(self, stored: Stored) -> list[Pixels]:

@@ -43,6 +43,7 @@ def stream(
     stride: int | None = None,
     views: int | None = None,
     crops: int | None = None,
+    background: float | None = None,
     transform: Transform | None = None,
     rank: int | None = None,
     world_size: int | None = None,
@@ -65,6 +66,7 @@ def stream(
         stride: Take a run of `frames` keyframes, this far apart, instead of equal parts.
         views: For testing: this many samplings in time, as a first axis of the arrays.
         crops: For testing: this many squares along the longer side, for each view.
+        background: Of the split "train", keep this share of the clips that are only background.
         transform: Applied to a sample's frames, as NumPy. They become a uint8 Video [T, 3, H, W]
             where they reach one of torchvision's.
         rank: By default torch.distributed's, else the environment's RANK.
@@ -80,6 +82,7 @@ def stream(
         stride=stride,
         views=views,
         crops=crops,
+        background=background,
         transform=transform,
     )
     return Stream(dataset, shuffle, seed, rank, world_size)
@@ -221,7 +224,7 @@ class Stream:
         for place in places:
             while place not in buffer:
                 buffer.update([next(read)])
-            sample = self.dataset.sampler.sample(buffer.pop(place))
+            sample = self.dataset.sampler.sample(buffer.pop(place), len(self.dataset.class_names))
             state["taken"] += 1
             yield sample
 

@@ -76,8 +76,22 @@ class ClipOptions(Options):
         Several("Only these classes, or N for the first N.", Name(""), commas=False),
     ] = None
     limit: Annotated[int | None, Whole("Only this many clips, from all classes and splits.")] = None
+    per_video: Annotated[
+        bool, Flag("Take all rows of a video as the timed labels of one clip.")
+    ] = False
+    background_videos: Annotated[
+        bool, Flag("With --per-video, take videos that no row names as pure background.")
+    ] = False
+    label_fps: Annotated[
+        float | None, Number("The rate of a table's frames, if not the video's.", metavar="F")
+    ] = None
     clip_seconds: Annotated[
-        float | None, Number("Cut clips into pieces of this length.", metavar="S")
+        float | None,
+        Number("Cut clips into pieces, or with --per-video windows, of this length.", metavar="S"),
+    ] = None
+    clip_stride: Annotated[
+        float | None,
+        Number("Seconds from one window to the next. Default: their length.", metavar="S"),
     ] = None
     holdout: Annotated[
         float | None, ProperShare("Put this share of each class in a test split, by group.")
@@ -91,6 +105,10 @@ class ClipOptions(Options):
         super().__post_init__()
         if self.holdout and self.kfold:
             raise InputError("Give --holdout or --kfold, not both.")
+
+    @property
+    def has_windows(self) -> bool:
+        return self.per_video and bool(self.clip_seconds)
 
     @property
     def makes_split(self) -> bool:

@@ -78,6 +78,8 @@ class Excerpt(NamedTuple):
     stride: float = 1  # how many frames there are for each that --scan-fps lets the method see
     key: str = ""  # of its clip
     clip_frames: int = 0  # how many frames that has in all
+    # Its clip's labels as start, end and class number, if the dataset has several or timed ones.
+    segments: Sequence[tuple[float, float, int]] | None = None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import msgspec
 
 from kfds.clips.clip import Clip
 from kfds.clips.listing import Listing
-from kfds.clips.names import stem
+from kfds.clips.names import folded, stem
+from kfds.clips.segments import BACKGROUND
 from kfds.common.text import plural, some
 from kfds.disk import locations
 from kfds.errors import HasSplits, InputError
@@ -15,7 +16,7 @@ from kfds.options.building import Settings
 from kfds.sources import private
 from kfds.sources.fetching.gather import Access, gather
 from kfds.sources.finding.files import Files, MissingAnnotations
-from kfds.sources.labels import SPLIT_NAMES
+from kfds.sources.labels import SPLIT_NAMES, renamed_classes
 from kfds.sources.layouts import demo, folder, hmdb51, kth, mmac, named, table
 from kfds.sources.recipe import Recipe, built_in
 from kfds.splits import groups, subsets
@@ -34,10 +35,13 @@ LAYOUTS = {
 def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[Listing, Origin]:
     """The clips whose files are present, with the splits that they come with."""
     partial = access.partial or recipe.incomplete
+    recipe = msgspec.structs.replace(
+        recipe, per_video=settings.per_video, label_fps=settings.label_fps
+    )
 
     def narrowed(listing: Listing) -> Listing:
         if settings.classes is not None:
-            subsets.keep_classes(listing, cast(list[str], settings.classes))
+            subsets.keep_classes(listing, cast(list[str], settings.classes), settings.per_video)
         return listing
 
     def count_absent(listing: Listing) -> int:
@@ -70,7 +74,14 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
     _check_keys(listing.clips)
     if listing.unlisted:
         count, names = plural(len(listing.unlisted), "video"), some(sorted(listing.unlisted), 3)
-        listing.owners_notes.append(f"{count} not listed, and so left out: {names}")
+        advice = (
+            "; --background-videos takes them in"
+            if settings.per_video and recipe.layout == "table"
+            else ""
+        )
+        listing.owners_notes.append(f"{count} not listed, and so left out: {names}{advice}")
+    if settings.per_video:
+        _add_background(listing, settings.has_windows)
     clips = [
         clip.handled(known_damaged=True) if clip.footage.name in recipe.damaged else clip
         for clip in groups.without_file_groups(listing.clips)
@@ -174,6 +185,19 @@ def _drop_absent(listing: Listing, absent: int, recipe: Recipe, where: str, part
             f"from {where} ({some(names) or 'the recipe gives only their number'}): add them, or "
             f"pass --partial to build the {len(listing.clips):,} that are there."
         )
+
+
+def _add_background(listing: Listing, has_windows: bool) -> None:
+    """The class of a window, or a recording, that has no other."""
+    timed = [clip for clip in listing.clips if clip.annotation.segments is not None]
+    if any(has_windows or not clip.annotation.segments for clip in timed):
+        spelled = {name: BACKGROUND for name in listing.class_names if folded(name) == BACKGROUND}
+        names = (spelled.get(name, name) for name in listing.class_names)
+        listing.class_names = list(dict.fromkeys([*names, BACKGROUND]))
+        listing.clips = [
+            clip.annotated(class_name=BACKGROUND) if clip.annotation.segments == () else clip
+            for clip in renamed_classes(listing.clips, spelled)
+        ]
 
 
 def _check_keys(clips: list[Clip]) -> None:

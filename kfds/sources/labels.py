@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from kfds.clips.clip import Clip
 from kfds.clips.names import NUMBER_PADDING, loose
+from kfds.clips.segments import with_classes
 from kfds.common.text import some
 from kfds.errors import InputError
 
@@ -87,19 +88,14 @@ def unlabelled_among_labelled(clips: list[Clip]) -> list[Clip]:
 
 def renamed_classes(clips: list[Clip], new_names: Mapping[str, str]) -> list[Clip]:
     changed = {old: new for old, new in new_names.items() if old != new}
-    return [
-        clip.annotated(class_name=changed[name])
-        if (name := clip.annotation.class_name) in changed
-        else clip
-        for clip in clips
-    ]
+    return [with_classes(clip, changed) for clip in clips] if changed else clips
 
 
 def settle_classes(
     clips: list[Clip], declared: list[str], listed: ClassList | None = None
 ) -> tuple[list[Clip], list[str]]:
     """The clips with their classes as declared, and the classes in order: declared, else sorted."""
-    found = {clip.annotation.class_name for clip in clips} - {""}
+    found = {name for clip in clips for name in clip.annotation.class_names}
     names = declared or _sorted(found)
     if declared:
         meant = _declared_for(found, declared, list(listed.names) if listed else [])

@@ -82,6 +82,8 @@ class Facts(Struct, kw_only=True, forbid_unknown_fields=True):
     max_seconds: float | None = None
     groups_may_cross: bool = False
     rows_may_repeat: bool = False
+    per_video: bool = False
+    renamed_splits: dict[str, Literal["train", "val", "test", "unused"]] = {}
     frame_rates: dict[str, Annotated[float, Meta(gt=0)]] = {}
 
 
@@ -92,6 +94,7 @@ class Recipe(Facts, kw_only=True):
     class_list: ClassList | None = None
     records: list[list[Any]] = []  # tables of rows from Python
     encoding: str | None = None
+    label_fps: float | None = None
     arguments: list[str] = []  # the words after its name in a command, without folders
     published: bool = False  # its columns are a built-in recipe's
 
@@ -106,7 +109,7 @@ class Recipe(Facts, kw_only=True):
     def reading_as(self, known: "Recipe") -> "Recipe":
         """This recipe with another's way of reading tables."""
         taken = {name: getattr(known, name) for name in READING}
-        if self.users_columns.get("label", known.columns["label"]) == known.columns["label"]:
+        if self.users_columns.get("label") in (None, known.columns.get("label")):
             taken["classes"] = self.classes or known.classes
         return msgspec.structs.replace(self, **taken)
 

@@ -60,8 +60,10 @@ def join_copies(clips: list[Clip]) -> list[Clip]:
     return _join_overlaps(clips, copies)
 
 
-def join(clips: list[Clip], pairs: Iterable[tuple[str, str]]) -> list[Clip]:
-    """The clips, with the two groups of each pair made one."""
+def join(
+    clips: list[Clip], pairs: Iterable[tuple[str, str]], also_named: Iterable[str] = ()
+) -> list[Clip]:
+    """The clips, with the two groups of each pair made one. `also_named` are groups of no clip."""
     parents: dict[str, str] = {}
 
     def root(group: str) -> str:
@@ -74,7 +76,7 @@ def join(clips: list[Clip], pairs: Iterable[tuple[str, str]]) -> list[Clip]:
         first, second = sorted(map(root, pair), key=lambda name: (len(name), name))
         if first != second:
             parents[second] = first
-    named = _named_groups(clips)
+    named = _named_groups(clips).union(also_named)
 
     def in_root(clip: Clip) -> Clip:
         name = root(clip.group_name)

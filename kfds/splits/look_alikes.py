@@ -56,7 +56,7 @@ def join_by_looks(listing: Listing, looker: Looker, settled: Container[str] = ()
 
 def _only_class(clips: list[Clip]) -> str:
     """A recording of many actions is of no one class."""
-    names = {clip.annotation.class_name for clip in clips}
+    names = {name for clip in clips for name in clip.annotation.strata}
     return names.pop() if len(names) == 1 else ""
 
 

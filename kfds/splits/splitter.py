@@ -20,12 +20,12 @@ class Splitter:
         draw_name: Callable[[str], str],
         placed: Sequence[Annotation] = (),
     ) -> None:
-        """`members` has each clip's group and class. `placed` clips have their splits already.
+        """`members` has a group and a class for each label. `placed` clips have splits already.
 
         Groups are taken in an order that depends only on the seed and on each one's `draw_name`.
         """
         counts: dict[str, dict[str, int]] = defaultdict(dict)
-        self.totals = Counter(annotation.class_name for annotation in placed)
+        self.totals = Counter(name for annotation in placed for name in annotation.strata)
         for group, class_name in members:
             counts[group][class_name] = counts[group].get(class_name, 0) + 1
             self.totals[class_name] += 1
@@ -35,7 +35,7 @@ class Splitter:
 
     def hold_out(self, share: float) -> dict[str, Splits]:
         """By group: a test split that is as near to its share of each class as can be."""
-        tested = Counter(a.class_name for a in self.placed if a.splits == ("test",))
+        tested = Counter(name for a in self.placed if a.splits == ("test",) for name in a.strata)
         quotas = apportion(max(1, int(share * self.totals.total() + 0.5)), self.totals, self.seed)
         taken = HoldoutSearch(list(self.groups.values()), self.totals, quotas, tested).run()
         if not taken and not self.placed:
@@ -58,8 +58,9 @@ class Splitter:
         tested = {name: np.zeros(folds) for name in self.totals}
         sizes = np.zeros(folds)
         for annotation in self.placed:
-            tested[annotation.class_name][annotation.splits.index("test")] += 1
-            sizes[annotation.splits.index("test")] += 1
+            for name in annotation.strata:
+                tested[name][annotation.splits.index("test")] += 1
+                sizes[annotation.splits.index("test")] += 1
         splits_of_fold = [
             tuple("test" if other == fold else "train" for other in range(folds))
             for fold in range(folds)

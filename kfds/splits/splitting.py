@@ -56,7 +56,7 @@ def divide(listing: Listing, settings: Settings, fixed: Mapping[str, Splits]) ->
         if not (clip.annotation.group or clip.annotation.joined_with)
     }
     splitter = Splitter(
-        ((clip.group_name, clip.annotation.class_name) for clip in free),
+        ((clip.group_name, name) for clip in free for name in clip.annotation.strata),
         settings.seed,
         lambda group: f"holdout {file_names.get(group, group)}",
         [clip.annotation for clip in placed.values()],
@@ -74,7 +74,7 @@ def divide(listing: Listing, settings: Settings, fixed: Mapping[str, Splits]) ->
 
 
 def _rare_classes(listing: Listing) -> list[str]:
-    places = {(clip.annotation.class_name, clip.annotation.splits) for clip in listing.clips}
+    places = {(name, c.annotation.splits) for c in listing.clips for name in c.annotation.strata}
     folds_testing = Counter(class_name for class_name, _ in places)
     rare = sorted(name for name, count in folds_testing.items() if count < listing.folds)
     if not rare:
@@ -101,8 +101,9 @@ def lopsided_classes(listing: Listing, settings: Settings) -> list[str]:
         return []
     tested: dict[str, Counter[str]] = defaultdict(Counter)
     for clip in listing.clips:
-        if clip.annotation.class_name and clip.annotation.splits[0] == "test":
-            tested[clip.annotation.class_name][clip.group_name] += 1
+        if clip.annotation.splits[0] == "test":
+            for name in clip.annotation.class_names:
+                tested[name][clip.group_name] += 1
     lopsided = [
         f"{name} ({largest} of {sizes.total()})"
         for name, sizes in sorted(tested.items())

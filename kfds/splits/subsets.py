@@ -7,12 +7,16 @@ from kfds.clips.clip import Clip
 from kfds.clips.keys import stable_uniform
 from kfds.clips.listing import Listing
 from kfds.clips.names import folded
+from kfds.clips.segments import with_classes
 from kfds.common.text import some
 from kfds.errors import InputError, check_whole
 
 
-def keep_classes(listing: Listing, wanted: Sequence[str]) -> None:
-    """Keep the named classes, numbered in the order given; a lone number N keeps the first N."""
+def keep_classes(listing: Listing, wanted: Sequence[str], per_video: bool) -> None:
+    """Keep the named classes, numbered in the order given; a lone number N keeps the first N.
+
+    A recording stays even without them, since the rest of it is their background.
+    """
     exact = {folded(name): name for name in listing.class_names}
     pieces = [
         piece.strip()
@@ -29,8 +33,13 @@ def keep_classes(listing: Listing, wanted: Sequence[str]) -> None:
             f"not {unknown[0]!r}."
         )
     listing.class_names = list(dict.fromkeys(exact[folded(piece)] for piece in pieces))
-    kept = set(listing.class_names)
-    listing.clips = [clip for clip in listing.clips if clip.annotation.class_name in kept]
+    left_out = dict.fromkeys(set(exact.values()).difference(listing.class_names), "")
+    clips = (with_classes(clip, left_out) if left_out else clip for clip in listing.clips)
+    listing.clips = [
+        clip
+        for clip in clips
+        if clip.annotation.class_name or (per_video and clip.annotation.segments is not None)
+    ]
 
 
 def limited(clips: list[Clip], limit: int, seed: int) -> list[Clip]:

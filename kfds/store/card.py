@@ -101,13 +101,23 @@ def _loader_front_matter(header: Header) -> dict[str, Any]:
 
 def _features(header: Header) -> list[dict[str, Any]]:
     names = {str(label): name for label, name in enumerate(header.class_names)}
-    fields = [
+    fields: list[dict[str, Any]] = [
         *({"name": name, "dtype": "string"} for name in ("source", "class_name", "group")),
         {"name": "frame_indices", "list": "int32"},
         {"name": "timestamps", "list": "float64"},
         {"name": "fps", "dtype": "float64"},
         {"name": "metadata", "dtype": "json"},
     ]
+    if header.totals.several_labels:
+        segment = {"start": "float64", "end": "float64", "label": "int32"}
+        fields += [
+            {"name": "labels", "list": "int32"},
+            {"name": "frame_labels", "list": {"list": "int32"}},
+            {
+                "name": "segments",
+                "list": [{"name": n, "dtype": kind} for n, kind in segment.items()],
+            },
+        ]
     return [
         {"name": "cls", "dtype": {"class_label": {"names": names}} if names else "int64"},
         {"name": "json", "struct": fields},

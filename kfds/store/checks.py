@@ -36,6 +36,8 @@ def check_rows(table: pa.Table, header: Header, after_batch: Callable[[], None])
             _require(not column.null_count and not inner_nulls, f"a {name} is missing")
         _check_names(batch, header)
         _check_frames(batch, header)
+        if header.totals.several_labels:
+            _check_labels(batch, header)
         if format.holds_frames:
             shards = pc.index_in(batch["shard"], shard_paths)
             _require(not shards.null_count, "a row's shard is not one of the dataset's")
@@ -75,6 +77,16 @@ def _check_frames(batch: pa.RecordBatch, header: Header) -> None:
     start = np.asarray(batch["start_frame"], np.int64)
     inside = (indices[ends - counts] >= start) & (indices[ends - 1] < start + batch["num_frames"])
     _require(inside & (start >= 0), "a keyframe lies outside its clip")
+
+
+def _check_labels(batch: pa.RecordBatch, header: Header) -> None:
+    labels, segments, by_frame = batch["labels"], batch["segments"], batch["frame_labels"]
+    numbers = labels.flatten(), segments.flatten().field("label"), by_frame.flatten().flatten()
+    parts = labels, segments, by_frame, by_frame.flatten(), *segments.flatten().flatten(), *numbers
+    _require([not part.null_count for part in parts], "a row lacks some of its labels")
+    for found in map(np.asarray, numbers):
+        _require((found >= 0) & (found < len(header.class_names)), "a label has no class")
+    _require(_lengths(by_frame) == _lengths(batch["frame_indices"]), "a keyframe lacks its labels")
 
 
 def _lengths(lists: pa.ListArray) -> Array:

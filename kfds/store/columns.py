@@ -6,6 +6,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct, structs
 
 from kfds.common.arrays import Array
 
@@ -19,6 +20,8 @@ def arrow_type(hint: Any) -> pa.DataType:
         return pa.type_for_alias(arguments[1])
     if origin is not None:  # something or None
         return arrow_type(arguments[0])
+    if issubclass(hint, Struct):
+        return pa.struct({field.name: arrow_type(field.type) for field in structs.fields(hint)})
     return {str: pa.string, bytes: pa.binary, int: pa.int32, float: pa.float64, bool: pa.bool_}[
         hint
     ]()
@@ -33,6 +36,9 @@ def column(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
         lists = [value or () for value in values]
         parts: list[Any] = [_offsets(lists)]
         children = [column(list(chain.from_iterable(lists)), kind.value_type)]
+    elif pa.types.is_struct(kind):
+        parts = []
+        children = [column([getattr(v, field.name) for v in values], field.type) for field in kind]
     elif pa.types.is_boolean(kind):
         parts = [np.packbits(np.array(values, bool), bitorder="little")]
     elif kind in (pa.string(), pa.binary()):

@@ -124,6 +124,7 @@ class Totals(Struct, kw_only=True):
     frames: Count = 0
     source_bytes: Count = 0
     metadata_fields: list[str] | None = None  # unknown in the first manifests
+    several_labels: bool = False  # its rows have `labels`, `segments` and `frame_labels`
     splits: list[dict[str, int]] = []  # clips per split, for each fold
     classes: list[dict[str, int]] = []  # clips per split of fold 1, for each class
 
@@ -212,7 +213,8 @@ class Header(Fit, kw_only=True):
         budget = ", ".join(f"{name} {value:g}" for name, value in self.settings.budget.items())
         if self.fitted_threshold is not None:
             budget += f", fitted threshold {self.fitted_threshold:.6g}"
-        clips = f"{totals.clips:,} in {plural(len(self.class_names), 'class')}"
+        windows = " windows" if self.settings.has_windows else ""
+        clips = f"{totals.clips:,}{windows} in {plural(len(self.class_names), 'class')}"
         if origin.absent_clips:
             clips += f" (partial: {plural(origin.absent_clips, 'clip')} absent)"
         share = totals.keyframes / max(totals.frames, 1)

@@ -13,6 +13,14 @@ Int64 = Annotated[int, "int64"]  # other whole numbers are stored in 32 bits
 ASSUMED_RATE = f"timed at {ASSUMED_FPS:g} frames a second for want of --source-fps"
 
 
+class LabelledTime(Struct, frozen=True):
+    """In seconds on a player's clock. An instant ends where it starts."""
+
+    start: float
+    end: float
+    label: int
+
+
 class Row(Struct, kw_only=True):
     """Each field is a column. A new one goes last, with the default that older manifests get."""
 
@@ -47,6 +55,21 @@ class Row(Struct, kw_only=True):
     parent: str = ""  # the key of the clip that it was cut from
     piece: int | None = None  # its number among that clip's pieces
     pixel_hash: str = ""  # of all that decided its pixels
+    # These three are None in a dataset whose clips have one label each.
+    labels: list[int] | None = None
+    segments: list[LabelledTime] | None = None  # as far as they lie in it
+    frame_labels: list[list[int]] | None = None  # of each keyframe
+
+    def all_labels(self) -> tuple[list[int], list[LabelledTime], list[list[int]]]:
+        """Those three columns. One label holds throughout its clip."""
+        if self.labels is not None:
+            return self.labels, self.segments or [], self.frame_labels or []
+        labels, end = (
+            [self.label] if self.label >= 0 else [],
+            self.start_seconds + self.duration_seconds,
+        )
+        segments = [LabelledTime(self.start_seconds, round(end, 6), label) for label in labels]
+        return labels, segments, [labels] * len(self.frame_indices)
 
     @property
     def is_dropped(self) -> bool:
@@ -73,7 +96,7 @@ class Row(Struct, kw_only=True):
 
     def sample_json(self) -> dict[str, Any]:
         """The contents of the sample's KEY.json."""
-        return {
+        fields: dict[str, Any] = {
             "source": self.source,
             "class_name": self.class_name,
             "group": self.group,
@@ -82,3 +105,7 @@ class Row(Struct, kw_only=True):
             "fps": self.fps,
             "metadata": self.parsed_metadata(),
         }
+        if self.labels is not None:
+            fields["labels"], fields["frame_labels"] = self.labels, self.frame_labels
+            fields["segments"] = msgspec.to_builtins(self.segments)
+        return fields

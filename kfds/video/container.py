@@ -90,13 +90,14 @@ def shows_a_frame(file: IO[bytes]) -> bool:
     return False
 
 
-def stated_length(file: IO[bytes]) -> tuple[int, float]:
-    """Its frames and seconds."""
+def stated_length(file: IO[bytes]) -> tuple[int, float, float]:
+    """Its frames, seconds and frames a second."""
     try:
         with _open(file) as found:
             stream = main_stream(found)
             seconds = (found.duration or 0) / av.time_base
-            return stream.frames or round(seconds * (stream.guessed_rate or 0)), seconds
+            fps = float(stream.guessed_rate or 0)
+            return stream.frames or round(seconds * fps), seconds, fps
     except av.FFmpegError as error:
         raise VideoError("not a video") from error
 

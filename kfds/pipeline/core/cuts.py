@@ -31,6 +31,10 @@ class Cut:
     def key(self, clip_key: str, number: int | None) -> str:
         return clip_key
 
+    def why_dropped(self, stretch: Stretch, shown_until: float, period: float) -> str | None:
+        """For a piece whose last frame ends at `shown_until`, and lasts `period`."""
+        return None
+
 
 @dataclass(frozen=True)
 class EqualLengths(Cut):
@@ -51,5 +55,24 @@ class EqualLengths(Cut):
         return key_prefix(clip_key) + digest[:16]
 
 
+@dataclass(frozen=True)
+class Windows(EqualLengths):
+    """--clip-seconds with --per-video. They may overlap, or leave gaps."""
+
+    stride: float
+
+    def stretches(self, origin: float) -> Iterator[Stretch]:
+        for number in count():
+            start = origin + number * self.stride
+            yield Stretch(number, start, start + self.seconds)
+
+    def why_dropped(self, stretch: Stretch, shown_until: float, period: float) -> str | None:
+        """The first stays, so that a recording shorter than a window is not lost."""
+        lacks_a_frame = round((stretch.end - shown_until) / period, 1) >= 1
+        return "short tails" if stretch.number and lacks_a_frame else None
+
+
 def cut_for(options: ClipOptions) -> Cut:
+    if options.clip_seconds and options.per_video:
+        return Windows(options.clip_seconds, options.clip_stride or options.clip_seconds)
     return EqualLengths(options.clip_seconds) if options.clip_seconds else Cut()

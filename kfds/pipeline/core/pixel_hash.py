@@ -19,7 +19,7 @@ STORING = ("size", "format", "quality")
 CHOOSING = ("budget",)
 NOT_FOR_PIXELS = (
     *("classes", "limit", "holdout", "kfold", "fold", "ignore_looks", "shard_size"),
-    *("metadata", "anonymize"),
+    *("metadata", "anonymize", "background_videos", "label_fps"),
     *("seed", "metadata_read"),  # these count by what a method gets from them
 )
 

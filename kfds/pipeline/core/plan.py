@@ -10,11 +10,13 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from kfds.clips.clip import Splits
+from kfds.clips.clip import Clip, Splits
 from kfds.clips.keys import stable_uniform
 from kfds.clips.listing import Listing
+from kfds.clips.segments import BACKGROUND, segments_of
 from kfds.pipeline.core.stored import Stored
 from kfds.pipeline.core.tasks import Decode, Task, WorkerTask, worker_batches
+from kfds.pipeline.core.timeline import Timeline
 from kfds.store.header import Failure, Header, Shard
 
 Item = TypeVar("Item")
@@ -70,13 +72,29 @@ class Plan:
         return (task for shard in self.shards for task in shard.tasks)
 
     @property
+    def timelines(self) -> dict[str, Timeline]:
+        """By their clips' keys, before the plan is reconciled."""
+        decoding = (task for task in self.tasks if isinstance(task, Decode))
+        return {task.entry.key: task.timeline for task in decoding if task.timeline}
+
+    @property
     def batches(self) -> list[list[WorkerTask]]:
         return [batch for shard in self.shards for batch in worker_batches(shard.tasks)]
 
 
 def decode_tasks(listing: Listing) -> list[Decode]:
     labels = {name: label for label, name in enumerate(listing.class_names)}
-    return [Decode.of(clip, labels.get(clip.annotation.class_name, -1)) for clip in listing.clips]
+    has_several = any(clip.annotation.segments is not None for clip in listing.clips)
+
+    def task(clip: Clip) -> Decode:
+        label, timeline = labels.get(clip.annotation.class_name, -1), None
+        if has_several:
+            spans = [(labels[segment.class_name], segment.span) for segment in segments_of(clip)]
+            background = labels.get(BACKGROUND, -1) if label >= 0 else -1
+            timeline = Timeline(spans, listing.class_names, background)
+        return Decode.of(clip, label, timeline)
+
+    return list(map(task, listing.clips))
 
 
 def described_by(header: Header, listing: Listing, plan: str) -> Header:
@@ -143,4 +161,7 @@ def digest(shards: list[ShardPlan], class_names: list[str]) -> str:
         entries = (task.entry for task in shard.tasks)
         facts = [(e.key, e.source, e.label, e.group, e.splits, e.metadata) for e in entries]
         hasher.update(msgspec.msgpack.encode((shard.name, facts)))
+        for task in shard.tasks:
+            if isinstance(task, Decode) and task.timeline:
+                hasher.update(msgspec.msgpack.encode(task.timeline.spans))
     return hasher.hexdigest()

@@ -14,6 +14,7 @@ from kfds.pipeline.core.plan import ShardPlan
 from kfds.pipeline.core.stored import Holding, Stored
 from kfds.pipeline.core.tasks import Copy, Decode, Entry, Replay, Task
 from kfds.store.header import Failure
+from kfds.store.row import Row
 
 
 def reconcile(wanted: ShardPlan, stored: Stored, hasher: PixelHasher) -> ShardPlan:
@@ -38,9 +39,15 @@ def reconcile(wanted: ShardPlan, stored: Stored, hasher: PixelHasher) -> ShardPl
 
 def copies_of(holding: Holding, task: Task, cut: Cut) -> list[Copy]:
     """Its samples, with what the task now says of them."""
-    if isinstance(task, Decode):
-        return [Copy(task.entry.of_piece(cut, s.entry.piece), s) for s in holding.samples]
-    return [Copy(task.entry, sample) for sample in holding.samples]
+    if not isinstance(task, Decode):
+        return [Copy(task.entry, sample) for sample in holding.samples]
+    copies = []
+    for sample in holding.samples:
+        entry = task.entry.of_piece(cut, sample.entry.piece)
+        if task.timeline:
+            entry = task.labelled(entry, Row.unpacked(sample.packed_row))
+        copies.append(Copy(entry, sample))
+    return copies
 
 
 def with_fallback(task: Task, holding: Holding, cut: Cut) -> Task:

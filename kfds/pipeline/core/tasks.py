@@ -7,7 +7,8 @@ from msgspec import Struct, structs
 
 from kfds.clips.clip import Clip, Splits
 from kfds.pipeline.core.cuts import Cut
-from kfds.store.row import Row
+from kfds.pipeline.core.timeline import Timeline
+from kfds.store.row import LabelledTime, Row
 
 
 class Entry(Struct, frozen=True, gc=False):
@@ -22,6 +23,12 @@ class Entry(Struct, frozen=True, gc=False):
     metadata: str
     parent: str = ""
     piece: int | None = None
+    labels: list[int] | None = None
+    segments: list[LabelledTime] | None = None
+    frame_labels: list[list[int]] | None = None
+
+    def written_into(self, row: Row) -> Row:
+        return structs.replace(row, **structs.asdict(self))
 
     @classmethod
     def of(cls, row: Row) -> "Entry":
@@ -58,18 +65,19 @@ class Copy(Struct, frozen=True, gc=False):
     sample: StoredSample
 
     def row(self) -> Row:
-        stored = Row.unpacked(self.sample.packed_row)
-        changes = structs.asdict(self.entry)
-        return structs.replace(stored, pixel_hash=self.sample.pixel_hash, **changes)
+        row = self.entry.written_into(Row.unpacked(self.sample.packed_row))
+        row.pixel_hash = self.sample.pixel_hash
+        return row
 
 
-class Decode(Struct, frozen=True, gc=False):
+class Decode(Struct, frozen=True):
     entry: Entry
     clip: Clip
+    timeline: Timeline | None = None  # where its dataset has several labels on a clip
     fallback: tuple[Copy, ...] = ()  # its stored samples, which stay unless sound ones replace them
 
     @classmethod
-    def of(cls, clip: Clip, label: int = -1) -> "Decode":
+    def of(cls, clip: Clip, label: int = -1, timeline: Timeline | None = None) -> "Decode":
         annotation = clip.annotation
         entry = Entry(
             key=clip.key,
@@ -80,7 +88,13 @@ class Decode(Struct, frozen=True, gc=False):
             splits=annotation.splits,
             metadata=annotation.metadata,
         )
-        return cls(entry, clip)
+        return cls(entry, clip, timeline)
+
+    def labelled(self, entry: Entry, row: Row) -> Entry:
+        """The entry of one of its pieces, with the labels that lie in that row's stretch."""
+        if self.timeline is None:
+            return entry
+        return structs.replace(entry, **self.timeline.labels_of(row)._asdict())
 
     @property
     def location(self) -> str:

@@ -69,7 +69,7 @@ class Coordinator:
                 shards = plan.to_write
                 resume.start(output, plan)
             self._write(plan, shards)
-            return plan, finish(output, plan)
+            return plan, finish(output, plan, self.plan.timelines)
 
     def _check_folder(self) -> None:
         output, predecessor = self.output, self.plan.predecessor

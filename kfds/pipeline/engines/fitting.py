@@ -37,7 +37,7 @@ def fit_method(pool: Pool, selector: Selector, plan: Plan, options: BuildOptions
         for job, outcome in run_jobs(pool, make_job, sample, scratch):
             entry, excerpts = job.tasks[0].entry, outcome.excerpts
             if not method.fits_on_labels:
-                excerpts = [excerpt._replace(label=-1) for excerpt in excerpts]
+                excerpts = [excerpt._replace(label=-1, segments=None) for excerpt in excerpts]
             by_source.append((part_of(entry.group, entry.source, parts), excerpts))
             bar.update()
 
@@ -81,7 +81,9 @@ def _check_enough(selector: Selector, training: Batches, unscored: list[Family])
     groups_of_class: Counter[str] = Counter()
     for family in unscored:
         annotations = (clip.annotation for clip in family)
-        groups_of_class.update({a.class_name for a in annotations if a.splits == ("train",)})
+        groups_of_class.update(
+            {name for a in annotations if a.splits == ("train",) for name in a.strata}
+        )
     if not groups_of_class:
         raise InputError(
             f"{name} learns from labels, and every training clip shares a group or a file with a "

@@ -1,11 +1,12 @@
 """From the shards' checkpoints to the card, the list of failures and, last, the manifest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from kfds.common.text import csv_bytes, some
 from kfds.errors import BuildError, InputError
 from kfds.pipeline.core.plan import Plan, ShardPlan
 from kfds.pipeline.core.tasks import Copy
+from kfds.pipeline.core.timeline import Timeline
 from kfds.pipeline.output.checkpoints import (
     SUFFIX,
     Checkpoint,
@@ -24,9 +25,9 @@ from kfds.store.manifest import Manifest, write_manifest
 from kfds.store.row import Row
 
 
-def finish(output: Output, plan: Plan) -> Header:
+def finish(output: Output, plan: Plan, timelines: Mapping[str, Timeline]) -> Header:
     results = Results(output, plan)
-    header, stamps = totalled(plan.header, map(results.of, plan.shards))
+    header, stamps = totalled(plan.header, map(results.of, plan.shards), timelines)
     replacing = output.size(MANIFEST) is not None
     with output.scratch() as scratch:
         if not header.totals.clips:

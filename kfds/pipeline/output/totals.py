@@ -1,7 +1,7 @@
 """A finished dataset's header: what its plan says, with what came of it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -9,10 +9,11 @@ from kfds.clips.clip import Splits
 from kfds.common.text import some
 from kfds.disk.locations import Stamp
 from kfds.pipeline.core.parts import part_of
+from kfds.pipeline.core.timeline import Timeline
 from kfds.pipeline.output.checkpoints import Checkpoint
 from kfds.splits.leaks import Claim, clashes_between
 from kfds.store.header import PART_KEY_LENGTH, Header, Totals, count_splits
-from kfds.store.row import ASSUMED_RATE
+from kfds.store.row import ASSUMED_RATE, Row
 
 EVENTS = {  # by the column that marks them
     "cut_short": "end early, where their source ends",
@@ -21,16 +22,19 @@ EVENTS = {  # by the column that marks them
 }
 
 
-def totalled(planned: Header, checkpoints: Iterable[Checkpoint]) -> tuple[Header, dict[str, Stamp]]:
+def totalled(
+    planned: Header, checkpoints: Iterable[Checkpoint], timelines: Mapping[str, Timeline]
+) -> tuple[Header, dict[str, Stamp]]:
     """Also gives the stamps of the sources that have samples."""
     totals = Totals(source_bytes=planned.totals.source_bytes)
     shards, failures, dropped = [], [*planned.failures], [*planned.dropped]
     parts, stamps = dict(planned.parts), dict[str, Stamp]()
     fields: set[str] = set()
     by_splits: Counter[Splits] = Counter()
-    by_class: dict[str, Counter[str]] = defaultdict(Counter)
+    by_class: dict[int, Counter[str]] = defaultdict(Counter)
     events: Counter[str] = Counter()
     files: dict[Splits, dict[str, str]] = defaultdict(dict)  # each source's hash
+    last_rows: dict[str, Row] = {}
     for checkpoint in checkpoints:
         if checkpoint.shard:
             shards.append(checkpoint.shard)
@@ -38,13 +42,17 @@ def totalled(planned: Header, checkpoints: Iterable[Checkpoint]) -> tuple[Header
         for row in checkpoint.rows:
             if part := part_of(row.group, row.source, planned.named_parts):
                 parts.setdefault(row.source_sha256[:PART_KEY_LENGTH], part)
+            if (row.parent or row.key) in timelines:
+                last_rows[row.parent or row.key] = row
             if row.is_dropped:
                 dropped.append(row)
                 continue
             if row.source in checkpoint.stamps:
                 stamps[row.source] = checkpoint.stamps[row.source]
             by_splits[row.splits] += 1
-            by_class[row.class_name][row.splits[0]] += 1
+            for label in row.labels or [row.label]:
+                by_class[label][row.splits[0]] += 1
+            totals.several_labels |= row.labels is not None
             totals.keyframes += len(row.frame_indices)
             totals.frames += row.num_frames
             if row.metadata != "{}":
@@ -55,8 +63,9 @@ def totalled(planned: Header, checkpoints: Iterable[Checkpoint]) -> tuple[Header
     totals.source_bytes += sum(stamp.size for stamp in stamps.values())
     totals.metadata_fields = sorted(fields)
     totals.splits = count_splits(planned.folds, by_splits)
-    totals.classes = [dict(by_class[name]) for name in planned.class_names]
+    totals.classes = [dict(by_class[label]) for label in range(len(planned.class_names))]
     notes = [f"clips that {event}: {events[event]:,}" for event in EVENTS.values() if events[event]]
+    notes += _late_labels(timelines, last_rows)
     header = msgspec.structs.replace(
         planned,
         totals=totals,
@@ -75,3 +84,11 @@ def _identical_files(sides: Iterable[dict[str, str]]) -> list[str]:
     pairs = ((first.owner, second.owner) for second, first in clashes_between(claims))
     copies = sorted({f"{first} = {second}" for first, second in pairs if first != second})
     return [f"identical files in different splits: {some(copies)}"] if copies else []
+
+
+def _late_labels(timelines: Mapping[str, Timeline], last_rows: dict[str, Row]) -> list[str]:
+    """Both are by their clips' keys. Such labels may be in another unit, or of another video."""
+    counts = {row.source: timelines[key].count_after(row) for key, row in last_rows.items()}
+    if sources := sorted(source for source, count in counts.items() if count):
+        return [f"labels after their video's end: {sum(counts.values()):,} ({some(sources, 3)})"]
+    return []

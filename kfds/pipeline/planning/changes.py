@@ -15,17 +15,25 @@ KINDS = (
 Changes = dict[str, list[str]]  # of each kind, what it concerns
 
 
-def differences(new: Entry, match: Match, real_names: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """Each kind, with its particulars. To get an alias under --anonymize is no move."""
-    old = match.old
+def differences(
+    entries: list[Entry], match: Match, real_names: dict[str, str]
+) -> Iterator[tuple[str, str]]:
+    """Each kind, with its particulars. To get an alias under --anonymize is no move.
+
+    `entries` are what each of the matched samples is now to say.
+    """
+    old, new = match.old, entries[0]
     was_source, source, was_group, group = (
         real_names.get(name, name) for name in (old.source, new.source, old.group, new.group)
     )
-    has_other_key = old.source == new.source and old.clip_key != new.key
+    has_other_key = old.source == new.source and old.clip_key != new.clip_key
     if match.same_bytes and (was_source != source or has_other_key):
         yield "moved", f"was {old.source}"
-    if old.class_name != new.class_name:
-        yield "relabelled", _turn(old.class_name, new.class_name)
+    if new.labels is None and old.labels is None:
+        if old.class_name != new.class_name:
+            yield "relabelled", _turn(old.class_name, new.class_name)
+    elif list(map(_labels, entries)) != [_labels(sample.entry) for sample in match.samples]:
+        yield "relabelled", ""
     if not same_metadata(old.metadata, new.metadata):
         yield "other metadata", ""
     never_had_group = (was_group, group) == (was_source, source)
@@ -37,6 +45,10 @@ def differences(new: Entry, match: Match, real_names: dict[str, str]) -> Iterato
 
 def described(changes: Changes) -> list[tuple[str, str]]:
     return [(kind, f"{len(names):,}: {some(names, 3)}") for kind, names in changes.items()]
+
+
+def _labels(entry: Entry) -> tuple[object, ...]:
+    return entry.class_name, entry.labels, entry.segments, entry.frame_labels
 
 
 def _turn(old: str, new: str) -> str:

@@ -179,10 +179,14 @@ def keep_parts(listing: Listing, matching: Matching, old: Header) -> tuple[dict[
     """The named parts, in which a new clip has its group's; or why the old fit will not do."""
     if not (old.parts or old.named_parts):
         return {}, ""
-    learnt = {s.entry.class_name for s in matching.samples if "train" in s.entry.splits}
+    taught = [sample.entry for sample in matching.samples if "train" in sample.entry.splits]
+    labels = {entry.label for entry in taught} | {s.label for e in taught for s in e.segments or ()}
+    learnt = {old.class_names[label] for label in labels - {-1}}
     failed = {failure.planned_key for failure in old.failures}
     annotations = (clip.annotation for clip in listing.clips if clip.key not in failed)
-    if new := sorted({a.class_name for a in annotations if "train" in a.splits} - learnt):
+    if new := sorted(
+        {name for a in annotations if "train" in a.splits for name in a.class_names} - learnt
+    ):
         return {}, f"it has not learnt {some(new)}"
     dealt = []
     for family in families(listing.clips):

@@ -18,14 +18,14 @@ from kfds.pipeline.core.tasks import Copy, Entry, StoredSample
 from kfds.splits.leaks import Claim, clashes
 from kfds.store.header import SPLITS, Header, Origin, Totals
 from kfds.store.manifest import Manifest
-from kfds.store.row import Row
+from kfds.store.row import LabelledTime, Row
 from kfds.store.verify import is_whole
 from kfds.version import __version__
 
 # A dataset has one way from a video to its frames, which a replay and `predict` follow.
 MUST_AGREE = (
     *("format", "method", "params", "budget", "method_digest"),
-    *("size", "quality", "decoder", "scan_fps", "anonymize", "fold"),
+    *("size", "quality", "decoder", "scan_fps", "anonymize", "fold", "per_video", "clip_stride"),
 )
 
 
@@ -44,8 +44,12 @@ def plan_merge(manifests: list[Manifest], shard_size: int | None) -> Plan:
     labels = {name: label for label, name in enumerate(spelled)}
     renamed = _part_namesakes(parts)
     copies = []
+    has_several = any(header.totals.several_labels for header in headers)
     for manifest, rows in zip(manifests, parts, strict=True):
+        numbers = [labels[folded(name)] for name in manifest.header.class_names]
         for row in rows:
+            if has_several:
+                _renumber(row, numbers)
             row.label = labels.get(folded(row.class_name), -1)
             row.class_name = spelled.get(folded(row.class_name), "")
             copies.append(Copy(Entry.of(row), StoredSample.of(row, manifest.folder)))
@@ -78,9 +82,18 @@ def plan_merge(manifests: list[Manifest], shard_size: int | None) -> Plan:
     return Plan(header, shards)
 
 
+def _renumber(row: Row, numbers: list[int]) -> None:
+    labels, segments, frame_labels = row.all_labels()
+    row.labels = sorted(numbers[label] for label in labels)
+    row.segments = [LabelledTime(s.start, s.end, numbers[s.label]) for s in segments]
+    row.frame_labels = [sorted(numbers[label] for label in found) for found in frame_labels]
+
+
 def _check_alike(manifests: list[Manifest]) -> None:
     def facts(header: Header) -> dict[str, object]:
         settings = {name: getattr(header.settings, name) for name in MUST_AGREE}
+        if header.settings.per_video:  # `predict` cuts the same windows
+            settings["clip_seconds"] = header.settings.clip_seconds
         return settings | {"number of folds": header.folds, "fitted values": header.fits}
 
     first = facts(manifests[0].header)

@@ -50,7 +50,15 @@ from kfds.store.manifest import Manifest
 from kfds.version import __version__
 
 # They choose clips and words, so an update can change them.
-UPDATABLE = ("classes", "limit", "shard_size", "metadata", "ignore_looks")
+UPDATABLE = (
+    "classes",
+    "limit",
+    "shard_size",
+    "metadata",
+    "ignore_looks",
+    "background_videos",
+    "label_fps",
+)
 
 
 @dataclass
@@ -86,6 +94,7 @@ def prepare(
     recipe = load_recipe(options.recipe, options.columns, class_names, options.encoding)
     selector = selector_for(options)
     settings = selector.settings(**options.values(StoredOptions))
+    settings = _for_recordings(settings, selector, recipe.per_video)
     output = _output(options, access, recipe.name, settings)
     settings = _in_folders_format(settings, options, output)
     looker = None if options.dry_run else partial(look, options, settings)
@@ -139,6 +148,17 @@ def _output_to_update(options: BuildOptions, access: Access) -> Output:
         return Output(locations.resolve(options.out))
     settings = selector_for(options).settings(**options.values(StoredOptions))
     return _output(options, access, load_recipe(options.recipe).name, settings)
+
+
+def _for_recordings(settings: Settings, selector: Selector, recipe_is_per_video: bool) -> Settings:
+    settings = replace(settings, per_video=settings.per_video or recipe_is_per_video)
+    if settings.clip_stride and not settings.has_windows:
+        raise InputError("--clip-stride is for windows: give --per-video and --clip-seconds too.")
+    if settings.background_videos and not settings.per_video:
+        raise InputError("--background-videos needs --per-video.")
+    if settings.has_windows and selector.method.uses_label:
+        raise InputError(f"{selector.name} reads a clip's one label, and windows have their own.")
+    return settings
 
 
 def _for_one_fold(settings: Settings, selector: Selector, folds: int) -> Settings:

@@ -21,6 +21,7 @@ from kfds.pipeline.core.plan import (
     described_by,
     digest,
 )
+from kfds.pipeline.core.reconcile import copies_of
 from kfds.pipeline.core.stored import Holding, Stored
 from kfds.pipeline.core.tasks import Decode, Task
 from kfds.pipeline.output.damage import missing_or_cut
@@ -74,7 +75,8 @@ class Update:
         for task in self.tasks:
             key, name = task.entry.key, real_names.get(task.entry.source, task.entry.source)
             if match := found.get(key):
-                for kind, how in differences(task.entry, match, real_names):
+                copies = copies_of(Holding(match.samples, []), task, self.old_hasher.cut)
+                for kind, how in differences([copy.entry for copy in copies], match, real_names):
                     changes[kind].append(f"{name} ({how})" if how else name)
                 if not match.same_bytes or self._has_other_pixels(task, match):
                     changes["changed"].append(name)

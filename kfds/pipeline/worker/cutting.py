@@ -27,6 +27,7 @@ class Piece:
     scan_fps: float | None = None
     looked_at: list[int] = field(default_factory=list)  # those of `times` that the method sees
     next_tick: float = 0
+    shown_until: float = 0
     held_until: float | None = None  # where its last frame is held
     damage: str | None = None
     problem: str | None = None  # why it has no frames, if not for damage
@@ -39,6 +40,7 @@ class Piece:
             return
         if not self.times:
             self.start_frame = moment.index
+        self.shown_until = moment.end
         held = moment.reach > moment.start
         self.times.append(max(moment.start, self.stretch.start) if held else moment.start)
         self.held_until = min(moment.end, self.stretch.end) if held else None

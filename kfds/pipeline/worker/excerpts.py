@@ -3,10 +3,11 @@
 import heapq
 
 import numpy as np
+from msgspec.structs import astuple
 
-from kfds.pipeline.core.tasks import Entry
 from kfds.pipeline.worker.cutting import Piece
 from kfds.selection.method import ClipFrames, Excerpt
+from kfds.store.row import Row
 
 MIN_RUN_FRAMES = 64
 GOLDEN = 0.6180339887498949  # its multiples fall evenly on the circle, however many there are
@@ -20,7 +21,8 @@ class Excerpts:
         self.cutoff = 1.0
         self.seen = self.held = self.all_frames = 0
 
-    def add(self, entry: Entry, piece: Piece, frames: ClipFrames) -> None:
+    def add(self, row: Row, piece: Piece, frames: ClipFrames) -> None:
+        segments = None if row.segments is None else [astuple(s) for s in row.segments]
         self.seen += len(frames)
         self.all_frames += len(piece.times)
         room = self.max_bytes // max(8, frames.descriptors.nbytes // len(frames))
@@ -38,11 +40,12 @@ class Excerpts:
                 )
                 excerpt = Excerpt(
                     part,
-                    entry.label,
-                    entry.group,
+                    row.label,
+                    row.group,
                     continues=start > 0,
                     key=piece.key,
                     clip_frames=len(piece.times),
+                    segments=segments,
                 )
                 heapq.heappush(self.kept, (-self.rank, excerpt))
                 self.held += len(part)

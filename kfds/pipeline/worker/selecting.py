@@ -50,10 +50,19 @@ def clip_frames(scan: Scan, scanned: Scanned, selector: Selector, inputs: ClipIn
 def choose(scan: Scan, scanned: Scanned, selector: Selector, inputs: ClipInputs) -> "Selected":
     piece, frames = scanned.piece, clip_frames(scan, scanned, selector, inputs)
     try:
+        if reason := scan.cut.why_dropped(piece.stretch, piece.shown_until, scan.video.period):
+            raise Drop(reason)
         selection = selector.among(frames, piece.looked_at, len(piece.times))
     except Drop as drop:
         selection = Selection([], note=str(drop))
-    size, video = scan.size_of(piece, selection.indices), scan.video
+    return selected_as(scan, scanned, frames, selection)
+
+
+def selected_as(
+    scan: Scan, scanned: Scanned, frames: ClipFrames, selection: Selection
+) -> "Selected":
+    piece, video = scanned.piece, scan.video
+    size = scan.size_of(piece, selection.indices)
     return Selected(
         piece, frames, scanned.held, selection, video.nominal_fps, video.has_times, size
     )

@@ -20,8 +20,8 @@ from kfds.pipeline.worker import descriptor_cache
 from kfds.pipeline.worker.encoding import SampleEncoder, sizing_of
 from kfds.pipeline.worker.excerpts import Excerpts
 from kfds.pipeline.worker.scan import Looking, Lost, Scan, Scanned, check_numbering, frames_at
-from kfds.pipeline.worker.selecting import choose, clip_frames, looking_of
-from kfds.selection.method import Excerpt, View
+from kfds.pipeline.worker.selecting import Selected, choose, clip_frames, looking_of, selected_as
+from kfds.selection.method import Excerpt, Selection, View
 from kfds.selection.selector import Selector
 from kfds.store.formats import format_named
 from kfds.store.row import Row
@@ -72,9 +72,13 @@ class SourceWork:
         scan = self._scan(looking_of(selector, self.settings.scan_fps))
         for found in self._described(scan, selector):
             if isinstance(found, Scanned):
-                entry = self.to_decode[found.piece.clip.key].entry
-                frames = clip_frames(scan, found, selector, self._inputs(entry, selector))
-                excerpts.add(entry, found.piece, frames)
+                task = self.to_decode[found.piece.clip.key]
+                frames = clip_frames(scan, found, selector, self._inputs(task.entry, selector))
+                excerpts.add(
+                    self._row(task, selected_as(scan, found, frames, Selection([]))),
+                    found.piece,
+                    frames,
+                )
         return excerpts.finish()
 
     def thumbnails(self, side: int) -> Array | None:
@@ -92,13 +96,16 @@ class SourceWork:
                 self.built[task.entry.key].failures.append(failure)
                 continue
             selected = choose(scan, found, selector, self._inputs(task.entry, selector))
-            entry = task.entry.of_piece(scan.cut, found.piece.stretch.number)
-            row = selected.row(entry, self.sha256, str(self.hasher.of(task, self.sha256)))
-            encoder = self._begin_sample(task.entry, row)
+            encoder = self._begin_sample(task.entry, self._row(task, selected))
             for frame in selected.take_keyframes():
                 assert scan.converter
                 encoder.add(scan.converter, frame)
                 self.heartbeat()
+
+    def _row(self, task: Decode, selected: Selected) -> Row:
+        entry = task.entry.of_piece(self.hasher.cut, selected.piece.stretch.number)
+        row = selected.row(entry, self.sha256, str(self.hasher.of(task, self.sha256)))
+        return task.labelled(entry, row).written_into(row) if task.timeline else row
 
     def _replay(self, task: Replay) -> None:
         row = Row.unpacked(task.packed_row)

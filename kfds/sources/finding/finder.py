@@ -170,6 +170,7 @@ def _ending(path: str) -> str:
 class Length(NamedTuple):
     frames: int
     seconds: float  # 0 for a folder of images
+    fps: float = 0
 
 
 def length_of(location: str) -> Length | None:

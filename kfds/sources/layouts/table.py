@@ -1,38 +1,43 @@
 """Tables with a row per clip: a path, and optionally a label, a range, a split and a group."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cache
+from itertools import pairwise
 
-from kfds.clips.clip import Clip, Splits
+from kfds.clips.clip import Annotation, Clip
+from kfds.clips.keys import make_key
 from kfds.clips.listing import Listing
-from kfds.clips.names import loose
+from kfds.clips.names import group_identity, loose
+from kfds.clips.segments import count_overlapping, segments_of, with_classes
 from kfds.common.text import plural, printable, some
 from kfds.disk import footage, locations
 from kfds.errors import InputError, VideoError
 from kfds.options.building import Settings
-from kfds.sources.finding.files import unlisted
+from kfds.sources.finding.files import File, footage_in, unlisted
 from kfds.sources.finding.finder import ANY_FOLDER
 from kfds.sources.labels import (
     renamed_classes,
     settle_classes,
     split_named,
-    unlabelled_among_labelled,
 )
 from kfds.sources.recipe import Recipe
+from kfds.sources.tables.gathering import Gathered
 from kfds.sources.tables.lengths import check_seconds
 from kfds.sources.tables.problems import Fault, crossing_groups, refuse, shared_frames
 from kfds.sources.tables.reading import open_tables
 from kfds.sources.tables.rows import RowReader
 from kfds.sources.tables.sheet import columns_option
-from kfds.splits.groups import unify_spellings
+from kfds.splits.groups import join, unify_spellings
 
 NO_LABEL = "-1"  # where a whole split has it
 FEW_CLASSES = 50  # more, each with one clip, look like captions
 ADVICE = {
     "no file": "--partial skips those without a file",
+    "a repeated clip": "if the rows are a video's timed labels, pass --per-video",
     "no label": "if the column holds no labels, pass --columns label=",
 }
 
@@ -45,9 +50,9 @@ def read(recipe: Recipe, root: str, root_given: bool, partial: bool, settings: S
     numbers = {name: n for reader in tables.readers for name, n in reader.class_numbers.items()}
     # Beside a table with both, another may have only the classes' numbers.
     named = {str(number): name for name, number in numbers.items() if str(number) not in numbers}
-    clips = renamed_classes(rows.clips, named)
+    clips = renamed_classes(rows.with_groups_joined(), named)
     if numbers and not recipe.classes:
-        found = {clip.annotation.class_name for clip in clips} - {""}
+        found = {name for clip in clips for name in clip.annotation.class_names}
         # A class that is numbered -1 comes last, so that the others keep their numbers.
         order = sorted(found, key=lambda name: (numbers.get(name, 0) < 0, numbers.get(name, 0)))
         clips, class_names = settle_classes(clips, order)
@@ -55,7 +60,6 @@ def read(recipe: Recipe, root: str, root_given: bool, partial: bool, settings: S
         clips, class_names = settle_classes(clips, recipe.classes, recipe.class_list)
     if NO_LABEL in class_names and settings.classes is None and not recipe.classes:
         _refuse_minus_one(class_names)
-    clips = unify_spellings(clips)
     rows.check_sides(clips, class_names, tables.has_splits)
     clips = _with_frame_rates(clips, recipe, settings.source_fps)
     folds = len(clips[0].annotation.splits) if clips else 1
@@ -67,11 +71,23 @@ def read(recipe: Recipe, root: str, root_given: bool, partial: bool, settings: S
             f"no column was read as the label; if it is {' or '.join(candidates[:5])}, say so, as "
             f"in: {columns_option([f'label={candidates[0]}'])}"
         )
-    if rows.repeats:
-        listing.notes.append(f"{plural(rows.repeats, 'row')} left out for repeating another")
+    listing.notes += rows.notes()
+    if overlapping := count_overlapping(clips):
+        listing.notes.append(
+            f"{overlapping:,} clips overlap one with another label, which they do not get: to "
+            "label every frame, pass --per-video"
+        )
+    if settings.background_videos:
+        clips += [
+            _background_video(tables.finder.at(source), tables.has_splits, folds)
+            for source in listing.unlisted
+        ]
+        listing.unlisted = []
     if not recipe.official and (by_name := sum(len(reader.by_name) for reader in tables.readers)):
         listing.notes.append(f"{plural(by_name, 'source')} found by name, under another path")
-    if len(listing.class_names) > max(FEW_CLASSES, 0.8 * len(clips)) and not recipe.classes:
+    if len(listing.class_names) > max(FEW_CLASSES, 0.8 * len(clips)) and not (
+        recipe.classes or recipe.per_video
+    ):
         listing.notes.append(
             "most classes have one clip: if the labels are captions, see --columns"
         )
@@ -86,45 +102,96 @@ class CheckedRows:
     """The clips of all sheets, refused unless every row is sound."""
 
     readers: list[RowReader]
-    clips: list[Clip] = field(default_factory=list)
-    places: dict[str, tuple[int, int]] = field(default_factory=dict)  # by key: sheet and line
+    clips: dict[str, Clip] = field(default_factory=dict)  # by key, like the next two
+    gathered: dict[str, Gathered] = field(default_factory=dict)  # those of several rows
+    places: dict[str, tuple[int, int]] = field(default_factory=dict)  # sheet and line
     faults: list[Fault] = field(default_factory=list)
     bad_rows: int = 0
     repeats: int = 0
 
     def read(self, root: str, partial: bool) -> None:
-        annotations: dict[str, tuple[str, Splits]] = {}
         for sheet, reader in enumerate(self.readers):
-            first = len(self.clips)
+            rows: list[Clip] = []
             for line, clip, wrong in reader:
-                footage, splits = clip.footage, clip.annotation.splits
-                annotation = clip.annotation.class_name, splits
+                footage = clip.footage
                 if footage.name and not footage.location and not partial:
-                    is_first = len(self.clips) == first and not reader.sheet.has_header
+                    is_first = not (rows or reader.sheet.has_header)
                     advice = '; if it is a title, put "# " before it' if is_first else ""
                     wrong.append(Fault("no file", f"{footage.name} is not in {root}{advice}"))
-                if self.clips and len(splits) != len(self.clips[0].annotation.splits):
-                    wrong.append(Fault("other folds", "it has another number of folds than others"))
-                if not wrong and clip.key in self.places:
-                    if reader.recipe.rows_may_repeat and annotations[clip.key] == annotation:
-                        self.repeats += 1
-                        continue
-                    wrong.append(Fault("a repeated clip", f"the same clip as {self._place(clip)}"))
+                if not wrong and (fault := self._take(clip, reader)):
+                    wrong.append(fault)
                 if wrong:
                     self._add(self._named(sheet, line), wrong)
                 else:
-                    self.places[clip.key], annotations[clip.key] = (sheet, line), annotation
-                    self.clips.append(clip)
-            check_seconds(reader, self.clips[first:])
-        labelled = {splits for class_name, splits in annotations.values() if class_name != NO_LABEL}
-        self.clips = [
-            clip if clip.annotation.splits in labelled else clip.annotated(class_name="")
-            for clip in self.clips
-        ]
-        for clip in unlabelled_among_labelled(self.clips):
-            empty = Fault("no label", "the label is empty, unlike others of its split")
-            self._add(self._place(clip), [empty])
+                    self.places.setdefault(clip.key, (sheet, line))
+                    rows.append(clip)
+            check_seconds(reader, rows)
+        for key, gathered in self.gathered.items():
+            sheet, _ = self.places[key]
+            self.clips[key] = gathered.clip(self.readers[sheet].ranges.are_single_frames)
+        self._settle_unlabelled()
         self._refuse_faults()
+
+    def _take(self, row: Clip, reader: RowReader) -> Fault | None:
+        """As a new clip, or as one more label of the clip that has its video and range."""
+        splits, per_video = row.annotation.splits, reader.recipe.per_video
+        if self.clips and len(splits) != len(next(iter(self.clips.values())).annotation.splits):
+            return Fault("other folds", "it has another number of folds than others")
+        first = self.clips.setdefault(row.key, row)
+        if first is row:
+            return None
+        gathered = self.gathered.get(row.key) or Gathered(first)
+        repeats, may_repeat = gathered.repeats(row), per_video or reader.recipe.rows_may_repeat
+        if per_video and splits != first.annotation.splits:
+            return Fault(
+                "a video in two splits", f"its video is in another split in {self._place(row)}"
+            )
+        if (
+            splits != first.annotation.splits
+            or (repeats and not may_repeat)
+            or not (per_video or repeats or first.annotation.class_name)
+        ):
+            return Fault("a repeated clip", f"the same clip as {self._place(row)}")
+        self.repeats += repeats and (bool(segments_of(row)) or not per_video)
+        if per_video or not repeats:
+            gathered.add(row)
+            self.gathered[row.key] = gathered
+        return None
+
+    def _settle_unlabelled(self) -> None:
+        """A whole split may lack labels. In any other, a recording without one is background."""
+        annotations = (clip.annotation for clip in self.clips.values())
+        labelled = {a.splits for a in annotations if a.class_names not in ((), (NO_LABEL,))}
+        for key, clip in self.clips.items():
+            annotation = clip.annotation
+            if annotation.splits not in labelled:
+                self.clips[key] = clip.annotated(class_name="", segments=None)
+            elif annotation.splits != ("unused",) and not _is_labelled(annotation):
+                empty = Fault("no label", "the label is empty, unlike others of its split")
+                self._add(self._place(clip), [empty])
+            elif annotation.segments:  # of an unused video, whose empty labels go
+                self.clips[key] = with_classes(clip, {})
+
+    def with_groups_joined(self) -> list[Clip]:
+        """People who are in one clip cannot be on two sides."""
+        clips = unify_spellings(list(self.clips.values()))
+        shared = [found.groups for found in self.gathered.values() if len(found.groups) > 1]
+        if not shared:
+            return clips
+        names = [name for groups in shared for name in groups]
+        names += [clip.annotation.group for clip in clips if clip.annotation.group]
+        spelled = {group_identity(name): name for name in names}  # as the clips have it, if any do
+        chains = ([spelled[group_identity(name)] for name in groups] for groups in shared)
+        pairs = [pair for groups in chains for pair in pairwise(groups)]
+        return join(clips, pairs, also_named=spelled.values())
+
+    def notes(self) -> Iterator[str]:
+        if self.repeats:
+            yield f"{plural(self.repeats, 'row')} left out for repeating another"
+        if bad := sum(reader.bad_segments for reader in self.readers):
+            yield f"{plural(bad, 'label')} left out for a range that cannot be"
+        if fields := sorted({name for found in self.gathered.values() for name in found.differing}):
+            yield f"fields left out where they differ among the rows of one clip: {some(fields)}"
 
     def check_sides(self, clips: list[Clip], class_names: list[str], has_splits: bool) -> None:
         """Once the classes are known: that no clip is another's file, and that nothing leaks."""
@@ -184,6 +251,20 @@ class CheckedRows:
         sheet = self.readers[number].sheet
         table = f"{os.path.basename(sheet.name)}, " if len(self.readers) > 1 else ""
         return f"{table}{sheet.unit} {line}"
+
+
+def _is_labelled(annotation: Annotation) -> bool:
+    if annotation.segments is None:
+        return bool(annotation.class_name)
+    return all(segment.class_name for segment in annotation.segments)
+
+
+def _background_video(file: File, has_splits: bool, folds: int) -> Clip:
+    """It is for training, unless its folder is another split's."""
+    named = filter(None, map(split_named, file.source.split("/")[:-1]))
+    split = next(named, "train") if has_splits else "train"
+    annotation = Annotation(segments=(), splits=(split,) * folds)
+    return Clip(make_key(file.source), footage_in(file, file.source), annotation)
 
 
 def _refuse_minus_one(class_names: list[str]) -> None:

@@ -9,8 +9,9 @@ from math import inf
 
 from kfds.common.text import some
 from kfds.disk.footage import is_video
+from kfds.errors import InputError
 from kfds.sources.finding.finder import Finder, length_of
-from kfds.sources.labels import SPLIT_NAMES
+from kfds.sources.labels import SPLIT_NAMES, words
 from kfds.sources.tables.headers import ROLES, SPELLINGS, meaning, spelled
 from kfds.sources.tables.sheet import NUMBER, WHOLE_NUMBER, Sheet, text_of, value_of
 from kfds.sources.tables.templates import fields, getter, place_of
@@ -18,7 +19,14 @@ from kfds.sources.tables.unread import unread_roles
 
 SAMPLED_VALUES = 50  # of each column, to see what it holds
 SAMPLED_SOURCES = 5
-SAME_BOUND = {"start": ("start_frame",), "end": ("end_frame", "duration")}
+# For each role, those that leave no need of it.
+STOOD_FOR = {
+    "label": ("segments",),
+    "start": ("start_frame", "segments"),
+    "end": ("end_frame", "duration", "segments"),
+}
+TIME_COLUMN = "(time|timestamp|t)(in)?(s|secs?|seconds?)?|seconds?"
+FRAME_COLUMN = "frame(id|idx|index|no|num|number)?"
 FORMS = "a range has two columns; times are seconds; frames count from 0, without the end"
 
 
@@ -46,7 +54,10 @@ class Columns:
 class ColumnChooser:
     """A role goes to the column that was given for it, else to the only one that can have it."""
 
-    def __init__(self, sheet: Sheet, finder: Finder, given: Mapping[str, str]) -> None:
+    def __init__(
+        self, sheet: Sheet, finder: Finder, given: Mapping[str, str], per_video: bool
+    ) -> None:
+        self.per_video = per_video
         self.sheet = sheet
         self.finder = finder
         self.roles = dict(given)
@@ -73,19 +84,24 @@ class ColumnChooser:
             roles["path"] = self._path()
         if sheet.has_header:
             for role in SPELLINGS:
-                if role not in roles and not roles.keys() & SAME_BOUND.get(role, ()):
+                if role not in roles and not roles.keys() & STOOD_FOR.get(role, ()):
                     self._by_header(role)
         elif "label" not in roles:
             self._by_shape()
+        if self.per_video and not roles.keys() & {"start", "start_frame", "segments"}:
+            self._instants()
         self._check_unread()
         read = {role: roles[role] if self._is_filled(role) else "" for role in roles}
         in_frames = [role for role in ("start_frame", "end_frame") if read.get(role)]
-        if in_frames and (timed := [role for role in SAME_BOUND if read.get(role)]):
+        if in_frames and (timed := [role for role in ("start", "end") if read.get(role)]):
             doubt = f"a range cannot have {in_frames[0]} in frames and {timed[0]} in seconds"
             raise sheet.refusal(
                 doubt, ("Give both in one unit, or leave one out", [f"{timed[0]}="])
             )
         free = self._free()
+        for role in ("segments", "total"):
+            if read.get(role) and not self.per_video:
+                raise InputError(f"--columns {role}=... is for timed labels: pass --per-video.")
         ignored = list(sheet.ignored)
         # A column that is read under another name, such as action, is kept under its own too.
         kept = [name for name in self.places if roles.get(name.lower()) != name]
@@ -96,7 +112,9 @@ class ColumnChooser:
         # Labels are most likely words, of which there are few but more than one.
         free.sort(key=lambda n: (self._holds(n, NUMBER.fullmatch), len(self.values[n]) - 1 or inf))
         names = self._names_of(read.get("label", ""))
-        return Columns(read, names, metadata, ignored, [] if "label" in roles else free)
+        return Columns(
+            read, names, metadata, ignored, [] if roles.keys() & {"label", "segments"} else free
+        )
 
     def _free(self) -> list[str]:
         """The columns that hold something, and have no role yet."""
@@ -144,6 +162,23 @@ class ColumnChooser:
             raise self.sheet.refusal(f"{' or '.join(named)} may be the {role}", *choices)
         if named:
             self.roles[role] = named[0]
+
+    def _instants(self) -> None:
+        """Timed labels may have one column, of times or of frames."""
+        numeric = (name for name in self._free() if self._holds(name, NUMBER.fullmatch))
+        for name in numeric:
+            joined = "".join(words(name))
+            if re.fullmatch(TIME_COLUMN, joined) and self._fits("start", name):
+                self.roles.setdefault("start", name)
+            elif re.fullmatch(FRAME_COLUMN, joined):
+                frame = getter(name, self.sheet.columns)
+                if not any(value_of(frame(cells)) == "0" for _, cells in self.sheet.rows()):
+                    raise self.sheet.refusal(
+                        f"{name} may count from 0 or from 1",
+                        ("If from 0", [f"start_frame={name}"]),
+                        ("If from 1", [f"start_frame={{{name}}}-1"]),
+                    )
+                self.roles.setdefault("start_frame", name)
 
     def _fits(self, role: str, name: str) -> bool:
         if role == "split":
@@ -197,7 +232,7 @@ class ColumnChooser:
             number_in = getter(label, self.sheet.columns)
             words_in = getter(name, self.sheet.columns)
             pairs = {(value_of(number_in(row)), words_in(row)) for _, row in self.sheet.rows()}
-            if len(dict(pairs)) == len({words for _, words in pairs}) == len(pairs):
+            if len(dict(pairs)) == len({name for _, name in pairs}) == len(pairs):
                 return name
         return ""
 
@@ -207,7 +242,7 @@ class ColumnChooser:
         Unread, they would give whole videos for ranges, and put test rows in training.
         """
         read = set(self.roles)
-        read |= {bound for bound, others in SAME_BOUND.items() if read.intersection(others)}
+        read |= {bound for bound, others in STOOD_FOR.items() if read.intersection(others)}
         has_start = "start" in self.roles and self._is_filled("start")
         unread = unread_roles(
             {n: self.values[n] for n in self._free() if self.values[n]}, has_start

@@ -16,6 +16,7 @@ from kfds.sources.finding.files import filled_lines, read_bytes, read_text
 from kfds.sources.labels import split_named
 from kfds.sources.tables.grid import SAMPLED_ROWS, Clues, with_header
 from kfds.sources.tables.headers import spelled
+from kfds.sources.tables.nested import filed_by_video, unnested
 from kfds.sources.tables.separators import grid_of
 from kfds.sources.tables.sheet import Sheet, text_of
 from kfds.sources.tables.times import TimeCell
@@ -27,7 +28,7 @@ SUFFIXES = (*TEXT, *JSON, *WORKBOOKS, ".parquet")
 MERGED_ROWS = re.compile(rb'number-rows-spanned="(?!1")')  # calamine does not see them in ods
 
 
-def read_sheets(location: str, clues: Clues, encoding: str | None) -> list[Sheet]:
+def read_sheets(location: str, clues: Clues, encoding: str | None, per_video: bool) -> list[Sheet]:
     lower = location.lower()
     if lower.endswith(".parquet"):
         return [from_records(location, _parquet_records(location))]
@@ -35,21 +36,28 @@ def read_sheets(location: str, clues: Clues, encoding: str | None) -> list[Sheet
         return _workbook_sheets(location, clues)
     text = read_text(location, encoding)
     if lower.endswith(JSON):
-        return _json_sheets(text, location, clues)
+        return _json_sheets(text, location, per_video)
     return [with_header(grid_of(text, location, clues), clues)]
 
 
-def from_records(name: str, records: Sequence[Any], lines: Sequence[int] = ()) -> Sheet:
-    """`lines` are the records' line numbers, where the file has a record on each line."""
+def from_records(
+    name: str, records: Sequence[Any], lines: Sequence[int] = (), nested: bool = False
+) -> Sheet:
+    """`lines` are the records' line numbers, where the file has a record on each line.
+
+    If they may be `nested`, each of a record's annotations is a row.
+    """
     unit, numbers = ("line", lines) if lines else ("record", range(1, len(records) + 1))
-    rows = {}
+    rows = []
     for number, record in zip(numbers, records, strict=True):
         if not isinstance(record, Mapping):
             raise InputError(f"{name}, {unit} {number}: a clip must be an object with fields.")
         if record:
-            rows[number] = _flattened(record)
-    columns = list(dict.fromkeys(field for row in rows.values() for field in row)) or ["path"]
-    return Sheet(name, columns, lambda: ((n, [*map(rows[n].get, columns)]) for n in rows), unit)
+            rows += [
+                (number, _flattened(row)) for row in (unnested(record) if nested else [record])
+            ]
+    columns = list(dict.fromkeys(field for _, row in rows for field in row)) or ["path"]
+    return Sheet(name, columns, lambda: ((n, [*map(row.get, columns)]) for n, row in rows), unit)
 
 
 def _flattened(record: Mapping[Any, Any]) -> dict[str, Any]:
@@ -70,26 +78,32 @@ def parse_json(text: str, place: str) -> Any:
         raise InputError(f"{place} is not JSON: {error}.") from error
 
 
-def _json_sheets(text: str, location: str, clues: Clues) -> list[Sheet]:
+def _json_sheets(text: str, location: str, per_video: bool) -> list[Sheet]:
     """pandas and others write JSON Lines into files named .json too."""
+    sheet_of = partial(from_records, nested=per_video)
     lines = {number: line.strip() for number, line in filled_lines(text)}
     one_per_line = all(line[0] + line[-1] == "{}" for line in islice(lines.values(), 2))
     if one_per_line and (len(lines) != 1 or not location.lower().endswith(".json")):
         records = [parse_json(line, f"{location}, line {n},") for n, line in lines.items()]
-        return [from_records(location, records, list(lines))]
+        return [sheet_of(location, records, list(lines))]
     found = parse_json(text, location)
     if isinstance(found, list):
-        return [from_records(location, found)]
+        return [sheet_of(location, found)]
+    if filed := filed_by_video(found):
+        videos, other_members = filed
+        sheet = from_records(location, videos, nested=True)
+        sheet.ignored += [f"member {name}" for name in other_members]
+        return [sheet]
     members = found if isinstance(found, dict) else {}
     lists = {name: value for name, value in members.items() if value and isinstance(value, list)}
     tables = [name for name, value in lists.items() if isinstance(value[0], dict)]
     splits = [name for name in members if split_named(name) and members[name]]
     if not tables or (tables != splits and (splits or len(tables) > 1)):
         raise InputError(
-            f"{location} must hold one list of records, each of them a clip, or such a list for "
-            "each split. For any other form, give kfds.build the rows from Python."
+            f"{location} must hold one list of records, such a list for each split, or a record "
+            "under each video's name. For any other form, give kfds.build the rows from Python."
         )
-    sheets = [from_records(f"{location}, member {name}", lists[name]) for name in tables]
+    sheets = [sheet_of(f"{location}, member {name}", lists[name]) for name in tables]
     for sheet, name in zip(sheets, splits, strict=False):
         sheet.title = name
     sheets[0].ignored += [f"member {name}" for name in members if name not in tables]

@@ -25,7 +25,7 @@ SPELLINGS = {
     "start": (f"(clip|segment)?(time|t)?(start|begin|onset){_SECONDS}",),
     "end": (f"(clip|segment)?(time|t)?(end|stop|finish){_SECONDS}",),
 }
-ROLES = (*SPELLINGS, "duration", "start_frame", "end_frame", "metadata")
+ROLES = (*SPELLINGS, "duration", "start_frame", "end_frame", "segments", "total", "metadata")
 SECOND_OF_ITS_NAME = re.compile(r" \(\d+\)$")
 
 

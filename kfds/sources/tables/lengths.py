@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from kfds.clips.clip import Clip, Footage
+from kfds.clips.segments import segments_of
 from kfds.sources.finding.finder import length_of
 from kfds.sources.tables.rows import RowReader
 from kfds.sources.tables.sheet import text_of
@@ -16,10 +17,12 @@ def check_seconds(reader: RowReader, clips: Sequence[Clip]) -> None:
     """Unless the user or a recipe has named the columns of the range."""
     roles, sheet = reader.columns.roles, reader.sheet
     bounds = [role for role in ("start", "end") if roles.get(role)]
-    if not bounds or reader.recipe.all_columns.keys() & bounds:
+    if not bounds or roles.get("total") or reader.recipe.all_columns.keys() & bounds:
         return
     as_seconds = "If they are seconds in each video", [f"{role}={roles[role]}" for role in bounds]
     footages = [clip.footage for clip in clips]
+    if reader.recipe.per_video:
+        footages = [c.with_footage(span=s.span).footage for c in clips for s in segments_of(c)]
     times = (time for footage in footages for time in (footage.span.start, footage.span.end or 0))
     are_whole = all(time == int(time) for time in times)
     totals = [place for place, name in enumerate(sheet.columns) if TOTAL.match(name)]
@@ -51,7 +54,11 @@ def check_seconds(reader: RowReader, clips: Sequence[Clip]) -> None:
     if any(seconds + 1 < shortest for _, seconds in timed):
         raise sheet.refusal(
             f"{sheet.columns[totals[0]]} is more than a video's, so its times may run on from one "
-            "file to the next. If they do, take the length of the earlier files off each time",
+            "file to the next",
+            (
+                "If they do so within each group, add --per-video",
+                [f"total={sheet.columns[totals[0]]}"],
+            ),
             as_seconds,
         )
 

@@ -15,12 +15,13 @@ from kfds.sources.finding.finder import Finder
 from kfds.sources.labels import SPLIT_NAMES, split_named, split_word, splits_of_siblings
 from kfds.sources.recipe import Recipe, built_in, load_built_in
 from kfds.sources.tables.columns import ColumnChooser
-from kfds.sources.tables.formats import from_records, read_sheets
+from kfds.sources.tables.formats import TEXT, from_records, read_sheets
+from kfds.sources.tables.frame_lists import frame_list
 from kfds.sources.tables.grid import Clues
 from kfds.sources.tables.headers import spelled
 from kfds.sources.tables.rows import RowReader
 from kfds.sources.tables.sheet import Sheet
-from kfds.sources.tables.templates import fields, place_of
+from kfds.sources.tables.templates import fields, first_fitting, place_of
 
 BY_NAME = "@name"  # as the split's column: it is in the table's name, however that is worded
 
@@ -45,12 +46,16 @@ def open_tables(recipe: Recipe, root: str, root_given: bool) -> OpenedTables:
     finder = Finder(root)
     notes: list[str] = []
     given = {field.lower() for column in recipe.all_columns.values() for field in fields(column)}
-    found = [(from_records("rows", records), finder, "") for records in recipe.records]
+    found = [
+        (from_records("rows", records, nested=recipe.per_video), finder, "")
+        for records in recipe.records
+    ]
     official = not (recipe.table_files or recipe.records)
     for location in _official_tables(recipe, finder, notes) if official else recipe.table_files:
         beside = finder if root_given else finder.beside(location)
-        for sheet in read_sheets(location, Clues(given, beside.exists), recipe.encoding):
-            found.append((sheet, beside, location))
+        found += [
+            (sheet, beside, location) for sheet in _sheets_in(location, recipe, given, beside)
+        ]
     sheets = [sheet for sheet, _, _ in found]
     if like := _recognised(recipe, sheets):
         notes.append(f"the columns are those of the recipe {like.name}, and were read as it does")
@@ -63,7 +68,8 @@ def open_tables(recipe: Recipe, root: str, root_given: bool) -> OpenedTables:
     readers = []
     for sheet, beside, _ in found:
         beside.preferred = recipe.preferred_folders
-        columns = ColumnChooser(sheet, beside, _given_for(sheet, sheets, recipe)).choose()
+        roles = sheet.roles | _given_for(sheet, sheets, recipe)
+        columns = ColumnChooser(sheet, beside, roles, recipe.per_video).choose()
         readers.append(RowReader(sheet, columns, recipe, beside))
     splits = _splits_by_name(readers, [location for _, _, location in found], recipe)
     by_column = [bool(reader.columns.roles.get("split")) for reader in readers]
@@ -76,6 +82,14 @@ def open_tables(recipe: Recipe, root: str, root_given: bool) -> OpenedTables:
                 "val or test, or give it a split column."
             )
     return OpenedTables(recipe, readers, has_splits, notes, finder)
+
+
+def _sheets_in(location: str, recipe: Recipe, given: set[str], finder: Finder) -> list[Sheet]:
+    if recipe.per_video and location.lower().endswith(TEXT):
+        text = read_text(location, recipe.encoding)
+        if sheet := frame_list(text, location, finder, has_rate=bool(recipe.label_fps)):
+            return [sheet]
+    return read_sheets(location, Clues(given, finder.exists), recipe.encoding, recipe.per_video)
 
 
 def _splits_by_name(
@@ -139,12 +153,15 @@ def _recognised(recipe: Recipe, sheets: list[Sheet]) -> Recipe | None:
     if "path" in recipe.all_columns or recipe.columns or place_of("path", columns) is not None:
         return None
     for known in map(load_built_in, built_in()):
-        wanted = {field for column in known.columns.values() for field in fields(column)}
+        if len(known.columns) < 2 or (known.per_video and not recipe.per_video):
+            continue
+        templates = _as_fitting(known.columns, columns)
+        wanted = {field.lower() for template in templates.values() for field in fields(template)}
         lacking = {field for field in wanted if place_of(field, columns) is None}
         others = [column for column in columns if column.lower() not in wanted]
-        unlabelled = lacking == set(fields(known.columns.get("label", ""))) and len(wanted) > 3
+        unlabelled = lacking == set(fields(templates.get("label", ""))) and len(wanted) > 3
         fits = not lacking or (unlabelled and not spelled("label", others))
-        if wanted and fits and not spelled("path", others):
+        if fits and not spelled("path", others):
             return known
     return None
 
@@ -154,7 +171,8 @@ def _given_for(sheet: Sheet, sheets: list[Sheet], recipe: Recipe) -> dict[str, s
     given = {}
     # A list without a header, such as a test split's answers, cannot have a recipe's column names.
     is_list = not sheet.has_header and recipe.published
-    for role, template in (recipe.users_columns if is_list else recipe.all_columns).items():
+    asked = recipe.users_columns if is_list else recipe.all_columns
+    for role, template in _as_fitting(asked, sheet.columns).items():
         lacking = [other for other in sheets if _lacking(template, other)]
         is_optional = recipe.published and role not in recipe.users_columns
         excused = role in ("label", "split") and (len(lacking) < len(sheets) or is_optional)
@@ -168,6 +186,13 @@ def _given_for(sheet: Sheet, sheets: list[Sheet], recipe: Recipe) -> dict[str, s
             )
             raise sheet.refusal(doubt, ("Give a column's name or number, as in", [f"{role}=1"]))
     return given
+
+
+def _as_fitting(templates: dict[str, str], columns: list[str]) -> dict[str, str]:
+    """A path's alternatives are tried on each row. Those of other roles choose a column."""
+    return {
+        role: t if role == "path" else first_fitting(t, columns) for role, t in templates.items()
+    }
 
 
 def _lacking(template: str, sheet: Sheet) -> list[str]:

@@ -1,15 +1,16 @@
 """A sheet's rows to clips."""
 
-import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from kfds.clips.clip import WHOLE, Annotation, Clip, Footage, Handling, Span
+from kfds.clips.clip import WHOLE, Annotation, Clip, Footage, Handling, Segment
 from kfds.clips.keys import make_key
 from kfds.clips.names import normal
+from kfds.clips.segments import with_segments
 from kfds.disk.footage import is_video
 from kfds.sources.finding.finder import Finder
 from kfds.sources.labels import SPLIT_NAMES, split_word
@@ -17,11 +18,10 @@ from kfds.sources.recipe import Recipe
 from kfds.sources.tables.columns import Columns
 from kfds.sources.tables.headers import ROLES, spelled
 from kfds.sources.tables.problems import Fault
+from kfds.sources.tables.ranges import BadRange, RangeReader
+from kfds.sources.tables.running_on import RunningTimes
 from kfds.sources.tables.sheet import PLACEHOLDERS, WHOLE_NUMBER, Sheet, text_of, value_of
-from kfds.sources.tables.templates import alternatives, fields, getter, place_of
-from kfds.sources.tables.times import TimeCell, parse_frame, parse_seconds
-
-TIMES = ("start", "end", "duration")
+from kfds.sources.tables.templates import alternatives, getter, place_of
 
 
 class RowReader:
@@ -38,10 +38,9 @@ class RowReader:
             place_of(roles[role], sheet.columns) if roles.get(role) else None
             for role in ("label", "split", "metadata")
         )
-        self.in_frames = bool(roles.get("start_frame") or roles.get("end_frame"))
         self.dropped = dict.fromkeys(map(ord, recipe.drop_from_labels))
         self.class_numbers: dict[str, int] = {}  # where the sheet gives both
-        self.split_names = dict(SPLIT_NAMES)
+        self.split_names = SPLIT_NAMES | recipe.renamed_splits
         if flagged := split_word(roles.get("split", "")):  # a column such as is_test
             self.split_names |= dict.fromkeys(("1", "true", "yes"), flagged)
             other = "test" if flagged == "train" else "train"
@@ -49,27 +48,27 @@ class RowReader:
         self.handling = Handling(max_seconds=recipe.max_seconds)
         self.declared = set(recipe.classes)
         self.by_name: dict[str, str] = {}  # the sources that were found so, with the paths given
-        places = {place_of(f, sheet.columns) for role in TIMES for f in fields(roles.get(role, ""))}
-        rows = self._rows() if places else ()
-        times = [cells[place] for _, cells in rows for place in places if place is not None]
-        commas = {time for time in times if isinstance(time, str) and "," in time}
-        # Where every comma has three digits after it, only the delimiter says what it means.
-        self.decimal_comma = bool(commas) and (
-            sheet.delimiter == ";"
-            or not all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", text.strip()) for text in commas)
-        )
-        clocks = {time for time in times if isinstance(time, TimeCell)} - {"0:00:00"}
-        if clocks and all(clock.endswith(":00") for clock in clocks):
-            raise sheet.refusal(
-                "its times are all whole minutes, and a spreadsheet takes 1:30 for an hour and a "
-                "half. Give them as seconds, or in cells that are formatted as text"
-            )
+        self.ranges = RangeReader(sheet, roles, recipe)
+        self.bad_segments = 0  # that are left out of a published table
 
     def __iter__(self) -> Iterator[tuple[int, Clip, list[Fault]]]:
         """Each row's number, its clip, and what is wrong with it."""
+        running_times = self._running_times()
         for number, cells in self._rows():
             wrong: list[Fault] = []
-            yield number, self._clip(cells, wrong), wrong
+            clip = self._clip(cells, wrong)
+            for part in running_times.in_each_file(clip) if running_times and not wrong else [clip]:
+                yield number, part, wrong
+
+    def _running_times(self) -> RunningTimes | None:
+        if not self.columns.roles.get("total"):
+            return None
+        rows = []
+        for _, cells in self._rows():
+            with suppress(BadRange):
+                total = self.ranges.between("", self.get["total"](cells), "", "").end
+                rows.append((self._clip(cells, []), total or 0))
+        return RunningTimes(self.sheet.name, rows)
 
     def _rows(self) -> Iterator[tuple[int, list[Any]]]:
         for number, cells in self.sheet.rows():
@@ -77,15 +76,22 @@ class RowReader:
 
     def _clip(self, cells: list[Any], wrong: list[Fault]) -> Clip:
         self._check_cells(cells, wrong)
-        written = self.class_name(cells).translate(self.dropped)
-        class_name = sys.intern(normal(written if written in self.declared else value_of(written)))
-        if self.columns.names and class_name and class_name not in self.class_numbers:
-            number = value_of(self.get["label"](cells))
-            self.class_numbers[class_name] = int(number) if WHOLE_NUMBER.fullmatch(number) else 0
-        if self.label_place is not None and isinstance(cells[self.label_place], list):
-            wrong.append(Fault("a list of labels", "a clip has one label, and this is a list"))
-        splits, span = self._splits(cells, wrong), self._span(cells, wrong)
+        splits, class_names = self._splits(cells, wrong), self._class_names(cells)
+        class_name = class_names[0] if class_names else ""
         name, source, location = self._file(cells, (class_name, splits[0]), wrong)
+        span, segments = WHOLE, list[Segment]()
+        try:
+            span = self.ranges.of_row(cells, location)
+            segments = self._listed_segments(cells, location)
+        except BadRange as error:
+            wrong.append(Fault(error.kind, str(error)))
+        if self.recipe.per_video:
+            # A range without a label is kept until it is known whether its split has labels.
+            named = class_names or ([""] if span != WHOLE else [])
+            segments += [Segment(class_name, span) for class_name in named]
+            span = WHOLE
+        elif len(class_names) > 1:
+            segments = [Segment(class_name, WHOLE) for class_name in class_names]
         group = normal(value_of(self.get["group"](cells)))
         annotation = Annotation(
             class_name=class_name,
@@ -94,7 +100,40 @@ class RowReader:
             metadata=self._metadata(cells),
         )
         footage = Footage(name, source, location, span)
-        return Clip(make_key(name, span), footage, annotation, self.handling)
+        clip = Clip(make_key(name, span), footage, annotation, self.handling)
+        return with_segments(clip, segments) if segments or self.recipe.per_video else clip
+
+    def _class_names(self, cells: list[Any]) -> list[str]:
+        """Several, where JSON or Python has a list."""
+        cell = None if self.label_place is None else cells[self.label_place]
+        if isinstance(cell, list | tuple):
+            return list(filter(None, map(self._class_named, map(text_of, cell))))
+        class_name = self._class_named(self.class_name(cells))
+        if self.columns.names and class_name and class_name not in self.class_numbers:
+            number = value_of(self.get["label"](cells))
+            self.class_numbers[class_name] = int(number) if WHOLE_NUMBER.fullmatch(number) else 0
+        return [class_name] if class_name else []
+
+    def _class_named(self, text: str) -> str:
+        written = text.translate(self.dropped)
+        return sys.intern(normal(written if written in self.declared else value_of(written)))
+
+    def _listed_segments(self, cells: list[Any], location: str) -> list[Segment]:
+        """From one cell, such as "pour 1.5 4;stir 3 9"."""
+        segments = []
+        for item in filter(str.strip, value_of(self.get["segments"](cells)).split(";")):
+            if len(parts := item.strip().rsplit(None, 2)) < 3:
+                raise BadRange("a bad time", f"{item!r} is not a label, a start and an end")
+            label, start, end = parts
+            try:
+                segments.append(
+                    Segment(self._class_named(label), self.ranges.between(start, end, "", location))
+                )
+            except BadRange:
+                if not self.recipe.published:  # which its users cannot be asked to mend
+                    raise
+                self.bad_segments += 1
+        return segments
 
     def _check_cells(self, cells: list[str], wrong: list[Fault]) -> None:
         if "".join(cells[self.width :]).strip():
@@ -158,28 +197,6 @@ class RowReader:
                 problem = f"split must be train, val, test or unused, not {text!r}"
                 wrong.append(Fault("an unknown split", problem))
         return tuple(splits)
-
-    def _span(self, cells: list[Any], wrong: list[Fault]) -> Span:
-        roles = ("start_frame", "end_frame", "duration") if self.in_frames else TIMES
-        start, end, duration = (self.get[role](cells) for role in roles)
-        if not (start or end or duration or self.in_frames):
-            return WHOLE
-        try:
-            first = self._moment(start) if start else 0
-            last = (
-                self._moment(end) if end else first + self._moment(duration) if duration else None
-            )
-        except ValueError as error:
-            wrong.append(Fault("a bad time", str(error)))
-            return WHOLE
-        if last is not None and last <= first:
-            wrong.append(
-                Fault("an empty range", f"end {end or last} is not after start {start or 0}")
-            )
-        return Span(first, last, self.in_frames, end_is_sum=bool(duration and not end))
-
-    def _moment(self, text: str) -> float:
-        return parse_frame(text) if self.in_frames else parse_seconds(text, self.decimal_comma)
 
     def _metadata(self, cells: list[Any]) -> str:
         kept = {name: cells[place] for name, place in self.columns.metadata.items()}

@@ -17,7 +17,7 @@ PLACEHOLDERS = {
     *("#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
 }
 WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})(\.0+)?")
-NUMBER = re.compile(r"-?(?=\.?\d)[\d.,:]+([eE][+-]?\d+)?")  # or a time
+NUMBER = re.compile(r"-?(?=\.?\d)[\d.,:;]+([eE][+-]?\d+)?")  # or a time
 ROWS_SHOWN = 3
 CHARACTERS_SHOWN = 30
 
@@ -32,6 +32,7 @@ class Sheet:
     has_header: bool = True
     title: str = ""  # of one among several in its file
     ignored: list[str] = field(default_factory=list)  # what else its file holds
+    roles: dict[str, str] = field(default_factory=dict)  # that its form settles
 
     def refusal(self, doubt: str, *choices: tuple[str, Sequence[str]]) -> InputError:
         """Shows the first rows. A choice is a reading, and the --columns that ask for it."""

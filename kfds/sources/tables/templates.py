@@ -29,6 +29,15 @@ def alternatives(template: str) -> list[str]:
     return template.split("|") if FIELD.search(template) else [template]
 
 
+def first_fitting(template: str, columns: Sequence[str]) -> str:
+    """Of several alternatives, the first whose fields are all among the columns."""
+    options = alternatives(template)
+    fitting = (o for o in options if all(place_of(f, columns) is not None for f in fields(o)))
+    chosen = next(fitting, options[-1])
+    alone = FIELD.fullmatch(chosen)
+    return alone[1] if alone and not alone[2] and len(options) > 1 else chosen
+
+
 def getter(template: str, columns: Sequence[str]) -> Getter:
     """For a template whose fields are all among the columns. With empty cells, it is empty."""
     if not template:

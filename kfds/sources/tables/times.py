@@ -5,6 +5,7 @@ import re
 TIME = re.compile(
     r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?(\d{1,9}(?:\.\d*)?|\.\d+)(e[+-]?\d{1,2})?", re.ASCII | re.I
 )
+TIMECODE = re.compile(r"(\d{1,2}):([0-5]\d):([0-5]\d)([:;])(\d{2,3})", re.ASCII)
 
 
 class TimeCell(str):
@@ -22,6 +23,17 @@ def parse_frame(text: str) -> int:
     if not match or (frame := int(match[1]) + int(match[2] or 0)) < 0:
         raise ValueError(f"the frame {text!r} is not a whole number from 0")
     return frame
+
+
+def parse_timecode(text: str, fps: float) -> float:
+    """HH:MM:SS:FF, in seconds. With a semicolon before its frames, it is drop-frame timecode."""
+    hours, minutes, seconds, frames = map(int, re.split("[:;]", text))
+    counted = round(fps)  # at 29.97 a second, a timecode still counts to 30
+    if frames >= counted:
+        raise ValueError(f"the timecode {text!r} has more frames than {fps:g} a second allow")
+    minutes += 60 * hours
+    skipped = counted // 15 * (minutes - minutes // 10) if ";" in text else 0
+    return ((60 * minutes + seconds) * counted + frames - skipped) / fps
 
 
 def parse_seconds(text: str, decimal_comma: bool) -> float:
