@@ -8,6 +8,7 @@ from kfds.analysis.comparison import Comparison
 from kfds.common import extras
 from kfds.common.text import plural, some
 from kfds.disk.locations import Place
+from kfds.errors import InputError
 from kfds.options.base import takes
 from kfds.options.training import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions
 from kfds.training.results import Prediction, Scores, TrainResult
@@ -46,7 +47,11 @@ def predictions(options: PredictOptions) -> Iterator[Prediction]:
     from kfds.training.inputs import checked_file, videos_in, why_unreadable, write_predictions
     from kfds.training.run import RunFolder
 
-    RunFolder(options.run).finished()
+    run = RunFolder(options.run)
+    run.finished()
+    over_time = run.settings().dataset.has_windows
+    if options.windows and not over_time:
+        raise InputError("--windows is for a run on a dataset of --per-video and --clip-seconds.")
     out = None if options.out is None else checked_file(options.out)
     videos = videos_in(cast(list[Place], options.videos))
     problems = {video: why for video in videos if (why := why_unreadable(video))}
@@ -64,7 +69,7 @@ def predictions(options: PredictOptions) -> Iterator[Prediction]:
         found.append(Prediction(video, {}, [], 0, problem) if problem else predictor.predict(video))
         yield found[-1]
     if out and found:
-        write_predictions(out, found)
+        write_predictions(out, found, over_time)
 
 
 @takes(PredictOptions)

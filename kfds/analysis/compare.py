@@ -37,7 +37,7 @@ from kfds.sources.recipe import load_recipe, short_name
 from kfds.store.formats import format_named
 from kfds.store.manifest import Manifest
 from kfds.training.classifier import Classifier
-from kfds.training.config import Config, make_config
+from kfds.training.config import Config, for_dataset, make_config
 from kfds.training.features import Features
 from kfds.training.results import ClipCounts, Scores
 from kfds.training.run import TIMING, RunFolder
@@ -73,6 +73,8 @@ def compare_methods(options: CompareOptions) -> Comparison:
     features = open_features(config, options.weights, options.device)
     study = Study(options.recipe, folder, building, features, options.overwrite, options.progress)
     first = study.begin(cells[0])
+    config = for_dataset(config, first.header)
+    study.features = open_features(config, options.weights, options.device)
     folds = _folds(first, options.folds)
     by_fold = {cells[0]: dict.fromkeys(folds, first)}
     by_fold |= {cell: study.build_for_folds(cell, folds, first.header.folds) for cell in cells[1:]}

@@ -26,6 +26,7 @@ class ComparisonRow(NamedTuple):
     accuracy_high: float
     commonest_class: float  # the accuracy of always guessing it
     detectable: float  # the least difference from uniform that would likely have shown
+    measure: str  # "mAP" where clips have several labels: the accuracies are then that
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kfds.analysis.curves import trace
+from kfds.analysis.run_report import run_page
 from kfds.analysis.siblings import crossing_pairs, joined_groups
 from kfds.common.arrays import Array, Pixels, centres
 from kfds.common.text import size_text
@@ -28,6 +30,7 @@ from kfds.splits.subsets import in_turns
 from kfds.store.header import REPORT, SPLITS
 from kfds.store.manifest import Manifest
 from kfds.store.row import Row
+from kfds.training.record import is_run
 
 MAX_POINTS = 1000  # of a curve, and marks on a timeline
 MAX_TABLE_ROWS = 1000
@@ -48,29 +51,39 @@ class Shown:
 
 @takes(ReportOptions)
 def report(options: ReportOptions) -> Path:
-    """Write one self-contained HTML page that shows what a dataset kept, and return its path."""
-    manifest, out, root = Manifest(options.dataset), options.out, options.root
-    header = manifest.header
-    rows = _sample(manifest, options.clips)
-    videos = {} if root is None else _videos(manifest, rows, locations.resolve(root))
+    """Write one HTML page of what a dataset kept, or of a run's errors, and return its path."""
+    folder = locations.resolve(options.dataset)
+    if is_run(folder):
+        template, values = "run.html", run_page(Path(folder), options.data, options.clips)
+    else:
+        manifest = Manifest(folder)
+        template, values, folder = "report.html", _dataset_page(manifest, options), manifest.folder
     environment = Environment(
         loader=PackageLoader("kfds.analysis", "."), autoescape=True, undefined=StrictUndefined
     )
-    page = environment.get_template("report.html").render(
-        header=header,
-        splits=[split for split in SPLITS if any(split in fold for fold in header.totals.splits)],
-        classes=_class_table(manifest),
-        clips=[_shown(manifest, row, videos.get(row.source)) for row in rows],
-        joined=joined_groups(manifest),
-        crossing=crossing_pairs(manifest),
-        most=MAX_TABLE_ROWS,
-        size_text=size_text,
-    )
-    beside = Path("." if locations.is_remote(manifest.folder) else manifest.folder)
-    path = locations.local_path("--out", out or beside / REPORT)
+    page = environment.get_template(template).render(values)
+    beside = Path("." if locations.is_remote(folder) else folder)
+    path = locations.local_path("--out", options.out or beside / REPORT)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, "utf-8")
     return path
+
+
+def _dataset_page(manifest: Manifest, options: ReportOptions) -> dict[str, Any]:
+    header, root, rows = manifest.header, options.root, _sample(manifest, options.clips)
+    videos = {} if root is None else _videos(manifest, rows, locations.resolve(root))
+    return {
+        "header": header,
+        "splits": [
+            split for split in SPLITS if any(split in fold for fold in header.totals.splits)
+        ],
+        "classes": _class_table(manifest),
+        "clips": [_shown(manifest, row, videos.get(row.source)) for row in rows],
+        "joined": joined_groups(manifest),
+        "crossing": crossing_pairs(manifest),
+        "most": MAX_TABLE_ROWS,
+        "size_text": size_text,
+    }
 
 
 def _sample(manifest: Manifest, count: int) -> list[Row]:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +15,20 @@ from kfds.analysis.grid import BASELINE, Cell
 from kfds.analysis.quality import Quality
 from kfds.analysis.statistics import Difference, paired_difference, paper_tests
 from kfds.analysis.verdict import Differences, level_for, verdict
+from kfds.common.arrays import Array
 from kfds.common.text import columns, csv_bytes, plural, size_text
+from kfds.training.precision import (
+    blocks_of,
+    jackknife_interval,
+    mean_of_known,
+    precision_means,
+    pseudo_values,
+)
 from kfds.training.results import ClipCounts, Scores
 from kfds.training.uncertainty import accuracy_interval, commonest_share
 
-Outcomes = dict[tuple[int, str], tuple[bool, str]]  # (run, key) -> (whether right, its group)
+# By run and key: 1 if it is right, and its group. With several labels, the jackknife's values.
+Outcomes = dict[tuple[int, str], tuple[float, str]]
 
 
 @dataclass(frozen=True)
@@ -31,7 +41,26 @@ class CellResult:
     stored_bytes: float
     inference_seconds: float
 
+    @property
+    def has_several_labels(self) -> bool:
+        return bool(self.tests[0].classes)
+
+    @property
+    def measure(self) -> str:
+        """What `accuracy` and its interval hold."""
+        return "mAP" if self.has_several_labels else "accuracy"
+
+    @cached_property
+    def _precision_means(self) -> Array:
+        """Over the runs: with all clips, and then without each block of groups."""
+        blocks = blocks_of(clip.group for test in self.tests for clip in test.predictions)
+        by_run = [precision_means(test.predictions, test.classes, blocks) for test in self.tests]
+        return mean_of_known(np.array(by_run))
+
     def outcomes(self) -> Outcomes:
+        if self.has_several_labels:
+            values = pseudo_values(self._precision_means).tolist()
+            return {(0, str(block)): (value, str(block)) for block, value in enumerate(values)}
         return {
             (number, p.key): (p.truth == p.predicted, p.group)
             for number, test in enumerate(self.tests)
@@ -44,6 +73,8 @@ class CellResult:
 
     @cached_property
     def interval(self) -> tuple[float, float]:
+        if self.has_several_labels:
+            return jackknife_interval(self._precision_means) or (math.nan, math.nan)
         outcomes = self.outcomes()
         hits, groups = zip(*outcomes.values(), strict=True)
         clips = len({key for _, key in outcomes})
@@ -51,7 +82,14 @@ class CellResult:
 
     @property
     def commonest(self) -> float:
+        if self.has_several_labels:
+            return float(np.mean([test.guessed_precision or 0 for test in self.tests]))
         return commonest_share([clip.truth for test in self.tests for clip in test.predictions])
+
+    def precision_of(self, class_name: str) -> float:
+        found = (test.per_class[class_name] for test in self.tests if class_name in test.per_class)
+        values = [scores.average_precision for scores in found if scores.support]
+        return float(mean_of_known(np.array([math.nan, *values])))
 
     @property
     def beats_guessing(self) -> bool:
@@ -91,8 +129,11 @@ def write_results(folder: Path, results: list[CellResult]) -> Comparison:
         for budget, test, methods, statistic, p_value in tests
         if methods == "all"
     ]
-    said = verdict(differences, {result.cell for result in results if not result.beats_guessing})
+    guessing = {result.cell for result in results if not result.beats_guessing}
+    said = verdict(differences, guessing, results[0].measure)
     blocks = [_sizes(results[0]), columns(_table_rows(results, differences)), _legend(results[0])]
+    if results[0].has_several_labels:
+        blocks.append(columns(_by_class(results)))
     if overall:
         blocks.append(
             columns([("budget", "test on the runs' accuracies", "statistic", "p"), *overall])
@@ -105,10 +146,20 @@ def write_results(folder: Path, results: list[CellResult]) -> Comparison:
     return Comparison(folder, rows, said, text)
 
 
+def _by_class(results: list[CellResult]) -> Iterator[list[str]]:
+    yield ["average precision", *(result.cell.name for result in results)]
+    for name in sorted({name for test in results[0].tests for name in test.per_class}):
+        precisions = (100 * result.precision_of(name) for result in results)
+        yield [name, *("" if math.isnan(value) else f"{value:.1f}" for value in precisions)]
+
+
 def _legend(result: CellResult) -> str:
+    measure, guess = "Accuracy", "Always guessing the commonest class"
+    if result.has_several_labels:
+        measure, guess = "Mean average precision", "Guessing"
     text = (
-        f"Accuracy and F1 are in percent, over {plural(len(result.tests), 'run')} a row. "
-        f"Always guessing the commonest class scores {100 * result.commonest:.1f}."
+        f"{measure} and F1 are in percent, over {plural(len(result.tests), 'run')} a row. "
+        f"{guess} scores {100 * result.commonest:.1f}."
     )
     if result.qualities:
         text += f" The summary scores rest on {plural(len(result.qualities), 'clip')}."
@@ -146,7 +197,9 @@ def difference_of(mine: Outcomes, theirs: Outcomes) -> Difference:
 def _paper_tests(results: list[CellResult]) -> list[tuple[str, str, str, float, float]]:
     accuracies: dict[str, dict[str, list[float]]] = defaultdict(dict)
     for result in results:
-        accuracies[result.cell.budget][result.cell.method] = [t.accuracy for t in result.tests]
+        accuracies[result.cell.budget][result.cell.method] = [
+            test.mean_average_precision or test.accuracy for test in result.tests
+        ]
     return [(budget, *test) for budget, runs in accuracies.items() for test in paper_tests(runs)]
 
 
@@ -173,16 +226,25 @@ def _row(result: CellResult, difference: Difference | None, level: float) -> Com
         accuracy_high=accuracy_high,
         commonest_class=result.commonest,
         detectable=difference.detectable(level),
+        measure=result.measure,
     )
 
 
 def _cells(row: ComparisonRow) -> list[object]:
-    method, budget, *numbers = row
-    return [method, budget, *("" if math.isnan(number) else round(number, 6) for number in numbers)]
+    method, budget, *numbers, measure = row
+    rounded = ("" if math.isnan(number) else round(number, 6) for number in numbers)
+    return [method, budget, *rounded, measure]
 
 
 def _table_rows(results: list[CellResult], differences: Differences) -> list[tuple[str, ...]]:
-    names = "method", "budget", "frames", "accuracy (95%)", "F1", f"vs {BASELINE} (95%)"
+    names = (
+        "method",
+        "budget",
+        "frames",
+        f"{results[0].measure} (95%)",
+        "F1",
+        f"vs {BASELINE} (95%)",
+    )
     rows: list[tuple[str, ...]] = [(*names, *Quality._fields, "bytes/clip", "ms/clip")]
     for result in results:
         d = differences.get(result.cell)
@@ -227,7 +289,7 @@ def _plot(results: list[CellResult], differences: Differences, path: Path) -> No
             linewidth=2 if method == BASELINE else 0.8,
         )
     ticks = sorted({round(result.keyframes) for result in results})
-    axes.set(xscale="log", xlabel="frames kept per clip", ylabel="test accuracy (%)")
+    axes.set(xscale="log", xlabel="frames kept per clip", ylabel=f"test {results[0].measure} (%)")
     axes.set_xticks(ticks, map(str, ticks))
     axes.minorticks_off()
     title = f"Bars: 95% interval of the difference from {BASELINE}. Methods are nudged sideways."

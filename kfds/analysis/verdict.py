@@ -16,7 +16,9 @@ def level_for(differences: Differences) -> float:
     return ALPHA / max(1, len(differences))
 
 
-def verdict(differences: Differences, guessing: Collection[Cell] = ()) -> str:
+def verdict(
+    differences: Differences, guessing: Collection[Cell] = (), measure: str = "accuracy"
+) -> str:
     """`guessing` are the cells whose models are not clearly better than the commonest class."""
     tested = {cell: d for cell, d in differences.items() if not math.isnan(d.p_value)}
     if not tested:
@@ -37,7 +39,7 @@ def verdict(differences: Differences, guessing: Collection[Cell] = ()) -> str:
         for cell, d in tested.items()
         if d.p_value < level
     ]
-    said = f"Verdict: no difference in accuracy from {BASELINE} was found, {sure}. {reach}"
+    said = f"Verdict: no difference in {measure} from {BASELINE} was found, {sure}. {reach}"
     if clear:
         rest = f"; the others show no difference. {reach}" if len(clear) < len(tested) else "."
         said = f"Verdict: against {BASELINE}, {some(clear, 8)}, {sure}{rest}"

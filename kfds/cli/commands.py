@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import kfds
 from kfds.cli.listing import list_everything
@@ -16,6 +16,9 @@ from kfds.options.base import Options
 from kfds.options.building import BuildOptions, SelectOptions
 from kfds.options.datasets import DatasetOptions, ExportOptions, MergeOptions, ReportOptions
 from kfds.options.training import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions
+
+if TYPE_CHECKING:
+    from kfds.training.results import Prediction
 
 SOME_CLIPS_FAILED = 3
 FAILURES_SHOWN = 10
@@ -57,7 +60,7 @@ def verify(**options: Any) -> int:
 
 
 def report(**options: Any) -> None:
-    """Write one self-contained HTML page that shows what a dataset kept."""
+    """Write one self-contained HTML page that shows what a dataset kept, or where a run errs."""
     print(kfds.report(**options))
 
 
@@ -77,11 +80,16 @@ def evaluate(as_json: bool = False, **options: Any) -> None:
     import msgspec
 
     scores = kfds.evaluate(**options)
-    print(json.dumps(msgspec.to_builtins(scores)) if as_json else scores.summary)
+    if as_json:
+        print(json.dumps(msgspec.to_builtins(scores)))
+    elif scores.classes:
+        print(f"{scores.by_class}\n\n{scores.summary}")
+    else:
+        print(scores.summary)
 
 
 def predict(as_json: bool = False, **options: Any) -> int:
-    """Classify videos with a trained run."""
+    """Classify videos with a trained run; with a run on windows, say what happens when."""
     from kfds.experiments import predictions
 
     failed = count = 0
@@ -91,15 +99,28 @@ def predict(as_json: bool = False, **options: Any) -> int:
             print(f"kfds: {found.error}", file=sys.stderr)
             failed += 1
         elif as_json:
-            print(
-                json.dumps({name: value for name, value in vars(found).items() if name != "error"})
-            )
+            print(json.dumps({k: value for k, value in found.record().items() if k != "error"}))
         else:
             print(f"{found.video}: {len(found.frame_indices)} keyframes, {found.seconds:.2f} s")
-            print(columns(("", name, f"{p:.3f}") for name, p in found.probabilities.items()))
+            print(columns(("", *cells) for cells in _answers(found)))
     if failed == count:
         return VideoError.exit_status
     return SOME_CLIPS_FAILED if failed else 0
+
+
+def _answers(found: "Prediction") -> list[list[str]]:
+    if found.windows:
+        rows = [
+            [f"{start:.2f} to {end:.2f} s", *(f"{chance:.3f}" for chance in chances.values())]
+            for start, end, chances in found.windows
+        ]
+        return [["", *found.windows[0].probabilities], *rows]
+    if found.segments is None:
+        return [[name, f"{chance:.3f}"] for name, chance in found.probabilities.items()]
+    return [
+        [f"{start:.2f} to {end:.2f} s", name, f"{chance:.3f}"]
+        for start, end, name, chance in found.segments
+    ] or [["only background"]]
 
 
 def compare(**options: Any) -> None:

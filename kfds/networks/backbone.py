@@ -25,6 +25,7 @@ class Backbone(Struct, frozen=True, kw_only=True):
     local: bool = False  # a map of features, not one vector
     # Scale and crop as timm says for this model. Runs of format 1 took the whole central square.
     timm_preprocessing: bool = field(default=False, name="own_preprocessing")
+    whole_frame: bool = False  # squeezed to a square, with nothing cropped
     loaded_sha256: str | UnsetType = UNSET  # of the weights, where its name does not fix them
 
 

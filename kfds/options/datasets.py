@@ -35,12 +35,16 @@ class MergeOptions(ProgressOptions):
 
 
 @dataclass(frozen=True)
-class ReportOptions(DatasetOptions):
+class ReportOptions(Options):
+    dataset: Annotated[Place, Location("A dataset's folder, URL or manifest; or a run's folder.")]
     _: KW_ONLY
     out: Annotated[
-        Place | None, Location("Default: report.html in the dataset's folder.", metavar="FILE")
+        Place | None, Location("Default: report.html in that folder.", metavar="FILE")
     ] = None
     root: Annotated[
         Place | None, Location("The videos, which add score curves and distance matrices.")
+    ] = None
+    data: Annotated[
+        Place | None, Location("A run's dataset, if it has moved.", metavar="DATASET")
     ] = None
     clips: Annotated[int, Whole("How many clips to show.", 0, 1000)] = 12

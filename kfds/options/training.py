@@ -62,6 +62,9 @@ class ModelOptions(Options):
         float | None, Number("The backbone's learning rate, with --finetune.", metavar="RATE")
     ] = None
     mirror: Annotated[bool, Flag("With --finetune, also mirror half of the clips.")] = False
+    background: Annotated[
+        float | None, Share("Train on this share of the windows that are only background.")
+    ] = None
     given_splits: Annotated[
         bool, Flag("Train on the splits exactly as given, even where groups leak.")
     ] = False
@@ -101,6 +104,9 @@ class PredictOptions(DeviceOptions, ProgressOptions):
     out: Annotated[
         Place | None, Location("Also write them to a .csv, .json or .jsonl file.", metavar="FILE")
     ] = None
+    windows: Annotated[
+        bool, Flag("For a run on windows: give every window, with each class's probability.")
+    ] = False
     source_fps: Annotated[float | None, SOURCE_FPS] = None
     method: Annotated[
         str | Callable[..., Any] | object,

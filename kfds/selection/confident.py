@@ -16,14 +16,15 @@ import numpy as np
 from kfds.common import extras
 from kfds.common.arrays import Array, Pixels, in_parts
 from kfds.errors import InputError, MethodError, check_whole
+from kfds.selection import moments
 from kfds.selection.budget import Budget
 from kfds.selection.method import BuiltIn, ClipFrames, Excerpt, Fitted, Selection, View
+from kfds.selection.moments import RIDGE, unit
 
 if TYPE_CHECKING:  # `kfds list` works without torch
     from kfds.networks.backbone import FrameNetwork
 
 # Chosen on made-up untrimmed videos of groups that no fold tests: see docs/results.md.
-RIDGE = 2.0  # times the features' mean variance
 TELLING_SHARE = 0.2  # of a clip's frames, which keep its label in the second round
 ANY_CLASS = 0.5  # how much it counts that a frame shows some class, and not background
 REPEAT_COSINE = 0.97
@@ -77,19 +78,22 @@ class Confident(BuiltIn):
         """Ridge regression from each frame to its clip's class, in which classes weigh alike.
 
         A label may be true of only a few frames. So a second round learns from those that the
-        first found most telling, and takes the rest for background.
+        first found most telling, and takes the rest for background. Timed labels need no guess.
         """
+        if any(map(moments.has_moments, excerpts)):
+            mean, weights = moments.fit_probe(excerpts)
+            return {"mean": _as_text(mean), "weights": _as_text(weights), "timed": True}
         classes = defaultdict(list)
         for excerpt in excerpts:
-            if excerpt.label >= 0:
-                classes[excerpt.label].append(excerpt.frames.descriptors)
-        means = np.array([_mean(map(_unit, clips)) for clips in classes.values()])
+            for label in {excerpt.label, *(label for _, _, label in excerpt.segments or ())} - {-1}:
+                classes[label].append(excerpt.frames.descriptors)
+        means = np.array([_mean(map(unit, clips)) for clips in classes.values()])
         mean = means.mean(axis=0)
         covariance = sum(map(_moments, classes.values())) / len(classes) - np.outer(mean, mean)
         penalty = RIDGE * np.trace(covariance) / len(mean) + 1e-6
         inverse = np.linalg.inv(covariance + penalty * np.eye(len(mean))) / len(classes)
         telling = [
-            _mean(_most_telling(_unit(clip), direction) for clip in clips)
+            _mean(_most_telling(unit(clip), direction) for clip in clips)
             for clips, direction in zip(classes.values(), (means - mean) @ inverse, strict=True)
         ]
         weights = (telling - mean) @ inverse
@@ -97,24 +101,42 @@ class Confident(BuiltIn):
         return {"mean": _as_text(mean), "weights": _as_text(weights.T)}
 
     def scores(self, clip: ClipFrames, indices: list[int]) -> Array:
-        mean, weights = (_from_text(clip, name) for name in ("mean", "weights"))
-        blocks = (clip.descriptors[start : start + BLOCK] for start in range(0, len(clip), BLOCK))
-        return np.concatenate([((_unit(block) - mean.T) @ weights).max(axis=1) for block in blocks])
+        return np.concatenate([block.max(axis=1) for block in _class_scores(clip)])
 
     def choose(self, clip: ClipFrames, count: int) -> Selection:
         """The surest first. A near-repeat of a kept frame waits until no other is left."""
+        order: Iterable[int]
+        surest_of_a_class = set()  # kept however alike they look
+        if clip.fitted.get("timed"):
+            scores = np.concatenate(list(_class_scores(clip)))
+            order, surest_of_a_class = moments.class_by_class(scores), set(scores.argmax(axis=0))
+        else:
+            order = np.argsort(-self.scores(clip, []), kind="stable").tolist()
         kept: list[int] = []
         repeats: list[int] = []
         looks = np.empty((count, clip.descriptors.shape[1]), np.float32)
-        for index in np.argsort(-self.scores(clip, []), kind="stable").tolist():
-            looks[len(kept)] = look = _unit(clip.descriptors[index])
+        for index in order:
+            looks[len(kept)] = look = unit(clip.descriptors[index])
             is_repeat = (looks[: len(kept)] @ look > REPEAT_COSINE).any()
-            (repeats if is_repeat else kept).append(index)
+            (repeats if is_repeat and index not in surest_of_a_class else kept).append(index)
             if len(kept) == count:
                 return Selection(sorted(kept))
             clip.heartbeat()
         missing = count - len(kept)
         return Selection(sorted(kept + repeats[:missing]), note=f"{missing} near-repeats")
+
+
+def _class_scores(clip: ClipFrames) -> Iterator[Array]:
+    """[frames, classes], a block at a time."""
+    features, timed = clip.descriptors, clip.fitted.get("timed")
+    width = features.shape[1] * (moments.VIEWS if timed else 1)
+    mean, weights = (_from_text(clip, name, width) for name in ("mean", "weights"))
+    blocks = np.split(np.arange(len(clip)), range(BLOCK, len(clip), BLOCK))
+    inputs = (unit(features[block]) for block in blocks)
+    if timed:
+        clip_mean = np.sum([block.sum(axis=0) for block in inputs], axis=0) / len(clip)
+        inputs = (moments.in_context(features, block, clip_mean) for block in blocks)
+    return ((block - mean.T) @ weights for block in inputs)
 
 
 @contextmanager
@@ -128,11 +150,6 @@ def _network_errors() -> Iterator[None]:
         ) from error
 
 
-def _unit(features: Array) -> Array:
-    features = features.astype(np.float32)
-    return np.asarray(features / (np.linalg.norm(features, axis=-1, keepdims=True) + 1e-12))
-
-
 def _mean(clips: Iterable[Array]) -> Array:
     """The mean of their frames, with clips weighing alike."""
     return np.asarray(np.mean([clip.mean(axis=0) for clip in clips], axis=0, dtype=float))
@@ -141,7 +158,7 @@ def _mean(clips: Iterable[Array]) -> Array:
 def _moments(clips: list[Array]) -> Array:
     """The mean of their frames' outer products, with clips weighing alike."""
     blocks = (
-        np.concatenate([_unit(clip) / len(clip) ** 0.5 for clip in part])
+        np.concatenate([unit(clip) / len(clip) ** 0.5 for clip in part])
         for part in in_parts(clips, BLOCK)
     )
     return np.asarray(sum(block.T @ block for block in blocks) / len(clips), float)
@@ -157,9 +174,9 @@ def _as_text(array: Array) -> str:
     return b64encode(array.astype("<f2").tobytes()).decode()
 
 
-def _from_text(clip: ClipFrames, name: str) -> Array:
+def _from_text(clip: ClipFrames, name: str, rows: int) -> Array:
     try:
         values = np.frombuffer(b64decode(clip.fitted[name]), "<f2")
-        return values.reshape(clip.descriptors.shape[1], -1).astype(np.float32)
+        return values.reshape(rows, -1).astype(np.float32)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError("The stored classifier is damaged, or is not this network's.") from error

@@ -11,7 +11,7 @@ from kfds.store.manifest import Manifest
 from kfds.training.extractor import Extractor
 from kfds.training.features import Features
 from kfds.training.finetuning import Frames, Network, centre_frames
-from kfds.training.loop import scores_of
+from kfds.training.loop import probabilities_of, scores_of
 from kfds.training.run import RunFolder
 from kfds.training.sequences import Sequences, pooled
 
@@ -33,10 +33,14 @@ class Classifier:
         config = self.config
         if isinstance(self.model, Network):
             frames = Frames(manifest, rows, self.model.extractor, config)
-            return scores_of(self.model, frames, numbers, config.batch_size).softmax(1).numpy()
+            return probabilities_of(
+                scores_of(self.model, frames, numbers, config.batch_size), config
+            )
         clips = (keys for _, keys in self.features.of_rows(manifest, rows, progress))
         with Sequences(self.features, clips, config) as sequences:
-            return scores_of(self.model, sequences, numbers, config.batch_size).softmax(1).numpy()
+            return probabilities_of(
+                scores_of(self.model, sequences, numbers, config.batch_size), config
+            )
 
     @torch.inference_mode()
     def classify(self, stored: Stored) -> dict[str, float]:
@@ -50,4 +54,24 @@ class Classifier:
             )
             clip = torch.from_numpy(sequence).float()
         scores = self.model(clip[None].to(self.features.device))[0]
-        return dict(zip(self.settings.classes, scores.softmax(0).tolist(), strict=True))
+        return dict(
+            zip(self.settings.classes, probabilities_of(scores, self.config).tolist(), strict=True)
+        )
+
+    @torch.inference_mode()
+    def classify_short(self, clips: Sequence[Stored]) -> Array:
+        """[len(clips), classes]. Their frames go through the backbone together, which is faster."""
+        config = self.config
+        if isinstance(self.model, Network):
+            batch = torch.stack(
+                [centre_frames(c, self.model.extractor, config.steps) for c in clips]
+            )
+        else:
+            extractor = self.features.extractor
+            frames = [extractor.prepared(clip) for clip in clips]
+            parts = torch.cat(frames).split(self.features.batch_size)
+            features = np.concatenate([extractor.frozen(part) for part in parts])
+            by_clip = np.split(features, np.cumsum([len(clip) for clip in frames[:-1]], dtype=int))
+            sequences = [pooled(list(clip), np.array, config) for clip in by_clip]
+            batch = torch.from_numpy(np.stack(sequences)).float()
+        return probabilities_of(self.model(batch.to(self.features.device)), config)

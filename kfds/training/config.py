@@ -9,6 +9,7 @@ from kfds.disk import locations
 from kfds.errors import InputError
 from kfds.networks.backbone import Backbone, pinned
 from kfds.options.training import ModelOptions
+from kfds.store.header import Header
 
 
 class Config(Struct, frozen=True, kw_only=True):
@@ -43,6 +44,9 @@ class Config(Struct, frozen=True, kw_only=True):
     finetune: bool = False
     backbone_rate: float | None = None  # None: by the kind of backbone
     mirror: bool = False
+    several_labels: bool = False  # each class has a probability of its own
+    background: float | None = None
+    differences: bool = False  # the head also sees how the features change from step to step
 
 
 RESNET = "resnet50.tv_in1k"
@@ -93,6 +97,20 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 PAPER_HEAD = {"hidden": 40, "dense": 256}  # of Rahnama and Mansouri, whom the first paper follows
+
+
+def for_dataset(config: Config, header: Header) -> Config:
+    """With what the dataset's labels call for."""
+    if config.label is not None or not header.totals.several_labels:
+        return config
+    # What is marked in a recording may happen anywhere in the picture.
+    backbone = msgspec.structs.replace(config.backbone, whole_frame=header.settings.per_video)
+    differences = header.settings.has_windows and not (
+        config.preset or backbone.local or config.steps == 1
+    )
+    return msgspec.structs.replace(
+        config, several_labels=True, backbone=backbone, differences=differences
+    )
 
 
 def make_config(chosen: ModelOptions, *, fold: int = 1, seed: int = 0) -> Config:

@@ -1,11 +1,14 @@
 """`kfds evaluate`: a finished run on clips that it never saw."""
 
+from msgspec import structs
+
 from kfds.common.text import plural, some
 from kfds.errors import InputError
 from kfds.loading.stored import open_stored
 from kfds.options.training import EvaluateOptions
 from kfds.training.classifier import Classifier
-from kfds.training.examples import read_examples, related
+from kfds.training.config import Config
+from kfds.training.examples import Example, read_examples, related
 from kfds.training.metrics import score
 from kfds.training.results import Scores
 from kfds.training.run import RunFolder
@@ -29,6 +32,8 @@ def evaluate_run(options: EvaluateOptions) -> Scores:
         raise InputError(
             f"{manifest.folder} has no labelled {split} clips in fold {fold}: see --split."
         )
+    if config.label is None:
+        examples = [_labelled_for(config, example, manifest.folder) for example in examples]
     trained_on = run.trained_on()
     seen = related(examples, trained_on)
     if config.given_splits:  # only its training clips are refused; related ones count as leaks
@@ -40,8 +45,14 @@ def evaluate_run(options: EvaluateOptions) -> Scores:
             f"their groups ({some([example.key for example in seen], 3)}): evaluate on the test "
             f"split of fold {config.fold}, or on other data."
         )
-    if not any(example.truth in settings.classes for example in examples):
+    if not any(name in settings.classes for example in examples for name in example.truths):
         raise InputError(f"No clip here is of one of the run's classes ({some(settings.classes)}).")
     numbers = [example.number for example in examples]
     probabilities = classifier.probabilities(manifest, numbers, options.progress)
     return score(examples, probabilities, settings.classes, trained_on)
+
+
+def _labelled_for(config: Config, example: Example, dataset: str) -> Example:
+    if not config.several_labels and len(example.labels) > 1:
+        raise InputError(f"The run gives one class, and clips of {dataset} have several labels.")
+    return structs.replace(example, labels=example.truths if config.several_labels else ())

@@ -3,9 +3,13 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+import numpy as np
+from msgspec import Struct, structs
+
 from kfds.clips.clip import Span
 from kfds.clips.names import group_identity
 from kfds.errors import InputError
+from kfds.loading.background import thinned
 from kfds.sources.tables.sheet import value_of
 from kfds.splits.leaks import Claim, clashes
 from kfds.splits.looks import find_alike
@@ -15,7 +19,7 @@ from kfds.training.config import Config
 from kfds.training.looks import stored_looks
 
 
-class Example(NamedTuple):
+class Example(Struct, frozen=True, array_like=True, omit_defaults=True):
     number: int  # of its row
     key: str
     truth: str  # empty if it has no label
@@ -24,6 +28,11 @@ class Example(NamedTuple):
     start_frame: int
     stop_frame: int
     keyframes: int
+    labels: tuple[str, ...] = ()  # where clips may have several; `truth` then covers most
+
+    @property
+    def truths(self) -> tuple[str, ...]:
+        return self.labels or (self.truth,)
 
 
 def read_examples(manifest: Manifest, numbers: Iterable[int], label: str | None) -> list[Example]:
@@ -34,14 +43,16 @@ def read_examples(manifest: Manifest, numbers: Iterable[int], label: str | None)
             f"of {manifest.folder}, so they would give it away: build with another method."
         )
     wanted, examples, hashes = set(map(int, numbers)), [], manifest.source_hashes()
+    names = manifest.header.class_names
     for number, row in enumerate(manifest):
         if number in wanted:
             truth = row.class_name if label is None else value_of(row.parsed_metadata().get(label))
             # In place of no group, a row has a path. Other datasets know that file by its hash.
             group = hashes.get(row.group, row.group)
+            labels = tuple(names[n] for n in row.labels or ()) if label is None else ()
             span = row.start_frame, row.start_frame + row.num_frames
             found = number, row.key, truth.strip(), group, row.source_sha256, *span
-            examples.append(Example(*found, len(row.frame_indices)))
+            examples.append(Example(*found, len(row.frame_indices), labels))
     return [example for example in examples if example.truth]
 
 
@@ -84,7 +95,7 @@ def divide(manifest: Manifest, config: Config, keys: Collection[str] | None = No
     test = splits["test"]
     leaking = set(() if config.given_splits else related(splits["train"] + splits["val"], test))
     train, val = ([e for e in splits[name] if e not in leaking] for name in ("train", "val"))
-    if len({example.truth for example in train}) < 2:
+    if len({name for example in train for name in example.truths}) < 2:
         what = "classes" if config.label is None else f"values of the field {config.label!r}"
         why = f", once the {len(leaking)} that share a group with test clips are left out"
         raise InputError(
@@ -105,6 +116,11 @@ def divide(manifest: Manifest, config: Config, keys: Collection[str] | None = No
         seen = set(related(val, (example for example in train if example.group not in held)))
         val = [example for example in val if example not in seen]
         train = [example for example in train if example.group not in held or example in seen]
+    if config.background:
+        kept = set(
+            thinned(manifest, np.array([e.number for e in train]), config.background).tolist()
+        )
+        train = [example for example in train if example.number in kept]
     return Division(train, val, test, official_val, len(leaking), len(familiar), unlabelled)
 
 
@@ -116,12 +132,12 @@ def _joined_by_looks(manifest: Manifest, examples: list[Example]) -> list[Exampl
     looks = stored_looks(manifest, (example.number for example in files))
     sets = find_alike(looks, [example.truth for example in files]).sets
     joined = {files[number].group: files[min(alike)].group for alike in sets for number in alike}
-    return [e._replace(group=joined.get(e.group, e.group)) for e in examples]
+    return [structs.replace(e, group=joined.get(e.group, e.group)) for e in examples]
 
 
 def _validation_groups(examples: list[Example], config: Config) -> set[str]:
     if not config.val_share:
         return set()
-    members = ((example.group, example.truth) for example in examples)
+    members = ((example.group, name) for example in examples for name in example.truths)
     splitter = Splitter(members, config.seed, lambda group: f"validation {group}")
     return splitter.set_aside(config.val_share)

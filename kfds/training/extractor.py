@@ -11,13 +11,15 @@ from kfds.common.arrays import Array
 from kfds.loading.stored import Stored
 from kfds.networks.backbone import FrameNetwork
 
-CROP_AREAS = (0.25, 1.0)  # as shares of the largest square
+CROP_AREAS = (0.25, 1.0)  # as shares of the largest square, or of the whole frame
 CROP_STRETCH = 4 / 3
 
 
 class Extractor(FrameNetwork):
     def prepared(self, stored: Stored) -> Tensor:
         """uint8 [T, S, S, 3], scaled and cropped as the backbone's makers tested it."""
+        if self.backbone.whole_frame:
+            return self._scaled(stored.decode(), self.backbone.image_size, self.backbone.image_size)
         if not self.backbone.timm_preprocessing:
             return torch.from_numpy(stored.decode(self.backbone.image_size))
         # timm's own transform goes through floats, and takes three times as long.
@@ -35,11 +37,12 @@ class Extractor(FrameNetwork):
     def augmented(self, frames: Array, rng: random.Random, mirror: bool) -> Tensor:
         """uint8 [T, S, S, 3] from a clip's RGB frames, with one random crop for all of them."""
         height, width = frames.shape[1:3]
-        side = min(height, width) * math.sqrt(rng.uniform(*CROP_AREAS))
+        largest = (height, width) if self.backbone.whole_frame else (min(height, width),) * 2
+        scale = math.sqrt(rng.uniform(*CROP_AREAS))
         stretch = CROP_STRETCH ** rng.uniform(-0.5, 0.5)
         rows, columns = (
-            min(height, math.ceil(side / stretch)),
-            min(width, math.ceil(side * stretch)),
+            min(height, math.ceil(largest[0] * scale / stretch)),
+            min(width, math.ceil(largest[1] * scale * stretch)),
         )
         top, left = rng.randint(0, height - rows), rng.randint(0, width - columns)
         size = self.backbone.image_size

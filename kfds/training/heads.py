@@ -21,18 +21,25 @@ class Head(nn.Module):
     def __init__(self, config: Config, shape: Sequence[int], num_classes: int) -> None:
         """`shape` is that of one step: (C,) or (C, H, W)."""
         super().__init__()
-        self.readout = config.readout
+        self.readout, self.differences = config.readout, config.differences
         per_channel = (shape[0], *[1] * (len(shape) - 1))
         self.register_buffer("mean", torch.zeros(per_channel))
         self.register_buffer("scale", torch.ones(per_channel))
         self.input_dropout = nn.Dropout(config.input_dropout)
-        self.recurrent, width = RECURRENT[config.model](shape, config.hidden)
+        inputs = (3 * shape[0],) if config.differences else shape
+        self.recurrent, width = RECURRENT[config.model](inputs, config.hidden)
         layers: list[nn.Module] = [nn.Dropout(config.dropout if config.hidden else 0)]
         if config.dense:
             layers += [nn.Linear(width, config.dense), nn.ReLU(), nn.Dropout(config.dropout)]
         self.classifier = nn.Sequential(*layers, nn.Linear(config.dense or width, num_classes))
-        self.shortcut = nn.Linear(shape[0], num_classes) if config.shortcut else None
+        self.shortcut = nn.Linear(inputs[0], num_classes) if config.shortcut else None
         self.gain = FEATURE_NORM / math.sqrt(math.prod(shape))
+
+    def start_from(self, shares: Tensor) -> None:
+        """Begin by giving each class its share of the clips, which may be tiny, and not a half."""
+        last = self.classifier[-1]
+        assert isinstance(last, nn.Linear)
+        last.bias.data.copy_(shares.logit(eps=1e-4))
 
     def standardize_on(self, batches: Iterable[Tensor]) -> None:
         """Give each channel of these (training) features zero mean and about equal variance."""
@@ -50,7 +57,11 @@ class Head(nn.Module):
         self.scale.copy_((spread / self.gain).float().view_as(self.scale))
 
     def forward(self, features: Tensor) -> Tensor:
-        features = self.input_dropout((features - self.mean) / self.scale)
+        features = (features - self.mean) / self.scale
+        if self.differences:
+            change = features.diff(dim=1, prepend=features[:, :1])
+            features = torch.cat([features, change, change.abs()], dim=2)
+        features = self.input_dropout(features)
         states = self.recurrent(features)
         summary = states.mean(1) if self.readout == "mean" else states[:, -1]
         scores: Tensor = self.classifier(summary.flatten(1))

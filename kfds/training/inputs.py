@@ -2,8 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from kfds.common.text import csv_bytes
@@ -15,7 +14,11 @@ from kfds.sources.finding.skipped import look_over
 from kfds.training.results import Prediction
 from kfds.video.opening import VideoFile
 
-OPENINGS = {".csv": b"video,class,", ".json": b'[\n {\n  "video"', ".jsonl": b'{"video"'}
+OPENINGS: dict[str, bytes | tuple[bytes, ...]] = {
+    ".csv": (b"video,class,", b"video,start,end,"),
+    ".json": b'[\n {\n  "video"',
+    ".jsonl": b'{"video"',
+}
 
 
 def videos_in(places: Iterable[locations.Place]) -> list[str]:
@@ -63,20 +66,38 @@ def checked_file(out: locations.Place) -> Path:
     return path
 
 
-def write_predictions(path: Path, predictions: Sequence[Prediction]) -> None:
-    records = [asdict(prediction) for prediction in predictions]
+def _top_classes(predictions: Sequence[Prediction]) -> Iterator[list[object]]:
+    most = max(1, *(len(prediction.probabilities) for prediction in predictions))
+    ranks = ["", *(f"_{rank}" for rank in range(2, most + 1))]
+    header = [name + rank for rank in ranks for name in ("class", "probability")]
+    yield ["video", *header, "error"]
+    for prediction in predictions:
+        cells: list[object] = []
+        for name, probability in prediction.probabilities.items():
+            cells += [name, round(probability, 6)]
+        padding = [""] * (len(header) - len(cells))
+        yield [prediction.video, *cells, *padding, prediction.error or ""]
+
+
+def _over_time(predictions: Sequence[Prediction]) -> Iterator[list[object]]:
+    """A row for each segment; or for each window, where those were asked for."""
+    windows = [(found.video, window) for found in predictions for window in found.windows or ()]
+    if windows:
+        _, first = windows[0]
+        yield ["video", "start", "end", *first.probabilities]
+        for video, (start, end, chances) in windows:
+            yield [video, start, end, *(round(chance, 6) for chance in chances.values())]
+        return
+    yield ["video", "start", "end", "class", "probability"]
+    for found in predictions:
+        for start, end, class_name, probability in found.segments or ():
+            yield [found.video, start, end, class_name, round(probability, 6)]
+
+
+def write_predictions(path: Path, predictions: Sequence[Prediction], over_time: bool) -> None:
+    records = [prediction.record() for prediction in predictions]
     if path.suffix.lower() == ".csv":
-        most = max(1, *(len(prediction.probabilities) for prediction in predictions))
-        ranks = ["", *(f"_{rank}" for rank in range(2, most + 1))]
-        header = [name + rank for rank in ranks for name in ("class", "probability")]
-        rows: list[list[object]] = [["video", *header, "error"]]
-        for prediction in predictions:
-            cells: list[object] = []
-            for name, probability in prediction.probabilities.items():
-                cells += [name, round(probability, 6)]
-            padding = [""] * (len(header) - len(cells))
-            rows.append([prediction.video, *cells, *padding, prediction.error or ""])
-        data = csv_bytes(rows)
+        data = csv_bytes(_over_time(predictions) if over_time else _top_classes(predictions))
     elif path.suffix.lower() == ".json":
         data = json.dumps(records, indent=1).encode()
     else:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from safetensors import safe_open
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from kfds.common.arrays import Array
 from kfds.common.progress_bar import progress_bar
@@ -47,6 +47,16 @@ def scores_of(
     return torch.cat([model(batch) for _, batch in batches]).cpu()
 
 
+def probabilities_of(scores: Tensor, config: Config) -> Array:
+    return (scores.sigmoid() if config.several_labels else scores.softmax(-1)).cpu().numpy()
+
+
+def _loss(scores: Tensor, truth: Tensor, smoothing: float = 0) -> Tensor:
+    if truth.ndim == 2:
+        return binary_cross_entropy_with_logits(scores, truth)
+    return cross_entropy(scores, truth, label_smoothing=smoothing)
+
+
 def device_of(model: Head | Network) -> torch.device:
     return next(model.parameters()).device
 
@@ -56,7 +66,7 @@ class Trainer:
     model: Head | Network
     config: Config
     clips: Sequences | Frames
-    labels: Tensor  # by clip number
+    labels: Tensor  # by clip number: its class, or with several labels a 0 or 1 for each class
     train: Array
     val: Array
     checkpoint: Path
@@ -111,7 +121,7 @@ class Trainer:
         losses = []
         for numbers, clips in self.clips.batches(order, config.batch_size, self.device, seed):
             truth = sent(self.labels[numbers], self.device)
-            loss = cross_entropy(model(clips), truth, label_smoothing=config.label_smoothing)
+            loss = _loss(model(clips), truth, config.label_smoothing)
             self.optimizer.zero_grad()
             torch.autograd.backward(self.scaler.scale(loss))
             self.scaler.step(self.optimizer)
@@ -130,8 +140,10 @@ class Trainer:
             return
         scores = scores_of(self.model, self.clips, self.val, self.config.batch_size)
         truth = self.labels[self.val]
-        entry["val_loss"] = cross_entropy(scores, truth).item()
-        entry["val_accuracy"] = (scores.argmax(1) == truth).float().mean().item()
+        entry["val_loss"] = _loss(scores, truth).item()
+        likeliest = scores.argmax(1)
+        hits = truth.gather(1, likeliest[:, None]) if truth.ndim == 2 else likeliest == truth
+        entry["val_accuracy"] = hits.float().mean().item()
         if entry["val_loss"] < history.best_loss:
             history.best_loss = entry["val_loss"]
             history.best_epoch = len(history.epochs)

@@ -8,7 +8,16 @@ import numpy as np
 
 from kfds.common.arrays import Array
 from kfds.training.examples import Example, related
+from kfds.training.precision import (
+    average_precision,
+    blocks_of,
+    jackknife_interval,
+    label_flags,
+    precision_means,
+    scored_classes,
+)
 from kfds.training.results import ClassScores, ClipPrediction, Scores
+from kfds.training.segments import decided
 
 MAX_NAMED_CLASSES = 120
 
@@ -20,6 +29,8 @@ def score(
     trained_on: Iterable[Example] = (),
 ) -> Scores:
     """A clip of a class that the run never saw counts as wrong."""
+    if examples[0].labels:
+        return _score_several(examples, probabilities, classes, trained_on)
     ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, :5]
     tops = [[classes[number] for number in row] for row in ranked]
     pairs = [(example.truth, top[0]) for example, top in zip(examples, tops, strict=True)]
@@ -49,6 +60,58 @@ def score(
                 examples, tops, probabilities.max(axis=1).tolist(), strict=True
             )
         ],
+    )
+
+
+def _score_several(
+    examples: Sequence[Example],
+    probabilities: Array,
+    classes: list[str],
+    trained_on: Iterable[Example],
+) -> Scores:
+    unseen = sorted({name for example in examples for name in example.labels} - set(classes))
+    classes = [*classes, *unseen]
+    probabilities = np.pad(probabilities.astype(float).round(7), [(0, 0), (0, len(unseen))])
+    predictions = []
+    for example, row in zip(examples, probabilities, strict=True):
+        likeliest = classes[row.argmax()]
+        truth = likeliest if likeliest in example.labels else example.truth
+        known = example.key, example.source_sha256, example.group, truth, likeliest
+        predictions.append(
+            ClipPrediction(*known, float(row.max()), [*example.labels], row.tolist())
+        )
+    truths, chosen = label_flags(predictions, classes), decided(probabilities)
+    per_class = {
+        name: _class_scores(truths[:, n], chosen[:, n], probabilities[:, n])
+        for name, n in sorted(zip(classes, range(len(classes)), strict=True))
+        if truths[:, n].any() or chosen[:, n].any()
+    }
+    scored = scored_classes(truths, classes)
+    means = precision_means(predictions, classes, blocks_of(example.group for example in examples))
+    return Scores(
+        clips=len(examples),
+        accuracy=float(np.mean([clip.truth == clip.predicted for clip in predictions])),
+        top5=None,
+        leaking=len(related(examples, trained_on)),
+        macro_f1=float(np.mean([per_class[classes[number]].f1 for number in scored])),
+        per_class=per_class,
+        predictions=predictions,
+        classes=classes,
+        mean_average_precision=float(means[0]),
+        precision_interval=jackknife_interval(means),
+        guessed_precision=float(truths[:, scored].mean()),
+    )
+
+
+def _class_scores(truths: Array, chosen: Array, probabilities: Array) -> ClassScores:
+    hits, actual, predicted = int((truths & chosen).sum()), int(truths.sum()), int(chosen.sum())
+    ap = average_precision(truths, probabilities, np.ones((1, len(truths))))[0]
+    return ClassScores(
+        precision=hits / max(predicted, 1),
+        recall=hits / max(actual, 1),
+        f1=2 * hits / (actual + predicted),
+        support=actual,
+        average_precision=float(ap) if actual else None,
     )
 
 

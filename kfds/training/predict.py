@@ -3,17 +3,25 @@
 import time
 from dataclasses import replace
 
+import numpy as np
+
+from kfds.common.arrays import in_parts
 from kfds.errors import VideoError
 from kfds.loading.stored import Stored
 from kfds.options.training import PredictOptions
 from kfds.pipeline.recorded import recorded_selector
 from kfds.pipeline.source import Source
+from kfds.pipeline.windows import WindowCutter
 from kfds.pipeline.worker.encoding import SampleEncoder, sizing_of
+from kfds.store.formats import format_named
 from kfds.store.formats.base import Parts
 from kfds.training.classifier import Classifier
-from kfds.training.results import Prediction
+from kfds.training.results import Prediction, Window
 from kfds.training.run import RunFolder
+from kfds.training.segments import joined
 from kfds.training.train import open_features
+
+WINDOWS_AT_ONCE = 8
 
 
 class Predictor(Classifier):
@@ -22,7 +30,13 @@ class Predictor(Classifier):
         features = open_features(run.settings().config, run.backbone_file(), options.device)
         super().__init__(run, features)
         self.selector = recorded_selector(self.settings.dataset, self.settings, options.method)
-        self.selector.method.setup_on(options.device)
+        built = self.settings.dataset
+        self.built = replace(built, source_fps=options.source_fps or built.source_fps)
+        self.cutter = None
+        if built.has_windows:
+            self.cutter = WindowCutter(self.built, self.selector, options.device)
+        else:
+            self.selector.method.setup_on(options.device)
         # Random picks depend on the clip's key, so a video that the run knows keeps its key.
         metrics = run.metrics()
         scored = [scores for scores in (metrics.val, metrics.test) if scores] if metrics else []
@@ -33,13 +47,12 @@ class Predictor(Classifier):
 
     def predict(self, video: str) -> Prediction:
         try:
-            return self._predict(video)
+            return self._over_time(video, self.cutter) if self.cutter else self._predict(video)
         except VideoError as error:
             return Prediction(video, {}, [], 0, str(error))
 
     def _predict(self, video: str) -> Prediction:
-        started, built = time.perf_counter(), self.settings.dataset
-        built = replace(built, source_fps=self.options.source_fps or built.source_fps)
+        started, built = time.perf_counter(), self.built
         source = Source(video, built, sizing_of(built))
         sha256 = source.sha256()
         key, part = self.keys.get(sha256), self.settings.part_of(sha256)
@@ -56,5 +69,41 @@ class Predictor(Classifier):
         chances = self.classify(
             Stored(encoder.format, row, positions, Parts.whole(b"".join(member)))
         )
-        ranked = sorted(chances.items(), key=lambda item: -item[1])[: self.options.top]
-        return Prediction(video, dict(ranked), row.frame_indices, time.perf_counter() - started)
+        return Prediction(
+            video, self._top(chances), row.frame_indices, time.perf_counter() - started
+        )
+
+    def _over_time(self, video: str, cutter: WindowCutter) -> Prediction:
+        started, built, classes = time.perf_counter(), self.built, self.settings.classes
+        part = 0
+        if self.settings.parts:
+            part = self.settings.part_of(Source(video, built, sizing_of(built)).sha256())
+        format = format_named(built.format)
+        bounds, batches, indices = [], [], set()
+        for windows in in_parts(cutter.windows(video, part), WINDOWS_AT_ONCE):
+            clips = []
+            for row, member in windows:
+                bounds.append(
+                    (row.start_seconds, round(row.start_seconds + row.duration_seconds, 6))
+                )
+                indices.update(row.frame_indices)
+                clips.append(
+                    Stored(format, row, range(len(row.frame_indices)), Parts.whole(member))
+                )
+            batches.append(self.classify_short(clips))
+        chances = np.concatenate(batches)
+        each_window = (
+            Window(start, end, dict(zip(classes, row.tolist(), strict=True)))
+            for (start, end), row in zip(bounds, chances, strict=True)
+        )
+        return Prediction(
+            video,
+            self._top(dict(zip(classes, chances.max(axis=0).tolist(), strict=True))),
+            sorted(indices),
+            time.perf_counter() - started,
+            segments=joined(np.array(bounds), chances, classes),
+            windows=list(each_window) if self.options.windows else None,
+        )
+
+    def _top(self, chances: dict[str, float]) -> dict[str, float]:
+        return dict(sorted(chances.items(), key=lambda item: -item[1])[: self.options.top])

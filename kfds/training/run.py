@@ -16,24 +16,24 @@ from kfds.disk.folders import check_ours, drafted
 from kfds.disk.locations import Place, local_path, sha256
 from kfds.errors import InputError, Occupied
 from kfds.options.building import Settings
-from kfds.store.header import MANIFEST, Fit
+from kfds.store.header import MANIFEST, REPORT, Fit
 from kfds.training.config import Config
 from kfds.training.examples import Example
 from kfds.training.extractor import Extractor
 from kfds.training.finetuning import Network
 from kfds.training.heads import Head
+from kfds.training.record import METRICS, TRAINED_ON, read_metrics
 from kfds.training.results import Metrics
 from kfds.version import __version__
 
-RUN_VERSION = 2
+RUN_VERSION = 3
+ONE_LABEL_VERSION = 2  # of a run that needs nothing newer, so that an earlier kfds can open it
 SETTINGS = "settings.json"
-TRAINED_ON = "trained_on.json"
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 REFIT_CHECKPOINT = "checkpoint-refit.safetensors"
 CHECKPOINTS = (CHECKPOINT, REFIT_CHECKPOINT)
 CONFUSION = "confusion.png"
-METRICS = "metrics.json"  # written last: without it a run is unfinished
 BACKBONE_SAFETENSORS = "backbone.safetensors"
 BACKBONE_PTH = "backbone.pth"
 TIMING = "inference.json"  # added by a comparison
@@ -67,9 +67,7 @@ class RunFolder:
             return msgspec.json.decode((self.folder / TRAINED_ON).read_bytes(), type=list[Example])
 
     def metrics(self) -> Metrics | None:
-        with self._reading(), suppress(FileNotFoundError):
-            return msgspec.json.decode((self.folder / METRICS).read_bytes(), type=Metrics)
-        return None
+        return read_metrics(self.folder) if (self.folder / METRICS).exists() else None
 
     def backbone_file(self) -> str | None:
         """The run's copy of the local weights that it was trained with, if it was."""
@@ -84,9 +82,7 @@ class RunFolder:
 
     def finished(self) -> Metrics:
         self.settings()
-        if (metrics := self.metrics()) is None:
-            raise InputError(f"{self.folder} is unfinished: run its train command again.")
-        return metrics
+        return read_metrics(self.folder)
 
     def model(self, device: torch.device, extractor: Extractor | None = None) -> Head | Network:
         """`extractor` is for a fine-tuned run, and gets its weights."""
@@ -118,7 +114,7 @@ class RunFolder:
                         "--overwrite, or another --out."
                     )
                 if not same or (overwrite and finished):  # an interrupted --overwrite continues
-                    self.remove(METRICS, *CHECKPOINTS, WEIGHTS, CONFUSION, TIMING)
+                    self.remove(METRICS, *CHECKPOINTS, WEIGHTS, CONFUSION, TIMING, REPORT)
                     self.write_json(SETTINGS, settings)
                 yield
         except Timeout:

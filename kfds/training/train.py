@@ -18,14 +18,15 @@ from kfds.networks.backbone import pick_device
 from kfds.options.training import TrainOptions
 from kfds.store.manifest import Manifest
 from kfds.training import run as files
-from kfds.training.config import Config, make_config
+from kfds.training.config import Config, for_dataset, make_config
 from kfds.training.examples import Division, Example, divide
 from kfds.training.extractor import Extractor
 from kfds.training.features import Features
 from kfds.training.finetuning import Frames, Network
 from kfds.training.heads import Head
-from kfds.training.loop import History, Trainer, scores_of
+from kfds.training.loop import History, Trainer, probabilities_of, scores_of
 from kfds.training.metrics import draw_confusion, score
+from kfds.training.record import METRICS, TRAINED_ON, note_dataset
 from kfds.training.results import ClipCounts, Metrics, Scores, TrainResult
 from kfds.training.run import RunFolder, RunSettings
 from kfds.training.sequences import Sequences
@@ -34,7 +35,7 @@ from kfds.training.sequences import Sequences
 def train_dataset(options: TrainOptions) -> TrainResult:
     manifest = open_stored(options.dataset)
     fold = manifest.header.checked_fold(options.fold)
-    config = make_config(options, fold=fold, seed=options.seed)
+    config = for_dataset(make_config(options, fold=fold, seed=options.seed), manifest.header)
     model = f"{config.model}-finetuned" if config.finetune else config.model
     name = f"{slug(Path(manifest.folder).name, 80)}-{model}-fold{config.fold}-seed{config.seed}"
     run = RunFolder(Path("runs", name) if options.out is None else options.out)
@@ -43,7 +44,10 @@ def train_dataset(options: TrainOptions) -> TrainResult:
         run, manifest, config, features, overwrite=options.overwrite, progress=options.progress
     )
     facts = [*_facts(config, metrics, features.computed), ("written to", run.folder)]
-    return TrainResult(run.folder, metrics, columns(facts))
+    summary, scores = columns(facts), metrics.test or metrics.val
+    if scores and config.several_labels:
+        summary = f"{scores.by_class}\n\n{summary}"
+    return TrainResult(run.folder, metrics, summary)
 
 
 def _facts(config: Config, metrics: Metrics, computed: int) -> Iterator[tuple[str, str]]:
@@ -96,8 +100,9 @@ def train_run(
     config = msgspec.structs.replace(config, steps=min(config.steps, longest))
     header = manifest.header
     settings = RunSettings(
+        run_version=files.RUN_VERSION if config.several_labels else files.ONE_LABEL_VERSION,
         config=config,
-        classes=sorted({example.truth for example in division.train}),
+        classes=sorted({name for example in division.train for name in example.truths}),
         dataset=header.settings,
         data_sha256=_data_sha256(manifest, division),
     )
@@ -110,6 +115,7 @@ def train_run(
     else:
         list(features.of_rows(manifest, numbers[:1], progress=False))
     with run.locked(settings, overwrite), ExitStack() as stack:
+        note_dataset(run.folder, manifest.folder)
         if metrics := run.metrics():
             return metrics
         clips: Sequences | Frames
@@ -143,28 +149,34 @@ def _fit_and_score(
     config = settings.config
     classes = settings.classes
     trained_on = division.train + ([] if division.official_val else division.val)
-    run.write_json(files.TRAINED_ON, trained_on)
+    run.write_json(TRAINED_ON, trained_on)
     shape = clips.extractor.shape if isinstance(clips, Frames) else clips.shape[1:]
     ends = np.cumsum([len(division.train), len(division.val), len(division.test)])
     train, val, test = np.split(np.arange(ends[-1]), ends[:2])
     label_of = {name: label for label, name in enumerate(classes)}
-    labels = np.array([label_of.get(e.truth, -1) for e in division.train + division.val])
+    learnt = division.train + division.val
+    labels = np.array([label_of.get(example.truth, -1) for example in learnt])
+    targets = torch.tensor(labels)
+    if config.several_labels:
+        targets = torch.tensor([[name in e.labels for name in classes] for e in learnt]).float()
 
     def fit(
         taught: Array, checks: Array, epochs: int, checkpoint: str
     ) -> tuple[Head | Network, History]:
         torch.manual_seed(config.seed)
         head = Head(config, shape, len(classes)).to(device)
+        if config.several_labels:
+            head.start_from(targets[taught].mean(0))
         model = Network(deepcopy(clips.extractor), head) if isinstance(clips, Frames) else head
         path = run.folder / checkpoint
-        trainer = Trainer(model, config, clips, torch.tensor(labels), taught, checks, path)
+        trainer = Trainer(model, config, clips, targets, taught, checks, path)
         return model, trainer.run(epochs, progress)
 
     def scored(numbers: Array, examples: list[Example], seen: list[Example]) -> Scores | None:
         if not examples:
             return None
-        probabilities = scores_of(model, clips, numbers, config.batch_size).softmax(1)
-        return score(examples, probabilities.numpy(), classes, seen)
+        scores = scores_of(model, clips, numbers, config.batch_size)
+        return score(examples, probabilities_of(scores, config), classes, seen)
 
     model, history = fit(train, val[labels[val] >= 0], config.epochs, files.CHECKPOINT)
     val_scores = scored(val, division.val, division.train)
@@ -193,6 +205,6 @@ def _fit_and_score(
     if shown := metrics.test or metrics.val:
         title = "test clips" if metrics.test else "val clips"
         draw_confusion(shown, title, run.folder / files.CONFUSION)
-    run.write_json(files.METRICS, metrics)
+    run.write_json(METRICS, metrics)
     run.remove(*files.CHECKPOINTS)
     return metrics

@@ -104,7 +104,8 @@ def test_ranges_that_fit_only_as_frames(read, tmp_path):
 def test_times_that_run_on_through_several_files(read, tmp_path):
     write_video(tmp_path / "v.mp4", numbered(100))
     table = "Media file,Total length,Start (s),Stop (s)\nv.mp4,{},2.5,3.5"
-    assert choices(read, table.format(9.0)) == [{"start": "Start (s)", "end": "Stop (s)"}]
+    offered = [{"total": "Total length"}, {"start": "Start (s)", "end": "Stop (s)"}]
+    assert choices(read, table.format(9.0)) == offered
     assert len(read(table.format(4.0)).clips) == 1
 
 
