@@ -19,11 +19,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root")
     parser.add_argument("tables", nargs=2)
-    parser.add_argument("--clip-seconds", type=float, default=0.5)
-    parser.add_argument("--clip-stride", type=float, default=0.2)
+    parser.add_argument("--clip-seconds", type=float, default=0.4)
+    parser.add_argument("--clip-stride", type=float, default=0.1)
     parser.add_argument("--frames", type=int, default=4)
-    parser.add_argument("--backbone", default="mobilenetv3_small_100.lamb_in1k")
-    parser.add_argument("--image-size", type=int, default=128)
+    parser.add_argument("--backbone", default="vit_small_patch14_dinov2.lvd142m")
+    parser.add_argument("--image-size", type=int, default=112)
     options = parser.parse_args()
     marked = {}
     for table in options.tables:

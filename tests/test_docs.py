@@ -41,6 +41,9 @@ def files(tmp_path_factory):
     for number, image in enumerate(busy(3)):
         cv2.imwrite(str(folder / f"frames/cat/clip1/{number}.jpg"), image)
     (folder / "clips.csv").write_text(dict(blocks(REPOSITORY / "docs/your-data.md"))["csv"])
+    for cage in (1, 2, 3):
+        write_video(folder / f"cage{cage}.mp4", busy(24, seed=20 + cage), fps=2)
+    (folder / "events.csv").write_text(dict(blocks(REPOSITORY / "docs/recordings.md"))["csv"])
     (folder / "classes.txt").write_text("a\nb\n")
     for split, rows in (("train", clips[:2]), ("val", clips[2:4])):
         (folder / f"{split}.csv").write_text(
@@ -108,7 +111,7 @@ def test_the_code_blocks_run(page, files, demo, cli, tiny_network, request):
             Path("mine.toml").write_text(text)
             assert "A build downloads" in cli("build", "mine.toml", "--dry-run").err
         else:
-            assert language == "csv"  # it is clips.csv
+            assert language == "csv"  # it is clips.csv or events.csv
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

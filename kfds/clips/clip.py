@@ -17,6 +17,11 @@ class Span(Struct, frozen=True, gc=False):
     in_frames: bool = False
     end_is_sum: bool = False  # of a start and a duration, each of which may have been rounded
 
+    @property
+    def is_instant(self) -> bool:
+        """Or a single frame."""
+        return self.end == (self.start + 1 if self.in_frames else self.start)
+
     def __str__(self) -> str:
         if not self.start and self.end is None:
             return ""

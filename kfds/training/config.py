@@ -46,7 +46,8 @@ class Config(Struct, frozen=True, kw_only=True):
     mirror: bool = False
     several_labels: bool = False  # each class has a probability of its own
     background: float | None = None
-    differences: bool = False  # the head also sees how the features change from step to step
+    keeps_last: bool = False  # the last epoch, and not that of the least validation loss
+    differences: bool = False  # the shortcut also sees the change from the first step to the last
 
 
 RESNET = "resnet50.tv_in1k"
@@ -105,11 +106,13 @@ def for_dataset(config: Config, header: Header) -> Config:
         return config
     # What is marked in a recording may happen anywhere in the picture.
     backbone = msgspec.structs.replace(config.backbone, whole_frame=header.settings.per_video)
-    differences = header.settings.has_windows and not (
-        config.preset or backbone.local or config.steps == 1
-    )
+    windows = header.settings.has_windows and not config.preset
     return msgspec.structs.replace(
-        config, several_labels=True, backbone=backbone, differences=differences
+        config,
+        several_labels=True,
+        backbone=backbone,
+        differences=windows and config.shortcut,
+        keeps_last=windows,  # the loss on a few held-out recordings stops training too early
     )
 
 

@@ -26,13 +26,13 @@ class Head(nn.Module):
         self.register_buffer("mean", torch.zeros(per_channel))
         self.register_buffer("scale", torch.ones(per_channel))
         self.input_dropout = nn.Dropout(config.input_dropout)
-        inputs = (3 * shape[0],) if config.differences else shape
-        self.recurrent, width = RECURRENT[config.model](inputs, config.hidden)
+        self.recurrent, width = RECURRENT[config.model](shape, config.hidden)
         layers: list[nn.Module] = [nn.Dropout(config.dropout if config.hidden else 0)]
         if config.dense:
             layers += [nn.Linear(width, config.dense), nn.ReLU(), nn.Dropout(config.dropout)]
         self.classifier = nn.Sequential(*layers, nn.Linear(config.dense or width, num_classes))
-        self.shortcut = nn.Linear(inputs[0], num_classes) if config.shortcut else None
+        shortcut_width = shape[0] * (3 if config.differences else 1)
+        self.shortcut = nn.Linear(shortcut_width, num_classes) if config.shortcut else None
         self.gain = FEATURE_NORM / math.sqrt(math.prod(shape))
 
     def start_from(self, shares: Tensor) -> None:
@@ -57,15 +57,19 @@ class Head(nn.Module):
         self.scale.copy_((spread / self.gain).float().view_as(self.scale))
 
     def forward(self, features: Tensor) -> Tensor:
-        features = (features - self.mean) / self.scale
-        if self.differences:
-            change = features.diff(dim=1, prepend=features[:, :1])
-            features = torch.cat([features, change, change.abs()], dim=2)
-        features = self.input_dropout(features)
+        standard = (features - self.mean) / self.scale
+        features = self.input_dropout(standard)
         states = self.recurrent(features)
         summary = states.mean(1) if self.readout == "mean" else states[:, -1]
         scores: Tensor = self.classifier(summary.flatten(1))
-        return scores + self.shortcut(features.mean(1)) if self.shortcut else scores
+        if self.shortcut is None:
+            return scores
+        overview = [features.mean(1)]
+        if self.differences:
+            change = standard[:, -1] - standard[:, 0]
+            overview += [self.input_dropout(change), self.input_dropout(change.abs())]
+        scores = scores + self.shortcut(torch.cat(overview, dim=1))
+        return scores
 
 
 class Lstm(nn.Module):

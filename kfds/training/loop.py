@@ -53,7 +53,7 @@ def probabilities_of(scores: Tensor, config: Config) -> Array:
 
 def _loss(scores: Tensor, truth: Tensor, smoothing: float = 0) -> Tensor:
     if truth.ndim == 2:
-        return binary_cross_entropy_with_logits(scores, truth)
+        return binary_cross_entropy_with_logits(scores, truth.lerp(truth.mean(0), smoothing))
     return cross_entropy(scores, truth, label_smoothing=smoothing)
 
 
@@ -144,7 +144,7 @@ class Trainer:
         likeliest = scores.argmax(1)
         hits = truth.gather(1, likeliest[:, None]) if truth.ndim == 2 else likeliest == truth
         entry["val_accuracy"] = hits.float().mean().item()
-        if entry["val_loss"] < history.best_loss:
+        if self.config.keeps_last or entry["val_loss"] < history.best_loss:
             history.best_loss = entry["val_loss"]
             history.best_epoch = len(history.epochs)
             self.best = {name: value.clone() for name, value in self.model.state_dict().items()}

@@ -255,3 +255,37 @@ def test_the_network_follows_the_device_everywhere(
             kfds.compare(table, root=hidden[0], out=tmp_path / "c", device="cpu", **network)
     assert asked == ["cpu"]
     assert building.call_args.kwargs["device"] == "cpu"
+
+
+@pytest.fixture(scope="module")
+def marked_moments(tmp_path_factory):
+    """Grey scenes, in which a red frame is marked twice and a blue one once."""
+    root, rows = tmp_path_factory.mktemp("moments"), []
+    for number in range(12):
+        frames = np.stack([texture(32, 32, number)[..., [0, 0, 0]]] * 24)
+        places = random.Random(number).sample([3, 9, 15, 21], 3)
+        for label, frame in zip(["red", "red", "blue"], places, strict=True):
+            frames[frame] = COLOURS[label]
+            split = "train" if number < 9 else "test"
+            rows.append(
+                {"path": f"{number}.mp4", "label": label, "time": frame / 2, "split": split}
+            )
+        write_video(root / f"{number}.mp4", frames, fps=2)
+    return root, rows
+
+
+def test_timed_labels_give_a_frame_of_each_class_first(marked_moments, params, tmp_path):
+    root, rows = marked_moments
+
+    def picked(rows, name):
+        table = write_table(tmp_path / f"{name}.csv", rows)
+        options = {"method": "confident", "params": params, "frames": 2, "per_video": True}
+        return picks(kfds.build(table, root=root, out=tmp_path / name, **options).path)
+
+    found = picked(rows, "true")
+    labels = {(row["path"], int(2 * row["time"])): row["label"] for row in rows}
+    for source in ("9.mp4", "10.mp4", "11.mp4"):
+        assert {labels.get((source, frame)) for frame in found[source]} == {"red", "blue"}
+    assert "for instants, raise --scan-fps" in kfds.info(tmp_path / "true").summary
+    misled = [row | {"time": row["time"] + (row["split"] == "test")} for row in rows]
+    assert picked(misled, "misled") == found

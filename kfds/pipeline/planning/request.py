@@ -121,6 +121,7 @@ def prepare(
             listing.owners_notes.append(
                 "no clip has a class: for labels, --root must hold a folder for each class"
             )
+        listing.notes += _unseen_instants(listing, settings, selector)
         if update:
             plan = _plan_after(update, listing, looker, options.dry_run)
         else:
@@ -148,6 +149,14 @@ def _output_to_update(options: BuildOptions, access: Access) -> Output:
         return Output(locations.resolve(options.out))
     settings = selector_for(options).settings(**options.values(StoredOptions))
     return _output(options, access, load_recipe(options.recipe).name, settings)
+
+
+def _unseen_instants(listing: Listing, settings: Settings, selector: Selector) -> list[str]:
+    rate = selector.method.scan_fps
+    spans = (segment.span for clip in listing.clips for segment in clip.annotation.segments or ())
+    if settings.scan_fps or not rate or not any(span.is_instant for span in spans):
+        return []
+    return [f"{selector.name} looked at {rate:g} frames a second: for instants, raise --scan-fps"]
 
 
 def _for_recordings(settings: Settings, selector: Selector, recipe_is_per_video: bool) -> Settings:

@@ -72,7 +72,7 @@ def _with_range(record: Mapping[str, Any]) -> Record:
     flat: Record = {}
     for name, value in record.items():
         if RANGE_NAME.fullmatch(name) and _is_pair(value) and "start" not in (*record, *flat):
-            flat["start"], flat["end"] = value
+            flat["start"], flat["end"] = (text_of(bound) or "null" for bound in value)
         else:
             flat[name] = value
     return flat
@@ -83,5 +83,6 @@ def _is_list_of_records(value: Any) -> bool:
 
 
 def _is_pair(value: Any) -> bool:
+    """One number is enough, so that a spoilt bound makes a bad row and is not passed over."""
     is_two = isinstance(value, list) and len(value) == 2
-    return is_two and all(NUMBER.fullmatch(text_of(bound)) for bound in value)
+    return is_two and any(NUMBER.fullmatch(text_of(bound)) for bound in value)

@@ -29,8 +29,9 @@ class RangeReader:
         self.in_frames = bool(roles.get("start_frame") or roles.get("end_frame"))
         bounds = FRAMES if self.in_frames else TIMES
         self.getters = [getter(roles.get(role, ""), sheet.columns) for role in bounds]
-        has_end = roles.get("end_frame") or roles.get("duration")
-        self.are_single_frames = self.per_video and self.in_frames and not has_end
+        has_start, has_end, has_duration = (bool(roles.get(role)) for role in bounds)
+        self.are_instants = self.per_video and has_start and not (has_end or has_duration)
+        self.are_single_frames = self.are_instants and self.in_frames
         self.rate_of = cache(self._rate_of)
         places = {place_of(f, sheet.columns) for role in TIMES for f in fields(roles.get(role, ""))}
         times = list(_cells_at(sheet, [place for place in places if place is not None]))
@@ -49,11 +50,9 @@ class RangeReader:
 
     def of_row(self, cells: list[Any], location: str) -> Span:
         start, end, duration = (get(cells) for get in self.getters)
-        return (
-            self.between(start, end, duration, location)
-            if start or end or duration or self.in_frames
-            else WHOLE
-        )
+        if start or end or duration or (self.in_frames and not self.per_video):
+            return self.between(start, end, duration, location)
+        return WHOLE
 
     def between(self, start: str, end: str, duration: str, location: str) -> Span:
         """Among timed labels, a start without an end is an instant, or one frame."""

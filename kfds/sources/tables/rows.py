@@ -65,9 +65,10 @@ class RowReader:
             return None
         rows = []
         for _, cells in self._rows():
-            with suppress(BadRange):
+            total = None
+            with suppress(BadRange):  # the other rows of its group have it too
                 total = self.ranges.between("", self.get["total"](cells), "", "").end
-                rows.append((self._clip(cells, []), total or 0))
+            rows.append((self._clip(cells, []), total or 0))
         return RunningTimes(self.sheet.name, rows)
 
     def _rows(self) -> Iterator[tuple[int, list[Any]]]:
@@ -85,6 +86,8 @@ class RowReader:
             segments = self._listed_segments(cells, location)
         except BadRange as error:
             wrong.append(Fault(error.kind, str(error)))
+        if class_names and span == WHOLE and self.ranges.are_instants and not wrong:
+            wrong.append(Fault("a bad time", "its time is empty"))
         if self.recipe.per_video:
             # A range without a label is kept until it is known whether its split has labels.
             named = class_names or ([""] if span != WHOLE else [])

@@ -24,7 +24,9 @@ class RunningTimes:
             in_order = sorted((clip for clip, _ in members), key=_earliest)
             files = list({clip.key: clip for clip in in_order}.values())
             if any(clip.footage.location for clip in files):
-                self.files[group] = _laid_end_to_end(table, files, members[0][1])
+                self.files[group] = _laid_end_to_end(
+                    table, files, max(total for _, total in members)
+                )
 
     def in_each_file(self, row: Clip) -> Iterator[Clip]:
         """The row with times within its file; and more, where it goes on into the next."""
