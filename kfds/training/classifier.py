@@ -1,19 +1,23 @@
 """A finished run's network, loaded once, whether its backbone was frozen or not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from kfds.common.arrays import Array
+from kfds.common.arrays import Array, in_parts
 from kfds.loading.stored import Stored
 from kfds.store.manifest import Manifest
+from kfds.store.row import Row
 from kfds.training.extractor import Extractor
 from kfds.training.features import Features
 from kfds.training.finetuning import Frames, Network, centre_frames
 from kfds.training.loop import probabilities_of, scores_of
 from kfds.training.run import RunFolder
 from kfds.training.sequences import Sequences, pooled
+
+WINDOWS_AT_ONCE = 16
 
 
 class Classifier:
@@ -58,20 +62,33 @@ class Classifier:
             zip(self.settings.classes, probabilities_of(scores, self.config).tolist(), strict=True)
         )
 
-    @torch.inference_mode()
-    def classify_short(self, clips: Sequence[Stored]) -> Array:
-        """[len(clips), classes]. Their frames go through the backbone together, which is faster."""
-        config = self.config
+    def classify_windows(self, windows: Iterable[Stored]) -> Iterator[tuple[Row, Array]]:
+        """Each of a recording's windows, in order, with its probabilities."""
+        for batch in in_parts(self._window_inputs(windows), self.config.batch_size):
+            rows, inputs = zip(*batch, strict=True)
+            with torch.inference_mode():
+                scores = self.model(torch.stack(inputs).to(self.features.device))
+            yield from zip(rows, probabilities_of(scores, self.config), strict=True)
+
+    def _window_inputs(self, windows: Iterable[Stored]) -> Iterator[tuple[Row, Tensor]]:
+        """A frame that overlapping windows share goes through a frozen backbone once."""
         if isinstance(self.model, Network):
-            batch = torch.stack(
-                [centre_frames(c, self.model.extractor, config.steps) for c in clips]
-            )
-        else:
-            extractor = self.features.extractor
-            frames = [extractor.prepared(clip) for clip in clips]
-            parts = torch.cat(frames).split(self.features.batch_size)
-            features = np.concatenate([extractor.frozen(part) for part in parts])
-            by_clip = np.split(features, np.cumsum([len(clip) for clip in frames[:-1]], dtype=int))
-            sequences = [pooled(list(clip), np.array, config) for clip in by_clip]
-            batch = torch.from_numpy(np.stack(sequences)).float()
-        return probabilities_of(self.model(batch.to(self.features.device)), config)
+            for window in windows:
+                yield window.row, centre_frames(window, self.model.extractor, self.config.steps)
+            return
+        extractor = self.features.extractor
+        known: dict[int, Array] = {}  # by the frame's number
+        for batch in in_parts(windows, WINDOWS_AT_ONCE):
+            known = {n: found for n, found in known.items() if n >= batch[0].row.start_frame}
+            new: dict[int, Tensor] = {}
+            for window in batch:
+                numbers = window.row.frame_indices
+                if places := [p for p, n in enumerate(numbers) if n not in known and n not in new]:
+                    frames = extractor.prepared(window.only(places))
+                    new |= zip((numbers[place] for place in places), frames, strict=True)
+            for part in in_parts(new, self.features.batch_size):
+                features = extractor.frozen(torch.stack([new[number] for number in part]))
+                known |= zip(part, features, strict=True)
+            for window in batch:
+                keyframes = [known[number] for number in window.row.frame_indices]
+                yield window.row, torch.from_numpy(pooled(keyframes, np.array, self.config)).float()

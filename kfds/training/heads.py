@@ -68,8 +68,8 @@ class Head(nn.Module):
         if self.differences:
             change = standard[:, -1] - standard[:, 0]
             overview += [self.input_dropout(change), self.input_dropout(change.abs())]
-        scores = scores + self.shortcut(torch.cat(overview, dim=1))
-        return scores
+        direct: Tensor = self.shortcut(torch.cat(overview, dim=1))
+        return scores + direct
 
 
 class Lstm(nn.Module):

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from kfds.common.arrays import in_parts
 from kfds.errors import VideoError
 from kfds.loading.stored import Stored
 from kfds.options.training import PredictOptions
@@ -20,8 +19,6 @@ from kfds.training.results import Prediction, Window
 from kfds.training.run import RunFolder
 from kfds.training.segments import joined
 from kfds.training.train import open_features
-
-WINDOWS_AT_ONCE = 8
 
 
 class Predictor(Classifier):
@@ -79,19 +76,16 @@ class Predictor(Classifier):
         if self.settings.parts:
             part = self.settings.part_of(Source(video, built, sizing_of(built)).sha256())
         format = format_named(built.format)
-        bounds, batches, indices = [], [], set()
-        for windows in in_parts(cutter.windows(video, part), WINDOWS_AT_ONCE):
-            clips = []
-            for row, member in windows:
-                bounds.append(
-                    (row.start_seconds, round(row.start_seconds + row.duration_seconds, 6))
-                )
-                indices.update(row.frame_indices)
-                clips.append(
-                    Stored(format, row, range(len(row.frame_indices)), Parts.whole(member))
-                )
-            batches.append(self.classify_short(clips))
-        chances = np.concatenate(batches)
+        windows = (
+            Stored(format, row, range(len(row.frame_indices)), Parts.whole(member))
+            for row, member in cutter.windows(video, part)
+        )
+        bounds, by_window, indices = [], [], set()
+        for row, found in self.classify_windows(windows):
+            bounds.append((row.start_seconds, round(row.start_seconds + row.duration_seconds, 6)))
+            by_window.append(found)
+            indices.update(row.frame_indices)
+        chances = np.array(by_window)
         each_window = (
             Window(start, end, dict(zip(classes, row.tolist(), strict=True)))
             for (start, end), row in zip(bounds, chances, strict=True)

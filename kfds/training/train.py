@@ -62,7 +62,7 @@ def _facts(config: Config, metrics: Metrics, computed: int) -> Iterator[tuple[st
     best_epoch = f"{metrics.best_epoch} of {len(metrics.history)}"
     if metrics.refit:
         best_epoch += f"; then trained again to epoch {metrics.best_epoch} with the val clips"
-    yield "best epoch", best_epoch
+    yield "kept epoch" if config.keeps_last else "best epoch", best_epoch
     for split, scores in (("val", metrics.val), ("test", metrics.test)):
         if scores:
             yield split, scores.summary

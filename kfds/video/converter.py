@@ -1,6 +1,8 @@
 """Decoded frames to upright pictures: thumbnails, RGB, YUV and JPEG."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -28,6 +30,8 @@ FULL_RANGE, LIMITED_RANGE = int(ColorRange.JPEG), int(ColorRange.MPEG)
 SCALING = int(Interpolation.AREA)
 BICUBIC = int(Interpolation.BICUBIC)
 FINE = int(Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP)
+
+Made = TypeVar("Made")
 
 
 def capped(width: int, height: int, cap: int | None) -> tuple[int, int]:
@@ -71,7 +75,7 @@ class FrameConverter:
         # `yuv` keeps the source's matrix, since changing it would cost a detour through RGB.
         self.matrix = BT709 if first.colorspace == BT709 and not hdr.is_hdr(first) else SMPTE_170M
         self.scalers: dict[object, VideoReformatter] = defaultdict(VideoReformatter)
-        self.last_shrunk: tuple[Frame, Frame] | None = None
+        self.latest: dict[object, tuple[Frame, Any]] = {}
 
     def compact(self, frame: Frame) -> Frame:
         """The smallest form of `frame` that will do. `rgb`, `yuv` and `jpeg` must be given this."""
@@ -97,6 +101,19 @@ class FrameConverter:
 
     def yuv(self, frame: Frame) -> Frame:
         """Upright, limited-range yuv420p in `matrix`; the frame itself if it is that already."""
+        return self._once("yuv", frame, self._yuv)
+
+    def jpeg(self, frame: Frame, quality: int) -> bytes:
+        return self._once(("jpeg", quality), frame, lambda frame: self._jpeg(frame, quality))
+
+    def _once(self, kind: object, frame: Frame, make: Callable[[Frame], Made]) -> Made:
+        """Overlapping pieces ask for the same frame, one straight after the other."""
+        if kind not in self.latest or self.latest[kind][0] is not frame:
+            self.latest[kind] = frame, make(frame)
+        made: Made = self.latest[kind][1]
+        return made
+
+    def _yuv(self, frame: Frame) -> Frame:
         if hdr.is_hdr(frame):
             return to_yuv(self.rgb(frame), self.matrix)
         size = self._swap(self.width, self.height)
@@ -122,7 +139,7 @@ class FrameConverter:
             plane_of(target)[:] = self._upright(plane_of(source))
         return upright
 
-    def jpeg(self, frame: Frame, quality: int) -> bytes:
+    def _jpeg(self, frame: Frame, quality: int) -> bytes:
         if (
             self.turned
             or (frame.width, frame.height) != (self.width, self.height)
@@ -154,8 +171,4 @@ class FrameConverter:
         return np.ascontiguousarray(image)
 
     def _shrunk(self, frame: Frame) -> Frame:
-        if frame.height < 2 * SHRUNK_SIDE:
-            return frame
-        if self.last_shrunk is None or self.last_shrunk[0] is not frame:
-            self.last_shrunk = frame, shrink(frame)
-        return self.last_shrunk[1]
+        return frame if frame.height < 2 * SHRUNK_SIDE else self._once("shrunk", frame, shrink)
