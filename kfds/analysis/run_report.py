@@ -53,6 +53,7 @@ def run_page(run: Path, data: Place | None, count: int) -> dict[str, Any]:
         if data and not rows:
             raise InputError(f"--data must be the run's dataset; {data} has none of its clips.")
     shown = [clip for clip in scores.predictions if clip.key in rows]
+    names = manifest.header.class_names if manifest else []
     return {
         "name": run.resolve().name,
         "split": "test" if metrics.test else "validation",
@@ -60,10 +61,15 @@ def run_page(run: Path, data: Place | None, count: int) -> dict[str, Any]:
         "classes": sorted(scores.per_class.items(), key=lambda item: item[1].f1),
         "mistaken_for": _mistaken_for(scores),
         "groups": _by_group(scores, rows)[:GROUPS_SHOWN],
+        "relabelled": sum(_is_relabelled(clip, rows[clip.key], names) for clip in shown),
         "has_dataset": bool(rows),
         "worst": _worst(manifest, shown, rows, count) if manifest else [],
         "recordings": _recordings(manifest, scores, shown, rows, count) if manifest else [],
     }
+
+
+def _is_relabelled(clip: ClipPrediction, row: Row, names: list[str]) -> bool:
+    return bool(clip.labels) and set(clip.labels) != {names[label] for label in row.labels or ()}
 
 
 def _mistaken_for(scores: Scores) -> dict[str, str]:

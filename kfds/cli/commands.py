@@ -92,18 +92,20 @@ def predict(as_json: bool = False, **options: Any) -> int:
     """Classify videos with a trained run; with a run on windows, say what happens when."""
     from kfds.experiments import predictions
 
-    failed = count = 0
+    failed = answered = 0
     for found in predictions(**options):
-        count += 1
         if found.error:
             print(f"kfds: {found.error}", file=sys.stderr)
             failed += 1
-        elif as_json:
+        if not found.probabilities:
+            continue
+        answered += 1
+        if as_json:
             print(json.dumps({k: value for k, value in found.record().items() if k != "error"}))
         else:
             print(f"{found.video}: {len(found.frame_indices)} keyframes, {found.seconds:.2f} s")
             print(columns(("", *cells) for cells in _answers(found)))
-    if failed == count:
+    if not answered:
         return VideoError.exit_status
     return SOME_CLIPS_FAILED if failed else 0
 

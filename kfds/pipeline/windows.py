@@ -1,8 +1,8 @@
 """A new recording's windows, made in this process exactly as a build makes them."""
 
-import logging
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
 from kfds.clips.clip import Clip, Footage
 from kfds.clips.keys import make_key
@@ -14,14 +14,13 @@ from kfds.disk.folders import scratch_folder
 from kfds.errors import VideoError
 from kfds.options.building import MAX_PIXELS, Settings
 from kfds.pipeline import spool
+from kfds.pipeline.core.cuts import Windows
 from kfds.pipeline.core.parts import tokens
 from kfds.pipeline.core.tasks import Decode
 from kfds.pipeline.messages import BuildJob, WorkerSetup
 from kfds.pipeline.worker.session import Session
 from kfds.selection.selector import Selector
 from kfds.store.row import Row
-
-logger = logging.getLogger(__name__)
 
 
 class WindowCutter:
@@ -30,14 +29,21 @@ class WindowCutter:
         self.settings, self.selector, self.device = settings, selector, device
         self.session = Session()  # which sets the method up once
 
-    def windows(self, video: str, part: int) -> Iterator[tuple[Row, bytes]]:
-        """Each with its frames member. Those wait in a file, so that they take no memory."""
+    def windows(self, video: str, part: int, problems: list[str]) -> Iterator[tuple[Row, bytes]]:
+        """Each with its frames member. Those wait in a file, so that they take no memory.
+
+        Unlike a build, it keeps a short tail, so that the answer reaches the end. What is wrong
+        with a part of the video is added to `problems`.
+        """
         name = os.path.basename(video)
         task = Decode.of(Clip(make_key(name), Footage(name, name, locations.resolve(video))))
         parts = dict.fromkeys(tokens(task.entry.group, name), part)
         self.session.set_up(
             WorkerSetup(self.settings, self.selector, MAX_PIXELS, self.device, False, parts)
         )
+        cut = self.session.hasher.cut
+        assert isinstance(cut, Windows)
+        self.session.hasher.cut = replace(cut, drops_tails=False)
         with scratch_folder() as scratch:
             job = BuildJob([task], locations.join(scratch, "spool"), available_cores())
             samples, failures = self.session.run(job).built[task.entry.key]
@@ -46,8 +52,10 @@ class WindowCutter:
                 raise VideoError(f"{video}: {reason}.")
             if failures:
                 count = plural(len(failures), "window")
-                logger.warning("%s: no answer for %s (%s).", video, count, failures[0].reason)
+                problems.append(f"{video}: no answer for {count} ({failures[0].reason}).")
+            reached = 0
             for row, ranges in samples:
-                if not row.is_dropped:
+                if not row.is_dropped and row.start_frame + row.num_frames > reached:
+                    reached = row.start_frame + row.num_frames
                     row.size = spool.length(ranges)
                     yield row, b"".join(spool.read(job.spool, ranges))

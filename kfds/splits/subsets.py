@@ -7,7 +7,7 @@ from kfds.clips.clip import Clip
 from kfds.clips.keys import stable_uniform
 from kfds.clips.listing import Listing
 from kfds.clips.names import folded
-from kfds.clips.segments import with_classes
+from kfds.clips.segments import BACKGROUND, with_classes
 from kfds.common.text import some
 from kfds.errors import InputError, check_whole
 
@@ -27,6 +27,8 @@ def keep_classes(listing: Listing, wanted: Sequence[str], per_video: bool) -> No
     if len(pieces) == 1 and pieces[0].isdecimal() and pieces[0] not in exact:
         check_whole("--classes", int(pieces[0]), 1, len(exact))
         pieces = listing.class_names[: int(pieces[0])]
+    if per_video and BACKGROUND not in exact:  # which is added later
+        pieces = [piece for piece in pieces if folded(piece) != BACKGROUND]
     if unknown := [piece for piece in pieces or [""] if folded(piece) not in exact]:
         raise InputError(
             f"--classes must name some of {some(listing.class_names, 12) or 'no classes'}, "

@@ -1,5 +1,7 @@
 """`kfds evaluate`: a finished run on clips that it never saw."""
 
+import logging
+
 from msgspec import structs
 
 from kfds.common.text import plural, some
@@ -13,6 +15,8 @@ from kfds.training.metrics import score
 from kfds.training.results import Scores
 from kfds.training.run import RunFolder
 from kfds.training.train import open_features
+
+logger = logging.getLogger(__name__)
 
 
 def evaluate_run(options: EvaluateOptions) -> Scores:
@@ -47,6 +51,9 @@ def evaluate_run(options: EvaluateOptions) -> Scores:
         )
     if not any(name in settings.classes for example in examples for name in example.truths):
         raise InputError(f"No clip here is of one of the run's classes ({some(settings.classes)}).")
+    lengths = settings.dataset.clip_seconds, manifest.header.settings.clip_seconds
+    if settings.dataset.has_windows and lengths[0] != lengths[1]:
+        logger.warning("The run learnt from windows of %g s, unlike these clips.", lengths[0])
     numbers = [example.number for example in examples]
     probabilities = classifier.probabilities(manifest, numbers, options.progress)
     return score(examples, probabilities, settings.classes, trained_on)

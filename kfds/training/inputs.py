@@ -80,18 +80,17 @@ def _top_classes(predictions: Sequence[Prediction]) -> Iterator[list[object]]:
 
 
 def _over_time(predictions: Sequence[Prediction]) -> Iterator[list[object]]:
-    """A row for each segment; or for each window, where those were asked for."""
-    windows = [(found.video, window) for found in predictions for window in found.windows or ()]
-    if windows:
-        _, first = windows[0]
-        yield ["video", "start", "end", *first.probabilities]
-        for video, (start, end, chances) in windows:
-            yield [video, start, end, *(round(chance, 6) for chance in chances.values())]
-        return
-    yield ["video", "start", "end", "class", "probability"]
+    """A row for each segment, or each window. One with only a video marks an incomplete answer."""
+    some_window = next((found.windows[0] for found in predictions if found.windows), None)
+    names = list(some_window.probabilities) if some_window else ["class", "probability"]
+    yield ["video", "start", "end", *names]
     for found in predictions:
-        for start, end, class_name, probability in found.segments or ():
-            yield [found.video, start, end, class_name, round(probability, 6)]
+        for start, end, chances in found.windows or ():
+            yield [found.video, start, end, *(round(chance, 6) for chance in chances.values())]
+        for start, end, class_name, chance in () if some_window else found.segments or ():
+            yield [found.video, start, end, class_name, round(chance, 6)]
+        if found.error:
+            yield [found.video, "", "", *[""] * len(names)]
 
 
 def write_predictions(path: Path, predictions: Sequence[Prediction], over_time: bool) -> None:

@@ -76,9 +76,10 @@ class Predictor(Classifier):
         if self.settings.parts:
             part = self.settings.part_of(Source(video, built, sizing_of(built)).sha256())
         format = format_named(built.format)
+        problems: list[str] = []
         windows = (
             Stored(format, row, range(len(row.frame_indices)), Parts.whole(member))
-            for row, member in cutter.windows(video, part)
+            for row, member in cutter.windows(video, part, problems)
         )
         bounds, by_window, indices = [], [], set()
         for row, found in self.classify_windows(windows):
@@ -95,6 +96,7 @@ class Predictor(Classifier):
             self._top(dict(zip(classes, chances.max(axis=0).tolist(), strict=True))),
             sorted(indices),
             time.perf_counter() - started,
+            error=" ".join(problems) or None,
             segments=joined(np.array(bounds), chances, classes),
             windows=list(each_window) if self.options.windows else None,
         )

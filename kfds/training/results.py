@@ -144,7 +144,7 @@ class Prediction:
     probabilities: dict[str, float]  # by class, the likeliest first
     frame_indices: list[int]
     seconds: float  # decoding, selection and the model; not loading the model
-    error: str | None = None  # why the video could not be read; the rest is then empty
+    error: str | None = None  # why the video, or some of its windows, could not be read
     # For a run on windows. `probabilities` then has each class's highest.
     segments: list[PredictedSegment] | None = None
     windows: list[Window] | None = None  # if they were asked for

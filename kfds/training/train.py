@@ -75,7 +75,7 @@ def _facts(config: Config, metrics: Metrics, computed: int) -> Iterator[tuple[st
     if counts.unlabelled:
         yield "left out", f"{plural(counts.unlabelled, 'clip')} without the field {config.label}"
     if not counts.test:
-        yield "test", "none: this fold has no test clips (see kfds build --holdout and --kfold)"
+        yield "test", "none: this fold has no test clips with labels (see kfds build --holdout)"
 
 
 def open_features(config: Config, weights: locations.Place | None, device: str | None) -> Features:

@@ -137,6 +137,22 @@ def test_overlapping_rows_are_counted_without_per_video(lab):
     assert "2 clips overlap one with another label" in build(lab, ROWS[:2] + ROWS[3:]).summary
 
 
+def test_a_label_that_goes_with_the_tail_is_counted(lab):
+    rows = [*ROWS, ("a.mp4", "peck", 5.1, 5.2), ("b.mp4", "peck", 70, 80)]
+    summary = build(lab, rows, **WINDOWS).summary
+    assert "labels in a short tail, left out: 1 (a.mp4)" in summary
+    assert "labels after their video's end, left out: 1 (b.mp4)" in summary
+
+
+def test_background_videos_need_their_groups(lab):
+    rows, header = [(*row, row[0][0]) for row in ROWS], ("video", "label", "start", "end", "group")
+    with pytest.raises(kfds.InputError, match=r"groups of c\.mp4"):
+        build(lab, rows, header=header, background_videos=True, **WINDOWS)
+    path = build(lab, [*rows, ("c.mp4", "", "", "", "a")], header=header, **WINDOWS).path
+    found = {(s["group"], s["class_name"]) for s in kfds.Dataset(path) if s["source"] == "c.mp4"}
+    assert found == {("a", "background")}
+
+
 def test_videos_without_a_row_can_be_background(lab):
     result = build(lab, ROWS, background_videos=True, **WINDOWS)
     added = [s["class_name"] for s in kfds.Dataset(result.path) if s["source"] == "c.mp4"]

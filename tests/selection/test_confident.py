@@ -287,5 +287,7 @@ def test_timed_labels_give_a_frame_of_each_class_first(marked_moments, params, t
     for source in ("9.mp4", "10.mp4", "11.mp4"):
         assert {labels.get((source, frame)) for frame in found[source]} == {"red", "blue"}
     assert "for instants, raise --scan-fps" in kfds.info(tmp_path / "true").summary
+    only_blue = picked([row for row in rows if row["label"] == "blue"], "blue")
+    assert "blue" in {labels.get(("9.mp4", frame)) for frame in only_blue["9.mp4"]}
     misled = [row | {"time": row["time"] + (row["split"] == "test")} for row in rows]
     assert picked(misled, "misled") == found

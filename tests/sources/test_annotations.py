@@ -188,7 +188,6 @@ def test_a_name_that_several_files_have_is_settled_by_its_class_or_refused(tmp_p
         ({"t.csv": "path,label\n3.mp4,cat\na,dog"}, "only found as test/dog/3.mp4"),
         ({"train.txt": "3.mp4 0", "test.txt": "a.mp4 0"}, "only found as test/dog/3.mp4"),
         ({"t.json": '[{"video": "a", "labels": ["x", "y"]}]'}, ["a.mp4 0 x"]),
-        ({"t.json": '[{"video": "a", "group": ["x", "y"]}]'}, "this is a list"),
         (
             {"t.json": '[{"video": "a", "cut": {"start": 1, "end": 2}}]'},
             "start=cut.start end=cut.end",

@@ -74,6 +74,12 @@ def test_a_line_for_each_frame(read):
     assert read(slower, "a.txt", label_fps=5) == [("x", 0, 2), ("y", 2, 5)]
 
 
+def test_an_empty_label(read):
+    with pytest.raises(kfds.InputError, match="line 3: the label is empty"):
+        read("video,start,end,label\na,1,2,x\na,3,4,")
+    assert read("video,frame,label\na,0,x\na,1,\na,2,x") == [("x", 0, 1), ("x", 2, 3)]
+
+
 def test_instants(read):
     assert read("video,time,label\na,1.5,x\na,2,x") == [("x", 1.5, 1.5), ("x", 2, 2)]
 

@@ -9,7 +9,7 @@ import pytest
 from helpers.datasets import manifest_rows
 from helpers.pages import Page
 from helpers.training import train
-from helpers.videos import texture, write_video
+from helpers.videos import spoil, texture, write_video
 from sklearn.metrics import average_precision_score, f1_score
 
 import kfds
@@ -131,6 +131,18 @@ def test_a_recording_that_cannot_be_read_stops_no_other(timed_run, recordings, t
     bad, good = kfds.predict(timed_run.path, [tmp_path / "bad.mp4", recordings / "9.mp4"])
     assert "bad.mp4" in bad.error
     assert len(good.segments) == 2
+
+
+def test_the_answer_reaches_the_end_and_a_gap_is_marked(timed_run, cli, tmp_path):
+    frames = [texture(32, 48, number) for number in range(22)]
+    video = write_video(tmp_path / "v.mp4", frames, fps=FPS, options={"g": "4", "bf": "0"})
+    [found] = kfds.predict(timed_run.path, [video], windows=True)
+    assert found.windows[-1][:2] == (5, 5.5)
+    spoil(video, 9, start=0)
+    ran = cli("predict", timed_run.path, video, "--out", "found.csv")
+    assert ran.status == 3
+    assert "no answer for" in ran.err
+    assert (tmp_path / "found.csv").read_text().splitlines()[-1] == f"{video},,,,"
 
 
 def test_only_a_run_on_windows_gives_windows(run, recordings):

@@ -60,6 +60,7 @@ class Windows(EqualLengths):
     """--clip-seconds with --per-video. They may overlap, or leave gaps."""
 
     stride: float
+    drops_tails: bool = True
 
     def stretches(self, origin: float) -> Iterator[Stretch]:
         for number in count():
@@ -69,7 +70,7 @@ class Windows(EqualLengths):
     def why_dropped(self, stretch: Stretch, shown_until: float, period: float) -> str | None:
         """The first stays, so that a recording shorter than a window is not lost."""
         lacks_a_frame = round((stretch.end - shown_until) / period, 1) >= 1
-        return "short tails" if stretch.number and lacks_a_frame else None
+        return "short tails" if self.drops_tails and stretch.number and lacks_a_frame else None
 
 
 def cut_for(options: ClipOptions) -> Cut:

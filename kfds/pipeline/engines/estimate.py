@@ -42,8 +42,11 @@ def estimate(pool: Pool, plan: Plan) -> list[tuple[str, str]]:
     workers = min(pool.size, len(sources))
     entries = [task.entry for task in plan.tasks]
     by_label: dict[int, Counter[str]] = defaultdict(Counter)
+    timelines = plan.timelines
     for entry in entries:
-        by_label[entry.label][entry.splits[0]] += 1
+        spans = timelines[entry.key].spans if entry.key in timelines else []
+        for label in {entry.label, *(label for label, _ in spans)}:
+            by_label[label][entry.splits[0]] += 1
     by_class = [dict(by_label[label]) for label in range(len(header.class_names))]
     cut = " before --clip-seconds cuts them" if header.settings.clip_seconds else ""
     return [

@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import partial
 
+from kfds.clips.clip import WHOLE
 from kfds.common.progress_bar import progress_bar
 from kfds.disk.folders import scratch_folder
 from kfds.errors import BuildError, InputError
@@ -89,7 +90,9 @@ def _check_enough(selector: Selector, training: Batches, unscored: list[Family])
             f"{name} learns from labels, and every training clip shares a group or a file with a "
             "validation or test clip: split by group, or use another method."
         )
-    if in_parts and sum(count > 1 for count in groups_of_class.values()) < 2:
+    segments = (s for family in unscored for c in family for s in c.annotation.segments or ())
+    has_background = any(segment.span != WHOLE for segment in segments)  # as one more class
+    if in_parts and sum(count > 1 for count in groups_of_class.values()) + has_background < 2:
         raise InputError(
             f"{name} chooses a clip's frames by what it learnt from other groups. It needs two "
             "classes that each have two groups which are only in training."

@@ -1,7 +1,7 @@
 """A finished dataset's header: what its plan says, with what came of it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
@@ -35,6 +35,7 @@ def totalled(
     events: Counter[str] = Counter()
     files: dict[Splits, dict[str, str]] = defaultdict(dict)  # each source's hash
     last_rows: dict[str, Row] = {}
+    last_kept: dict[str, Row] = {}
     for checkpoint in checkpoints:
         if checkpoint.shard:
             shards.append(checkpoint.shard)
@@ -43,7 +44,9 @@ def totalled(
             if part := part_of(row.group, row.source, planned.named_parts):
                 parts.setdefault(row.source_sha256[:PART_KEY_LENGTH], part)
             if (row.parent or row.key) in timelines:
-                last_rows[row.parent or row.key] = row
+                for latest in (last_rows,) if row.is_dropped else (last_rows, last_kept):
+                    other = latest.get(row.parent or row.key, row)
+                    latest[row.parent or row.key] = max(row, other, key=lambda r: r.start_frame)
             if row.is_dropped:
                 dropped.append(row)
                 continue
@@ -65,7 +68,7 @@ def totalled(
     totals.splits = count_splits(planned.folds, by_splits)
     totals.classes = [dict(by_class[label]) for label in range(len(planned.class_names))]
     notes = [f"clips that {event}: {events[event]:,}" for event in EVENTS.values() if events[event]]
-    notes += _late_labels(timelines, last_rows)
+    notes += _lost_labels(timelines, last_rows, last_kept)
     header = msgspec.structs.replace(
         planned,
         totals=totals,
@@ -86,9 +89,14 @@ def _identical_files(sides: Iterable[dict[str, str]]) -> list[str]:
     return [f"identical files in different splits: {some(copies)}"] if copies else []
 
 
-def _late_labels(timelines: Mapping[str, Timeline], last_rows: dict[str, Row]) -> list[str]:
-    """Both are by their clips' keys. Such labels may be in another unit, or of another video."""
-    counts = {row.source: timelines[key].count_after(row) for key, row in last_rows.items()}
-    if sources := sorted(source for source, count in counts.items() if count):
-        return [f"labels after their video's end: {sum(counts.values()):,} ({some(sources, 3)})"]
-    return []
+def _lost_labels(
+    timelines: Mapping[str, Timeline], last_rows: dict[str, Row], last_kept: dict[str, Row]
+) -> Iterator[str]:
+    """All are by their clips' keys. Late labels may be in another unit, or of another video."""
+    late, not_kept = (
+        Counter({row.source: timelines[key].count_after(row) for key, row in rows.items()})
+        for rows in (last_rows, last_kept)
+    )
+    for where, counts in ("after their video's end", +late), ("in a short tail", not_kept - late):
+        if counts:
+            yield f"labels {where}, left out: {counts.total():,} ({some(sorted(counts), 3)})"

@@ -78,6 +78,11 @@ def read(recipe: Recipe, root: str, root_given: bool, partial: bool, settings: S
             "label every frame, pass --per-video"
         )
     if settings.background_videos:
+        if listing.unlisted and any(clip.annotation.group for clip in clips):
+            raise InputError(
+                f"--background-videos cannot know the groups of {some(listing.unlisted, 3)}, so "
+                "they could leak. Give each a row with its group, and no label or times."
+            )
         clips += [
             _background_video(tables.finder.at(source), tables.has_splits, folds)
             for source in listing.unlisted
@@ -110,6 +115,7 @@ class CheckedRows:
     repeats: int = 0
 
     def read(self, root: str, partial: bool) -> None:
+        unlabelled: dict[str, str] = {}  # by key: its first row without a label
         for sheet, reader in enumerate(self.readers):
             rows: list[Clip] = []
             for line, clip, wrong in reader:
@@ -124,12 +130,14 @@ class CheckedRows:
                     self._add(self._named(sheet, line), wrong)
                 else:
                     self.places.setdefault(clip.key, (sheet, line))
+                    if not _is_labelled(clip.annotation):
+                        unlabelled.setdefault(clip.key, self._named(sheet, line))
                     rows.append(clip)
             check_seconds(reader, rows)
         for key, gathered in self.gathered.items():
             sheet, _ = self.places[key]
             self.clips[key] = gathered.clip(self.readers[sheet].ranges.are_single_frames)
-        self._settle_unlabelled()
+        self._settle_unlabelled(unlabelled)
         self._refuse_faults()
 
     def _take(self, row: Clip, reader: RowReader) -> Fault | None:
@@ -158,7 +166,7 @@ class CheckedRows:
             self.gathered[row.key] = gathered
         return None
 
-    def _settle_unlabelled(self) -> None:
+    def _settle_unlabelled(self, places: dict[str, str]) -> None:
         """A whole split may lack labels. In any other, a recording without one is background."""
         annotations = (clip.annotation for clip in self.clips.values())
         labelled = {a.splits for a in annotations if a.class_names not in ((), (NO_LABEL,))}
@@ -168,7 +176,7 @@ class CheckedRows:
                 self.clips[key] = clip.annotated(class_name="", segments=None)
             elif annotation.splits != ("unused",) and not _is_labelled(annotation):
                 empty = Fault("no label", "the label is empty, unlike others of its split")
-                self._add(self._place(clip), [empty])
+                self._add(places[key], [empty])
             elif annotation.segments:  # of an unused video, whose empty labels go
                 self.clips[key] = with_classes(clip, {})
 

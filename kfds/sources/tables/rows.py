@@ -90,7 +90,8 @@ class RowReader:
             wrong.append(Fault("a bad time", "its time is empty"))
         if self.recipe.per_video:
             # A range without a label is kept until it is known whether its split has labels.
-            named = class_names or ([""] if span != WHOLE else [])
+            is_range = span != WHOLE and not self.ranges.are_single_frames
+            named = class_names or ([""] if is_range else [])
             segments += [Segment(class_name, span) for class_name in named]
             span = WHOLE
         elif len(class_names) > 1:
