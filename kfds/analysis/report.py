@@ -96,7 +96,9 @@ def _videos(manifest: Manifest, rows: list[Row], root: str) -> dict[str, Source]
     located = locate(manifest.header.origin.recipe, hashes, Access(root))
     if lacking := located.different + located.absent:
         raise InputError(f"--root must hold the dataset's own videos; {lacking[0]} is not there.")
-    decoding = dataclasses.replace(manifest.header.settings, keep_damaged=True, scan_fps=None)
+    decoding = dataclasses.replace(
+        manifest.header.settings, keep_damaged=True, scan_fps=None, snap=False
+    )
     return {
         name: Source(path, decoding, Sizing(STRIP_HEIGHT)) for name, path in located.found.items()
     }

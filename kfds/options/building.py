@@ -182,6 +182,9 @@ class DecodingOptions(Options):
     scan_fps: Annotated[
         float | None, Number("Let the method look at only this many frames a second.", metavar="F")
     ] = None
+    snap: Annotated[
+        bool, Flag("Move frames to nearby key frames of the codec, which are quick to read.")
+    ] = False
     source_fps: Annotated[float | None, SOURCE_FPS] = None
 
 

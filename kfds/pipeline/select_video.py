@@ -83,7 +83,7 @@ def select_frames(options: SelectFramesOptions) -> Keyframes:
     )
     if times.shape != (len(stack),) or not np.all(np.diff(times) > 0):
         raise InputError(f"timestamps must be {len(stack)} strictly increasing numbers.")
-    looking = looking_of(selector, like.header.settings.scan_fps if like else None)
+    looking = looking_of(selector, like.header.settings if like else DecodingOptions())
     if timestamps is None:
         looking = looking._replace(fps=None)
     every_frame = Clip("", Footage("", span=Span(in_frames=True)))  # whatever their times

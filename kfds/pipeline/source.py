@@ -21,10 +21,11 @@ from kfds.pipeline.worker.selecting import Selected, choose, looking_of
 from kfds.selection.selector import Selector
 from kfds.store.row import Row
 from kfds.video.converter import FrameConverter
+from kfds.video.index import Inexact
+from kfds.video.moments import Frame
 from kfds.video.opening import VideoFile
 from kfds.video.planes import size_in_memory
-from kfds.video.reader import CodecError, Frame, Video
-from kfds.video.runs import Inexact
+from kfds.video.reader import CodecError, Video
 
 Keyframe = tuple[FrameConverter, Frame]
 
@@ -62,7 +63,8 @@ class Source:
     ) -> Found:
         """`hold` keeps frames while the method looks at them, for a caller that will want them."""
         clip = Clip(key or make_key(os.path.basename(self.path)), Footage(self.path, span=span))
-        looking = looking_of(selector, self.decoding.scan_fps)
+        selector.check_snap(self.decoding)
+        looking = looking_of(selector, self.decoding)
 
         def work(video: Video) -> Found:
             # Without an index, a blind method's frames would cost a second whole pass.

@@ -7,9 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kfds.common.arrays import Array
 from kfds.common.text import option_name
 from kfds.errors import InputError, check_choice
-from kfds.options.building import BudgetOptions, DatasetBudgetOptions, MethodOptions, Settings
+from kfds.options.building import (
+    BudgetOptions,
+    DatasetBudgetOptions,
+    DecodingOptions,
+    MethodOptions,
+    Settings,
+)
 from kfds.selection.budget import COUNTED, Budget
 from kfds.selection.custom import UserMethod, name_and_code
 from kfds.selection.method import ClipFrames, Fitted, Method, Selection, filled
@@ -25,7 +32,7 @@ class Selector:
     seed: int = 0
     fits: Sequence[Fitted] = ({},)  # on all of its sample; then without each part of that
 
-    def among(self, clip: ClipFrames, places: Sequence[int], num_frames: int) -> Selection:
+    def among(self, clip: ClipFrames, places: Array, num_frames: int) -> Selection:
         """For a clip of `num_frames`, of which the method sees only those at `places`."""
         note = ""
         if self.budget.kind in COUNTED:
@@ -38,8 +45,12 @@ class Selector:
                 note = f"{len(chosen.indices)} bounded to {count}"
                 chosen = _selection(self.method.choose(clip, min(count, len(clip))))
         note = "; ".join(filter(None, (note, chosen.note)))
-        whole = filled((places[index] for index in chosen.indices), count, num_frames, note)
+        whole = filled(places[chosen.indices].tolist(), count, num_frames, note)
         return dataclasses.replace(whole, threshold=chosen.threshold)
+
+    def check_snap(self, decoding: DecodingOptions) -> None:
+        if decoding.snap and self.method.view() and not (decoding.scan_fps or self.method.scan_fps):
+            raise InputError(f"{self.name} looks at every frame: with --snap, give --scan-fps too.")
 
     @property
     def needs_fit(self) -> bool:

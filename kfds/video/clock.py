@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from kfds.common.arrays import Array
 from kfds.video.damage import MAX_JUMP_SECONDS
 
 EQUAL_SECONDS = 1e-6
@@ -15,7 +16,7 @@ MAX_HOLD_SECONDS = 24 * 3600
 class Stamps:
     """The times of all of a file's packets: the picture's, in file order, and the others'."""
 
-    def __init__(self, picture: list[float], others: list[float]) -> None:
+    def __init__(self, picture: list[float] | Array, others: list[float]) -> None:
         self.order = np.argsort(picture, kind="stable")
         self.picture = np.array(picture)[self.order]
         self.others = np.sort(others)
@@ -65,6 +66,23 @@ class Clock:
         # Rounded so that times do not depend on where the clock began.
         self.previous = round(seconds, 9)
         return self.previous
+
+    def all_next(self, stamps: Array) -> Array:
+        """What `next` gives for each of these. It is asked only where the answer is not plain."""
+        assert self.origin is not None
+        unrounded = stamps - self.origin
+        seconds: Array = unrounded.round(9)
+        steps = np.diff(seconds, prepend=self.previous)
+        is_regular = (steps > 2 * EQUAL_SECONDS) & (steps < (JUMP_PERIODS - 0.1) * self.period)
+        is_tie = abs(unrounded * 1e9 % 1 - 0.5) < 0.05  # which NumPy may round the other way
+        for place in np.flatnonzero(~is_regular | is_tie).tolist():
+            self.previous = seconds.item(place - 1) if place else self.previous
+            plain, seconds[place] = seconds[place], self.next(stamps.item(place), False)
+            if abs(seconds[place] - plain) > 1e-8:  # the clock has left the stamps
+                rest = stamps[place + 1 :].tolist()
+                seconds[place + 1 :] = [self.next(stamp, False) for stamp in rest]
+                break
+        return seconds
 
     def _irregular(self, stamp: float, step: float, after_loss: bool) -> float:
         expected = self.previous + self.period

@@ -13,8 +13,9 @@ from kfds.common.arrays import Pixels
 from kfds.errors import VideoError
 from kfds.video import hdr
 from kfds.video.corrections import Orientation
+from kfds.video.moments import Frame
 from kfds.video.planes import HALVED, PLAIN_420, SHRUNK_SIDE, is_small, plane_of, shrink
-from kfds.video.reader import Frame, Video
+from kfds.video.reader import Video
 
 BT601_MATRICES = (2, 5, 6)  # unspecified, BT.470BG, SMPTE 170M: what JPEG's YCbCr uses
 BT709, SMPTE_170M = 1, 6

@@ -7,7 +7,8 @@ import decord
 
 from kfds.errors import VideoError
 from kfds.video.decoding import Decoded
-from kfds.video.reader import Frame, Video
+from kfds.video.moments import Frame
+from kfds.video.reader import Video
 
 
 class DecordVideo(Video):

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
 import av
+import numpy as np
 
 from kfds.common.arrays import centres
 from kfds.disk import footage, locations
@@ -20,8 +21,9 @@ from kfds.video.corrections import (
     refuse_tiff_stack,
     upright,
 )
-from kfds.video.reader import Frame, Moment, Video
-from kfds.video.runs import Inexact
+from kfds.video.index import Inexact
+from kfds.video.moments import Frame, FrameTimes, Moment
+from kfds.video.reader import Video
 
 
 class ImageFolder(Video):
@@ -62,8 +64,10 @@ class ImageFolder(Video):
             yield moment
 
     def _moment(self, place: int) -> Moment:
-        start, end = (round(number / self.nominal_fps, 9) for number in (place, place + 1))
-        return Moment(place, None, start, end, start)
+        return Moment(place, None, self._start(place), self._start(place + 1), self._start(place))
+
+    def _start(self, place: int) -> float:
+        return round(place / self.nominal_fps, 9)
 
     def _decoded(self, place: int) -> Frame | None:
         frame = self._as_saved(place)
@@ -108,8 +112,9 @@ class IndexedImages(ImageFolder):
     """Decodes only the images that are asked for, as long as none of those is damaged."""
 
     @cached_property
-    def timeline(self) -> list[Moment]:
-        return [self._moment(place) for place in range(len(self.images))]
+    def timeline(self) -> FrameTimes:
+        edges = [self._start(place) for place in range(len(self.images) + 1)]
+        return FrameTimes.of_pictures(np.array(edges))
 
     def first_frame(self, earliest: Frame) -> Frame:
         return self._first
@@ -118,10 +123,8 @@ class IndexedImages(ImageFolder):
         self, wanted: Collection[int] | None = None, small: bool = False
     ) -> Iterator[Moment]:
         for place in range(len(self.images)):
-            moment = self._moment(place)
             if wanted is None or place in wanted:
-                moment.frame = self._undamaged(place) if place else self._first
-            yield moment
+                yield self.timeline.moment(place, self._undamaged(place) if place else self._first)
 
     @cached_property
     def _first(self) -> Frame:

@@ -1,6 +1,7 @@
 """An index of a video's packets, for files in which each packet is surely one frame."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,31 +22,45 @@ LENGTH_BYTES_AT = {"h264": 4, "hevc": 21}  # in the codec's header
 SEEK_PACKETS = 32  # fewer are quicker to read through
 
 
+class Inexact(Exception):
+    """The index does not hold: there is damage, or packets and frames do not correspond."""
+
+
 @dataclass(frozen=True)
-class PacketIndex:
-    """All but `frames` are by packet, in the file's order."""
+class PacketIndex(ABC):
+    """Its arrays but `frames` are by packet, in the file's order."""
 
     stamps: Array
-    durations: Array
+    last_duration: int  # of the frame that shows last
     entries: Array  # whether decoding may start at it
-    references: Array  # whether other frames may need it
     shown: Array  # False where an edit list hides it
     frames: Array  # the packet of each shown frame, in showing order
 
-    @cached_property
-    def by_stamp(self) -> dict[int | None, int]:
-        return {stamp: packet for packet, stamp in enumerate(self.stamps.tolist())}
+    @abstractmethod
+    def referred_to(self, first: int, last: int) -> Array:
+        """For each packet from an entry to `last`, whether others of them may need it."""
 
-    def needed(self, frames: Array) -> list[Array]:
+    def packet_with(self, stamp: int | None) -> int:
+        """Its number, or -1."""
+        order, stamps = self._by_stamp
+        place = min(int(stamps.searchsorted(stamp or 0)), len(order) - 1)
+        return int(order[place]) if stamps[place] == stamp else -1
+
+    def needed(self, frames: Array) -> Iterator[Array]:
         """The packets that these frames need, as runs that each start at an entry."""
         wanted = np.sort(self.frames[frames])
         starts = np.minimum.accumulate(self._entries_for(wanted)[::-1])[::-1]
         # A run goes on where the next frame's entry lies within it, or straight after.
         breaks = np.flatnonzero(starts[1:] > wanted[:-1] + 1) + 1
-        used = self.references.copy()
-        used[wanted] = True
-        firsts, lasts = starts[np.r_[0, breaks]], wanted[np.r_[breaks, len(wanted)] - 1]
-        return [a + np.flatnonzero(used[a : b + 1]) for a, b in zip(firsts, lasts, strict=True)]
+        for first, packets in zip(starts[np.r_[0, breaks]], np.split(wanted, breaks), strict=True):
+            used = self.referred_to(first, packets[-1]).copy()
+            used[packets - first] = True
+            yield first + np.flatnonzero(used)
+
+    @cached_property
+    def _by_stamp(self) -> tuple[Array, Array]:
+        order = np.argsort(self.stamps, kind="stable")
+        return order, self.stamps[order]
 
     def stretches(self, frames: Array) -> list[Array]:
         """These frames in consecutive parts, each of which can be decoded by itself."""
@@ -58,6 +73,16 @@ class PacketIndex:
         # In an open group, frames that show before its key frame come from the group before.
         latest -= self.stamps[packets] < self.stamps[entries[latest]]
         return entries[np.maximum(latest, 0)]
+
+
+@dataclass(frozen=True)
+class ReadIndex(PacketIndex):
+    """Of a file whose packets have all been read."""
+
+    references: Array
+
+    def referred_to(self, first: int, last: int) -> Array:
+        return self.references[first : last + 1]
 
 
 def may_be_indexed(inspector: Inspector) -> bool:
@@ -80,41 +105,59 @@ def _has_four_byte_lengths(codec: av.VideoCodecContext) -> bool:
     return header[:1] == b"\1" and len(header) > place and header[place] & 3 == 3
 
 
+def slice_reader(codec: av.VideoCodecContext) -> Callable[[bytes | memoryview, bool], Slice | None]:
+    """It takes a packet, and whether that is flagged as a key frame."""
+    if codec.name not in LENGTH_BYTES_AT:
+        return lambda packet, is_key: Slice(is_key, True)
+    hevc, header = codec.name == "hevc", codec.extradata or b""
+    return lambda packet, is_key: first_slice(packet, hevc, header)
+
+
+def references_among(references: Array, layers: Array) -> Array:
+    """A higher layer may need any frame."""
+    return np.asarray((references > 0) | (layers < layers.max()))
+
+
 def read_index(inspector: Inspector, heartbeat: Callable[[], None]) -> PacketIndex | None:
     """Reads every packet. None if there is any doubt, so that the file is decoded in order."""
     codec: av.VideoCodecContext = inspector.stream.codec_context
-    sliced = codec.name in LENGTH_BYTES_AT
-    hevc = codec.name == "hevc"
-    rows = []
-    header = codec.extradata or b""
+    rows, slice_of = [], slice_reader(codec)
     for packet, problem in inspector.packets():
         if key := packet.is_keyframe:
             heartbeat()
-        kind = first_slice(memoryview(packet), hevc, header) if sliced else Slice(key, True)
-        stamp = packet.pts
+        kind, stamp = slice_of(memoryview(packet), key), packet.pts
         if problem or not kind or stamp is None or (key and packet.has_sidedata("new_extradata")):
             return None
         rows.append((stamp, packet.duration or 0, packet.is_discard, key, *kind))
     if not rows:
         return None
     stamps, durations, hidden, keys, entries, references, layers = np.array(rows, np.int64).T
+    frames = showing_order(stamps, keys > 0, hidden == 0, codec)
+    if frames is None or not entries[0]:
+        return None
+    is_entry, is_reference = (keys & entries) > 0, references_among(references, layers)
+    return ReadIndex(
+        stamps, int(durations[frames[-1]]), is_entry, hidden == 0, frames, is_reference
+    )
+
+
+def showing_order(
+    stamps: Array, keys: Array, shown: Array, codec: av.VideoCodecContext
+) -> Array | None:
+    """The packet of each shown frame. None if a decoder might give others, or another order."""
     order = np.argsort(stamps, kind="stable")
-    frames = order[hidden[order] == 0]
+    frames = order[shown[order]]
     displaced = np.abs(order - np.arange(len(order))).max()
     # At a join of stream copies, stamps may overlap. A decoder shows the earlier part first.
     parted = np.maximum.accumulate(stamps)[:-1] < np.minimum.accumulate(stamps[::-1])[-2::-1]
     sure = (
         len(frames)
-        and keys[0] & entries[0]
+        and keys[0]
         and stamps[frames[0]] >= stamps[0]  # frames shown before the first key frame may not decode
-        and parted[keys[1:] > 0].all()
+        and parted[keys[1:]].all()
         and np.diff(stamps[order]).all()
         # True stamps reorder frames if, and only if, the stream has B-frames.
         and bool(displaced) == bool(codec.has_b_frames)
         and displaced <= REORDER_FRAMES + 1
     )
-    if not sure:
-        return None
-    is_entry = (keys & entries) > 0
-    is_reference = (references > 0) | (layers < layers.max())  # a higher layer may need any frame
-    return PacketIndex(stamps, durations, is_entry, is_reference, hidden == 0, frames)
+    return frames if sure else None

@@ -10,12 +10,14 @@ import numpy as np
 
 from kfds.common.arrays import Array
 from kfds.common.threads import ahead
+from kfds.video.clock import MAX_HOLD_SECONDS, Clock, Stamps
 from kfds.video.decoding import Decoded
 from kfds.video.hdr import is_hdr
-from kfds.video.index import PacketIndex
+from kfds.video.index import Inexact, PacketIndex
+from kfds.video.moments import Frame, FrameTimes, Moment
 from kfds.video.planes import shrink, size_in_memory
-from kfds.video.reader import Frame, Moment, Video
-from kfds.video.runs import Inexact, RunDecoder
+from kfds.video.reader import Video
+from kfds.video.runs import RunDecoder
 
 THREADS_PER_CORE = 4  # a frame's thread often waits for the frames that it refers to
 MAX_THREADS = 12
@@ -39,8 +41,15 @@ class IndexedVideo(Video):
         self.first: Frame | None = None
 
     @cached_property
-    def timeline(self) -> list[Moment]:
-        return list(super().moments())
+    def timeline(self) -> FrameTimes:
+        index, clock = self.index, Clock(self.period, False, self._all_stamps)
+        stamps = self._seconds(index.stamps[index.frames])
+        first = clock.start(stamps.item(0), self._lead(Decoded(None, stamps.item(0))), False)
+        starts = np.r_[first, clock.all_next(stamps[1:])]
+        last_seconds = self._last_seconds(index.last_duration)
+        ends = np.r_[starts[1:], starts[-1] + last_seconds]
+        reaches = np.where(ends - starts > self.held_seconds, ends - self.reach_margin, starts)
+        return FrameTimes(starts, ends, reaches, np.flatnonzero(index.entries[index.frames]))
 
     def first_frame(self, earliest: Frame) -> Frame:
         assert self.first is not None
@@ -55,20 +64,19 @@ class IndexedVideo(Video):
         numbers = np.arange(len(self.timeline)) if wanted is None else np.array(sorted(wanted), int)
         if len(numbers) and numbers[-1] >= len(self.timeline):
             raise Inexact
-        frames = self._frames(numbers, small)
-        for moment in self.timeline:
-            if wanted is None or moment.index in wanted:
-                yield Moment(moment.index, next(frames), moment.start, moment.end, moment.reach)
-            else:
-                yield moment
+        # Not strict: a decoder that is asked for one more frame raises.
+        for number, frame in zip(numbers.tolist(), self._frames(numbers, small), strict=False):
+            yield self.timeline.moment(number, frame)
 
-    def _pictures(self) -> Iterator[Decoded]:
-        index = self.index
-        seconds = self.decoder.seconds
-        stamps = index.stamps[index.frames].tolist()
-        durations = index.durations[index.frames]
-        for stamp, duration in zip(stamps, durations.tolist(), strict=True):
-            yield Decoded(None, seconds(stamp), duration)
+    def _seconds(self, stamps: Array) -> Array:
+        numerator, denominator = self.decoder.time_base
+        return np.asarray(stamps * numerator / denominator)
+
+    def _all_stamps(self) -> Stamps:
+        """The other streams' matter only at a jump of over a day."""
+        picture = self._seconds(self.index.stamps)
+        is_short = abs(picture).max() < MAX_HOLD_SECONDS / 2
+        return Stamps(picture, []) if is_short else super()._all_stamps()
 
     def _frames(self, numbers: Array, small: bool) -> Iterator[Frame]:
         self.first = self.first or next(self.runs.frames(np.array([0])))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
 from typing import Self
 
 import av
@@ -16,26 +15,13 @@ from kfds.video.container import cropping, main_stream, open_container, size_of,
 from kfds.video.corrections import Corrector, may_hold_measurements, refuse_faint, refuse_tiff_stack
 from kfds.video.damage import Inspector, demuxer_complaints
 from kfds.video.decoding import Decoded, Decoder
+from kfds.video.moments import Frame, FrameTimes, Moment
 
-Frame = av.VideoFrame
 CodecError = av.FFmpegError
 
 # A frame counts as held once it stays for HELD_PERIODS, a time that is kept within these bounds.
 HELD_PERIODS = 3
 MIN_HELD_SECONDS, MAX_HELD_SECONDS = 0.25, 1.5
-
-
-@dataclass(slots=True)
-class Moment:
-    """A frame on screen, or a stretch whose frames are lost. Times are on a player's clock."""
-
-    index: int  # of the frame, or of the next one
-    frame: Frame | None  # None if it is lost, or was not asked for
-    start: float
-    end: float  # infinite where the rest of the file is lost
-    reach: float  # the latest start of a range that it belongs to: after `start` if it is held
-    damage: str | None = None
-    lost: bool = False
 
 
 class Video:
@@ -63,6 +49,7 @@ class Video:
         self.tick = float(self.stream.time_base or 0)
         self.has_times = fps is not None or states_times(self.container, self.stream)
         self.held_seconds = min(max(HELD_PERIODS * self.period, MIN_HELD_SECONDS), MAX_HELD_SECONDS)
+        self.reach_margin = min(self.period, MIN_HELD_SECONDS)  # before the end of a held frame
         self.pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
 
     def _open(self) -> Decoder:
@@ -100,7 +87,7 @@ class Video:
         return type(self)(self.path, self.max_pixels, self.given_fps)
 
     @property
-    def timeline(self) -> list[Moment] | None:
+    def timeline(self) -> FrameTimes | None:
         """The moments without their frames, if they are known without decoding."""
         return None
 
@@ -109,8 +96,8 @@ class Video:
     ) -> Iterator[Moment]:
         """The whole video in showing order. Each moment ends where the next starts.
 
-        At least the `wanted` moments have their frames; all of them for None. With `small`, the
-        caller makes no picture over SHRUNK_SIDE, so frames may come halved.
+        One that has a `timeline` gives only the `wanted` moments. With `small`, the caller makes no
+        picture over SHRUNK_SIDE, so frames may come halved.
         """
         clock = Clock(self.period, self.inspector.broadcast, self._all_stamps)
         period = self.period
@@ -131,19 +118,22 @@ class Video:
                     yield self._ended(shown, seconds)
             shown = Moment(index, decoded.frame, seconds, seconds, seconds, decoded.damage)
         if shown is not None:
-            lasts = self.decoder.seconds(decoded.duration) or 0
-            held = self.held_seconds < lasts < MAX_HOLD_SECONDS
-            yield self._ended(shown, shown.start + (lasts if held else period))
+            yield self._ended(shown, shown.start + self._last_seconds(decoded.duration))
         if reason := self.decoder.lost_end:
             start = shown.end if shown else 0.0
             promised = min(self.inspector.promised_seconds(), start + MAX_HOLD_SECONDS)
             reach = max(start, promised - period)
             yield Moment(index + 1, None, start, math.inf, reach, reason, lost=True)
 
+    def _last_seconds(self, duration: int) -> float:
+        """How long the last frame shows."""
+        lasts = self.decoder.seconds(duration) or 0
+        return lasts if self.held_seconds < lasts < MAX_HOLD_SECONDS else self.period
+
     def _ended(self, moment: Moment, end: float) -> Moment:
         moment.end = end
         if end - moment.start > self.held_seconds:
-            moment.reach = end - min(self.period, MIN_HELD_SECONDS)
+            moment.reach = end - self.reach_margin
         return moment
 
     def _lost(self, index: int, start: float, end: float, reason: str) -> Moment:

@@ -5,16 +5,14 @@ from typing import Any
 
 import av
 import numpy as np
+from av.stream import Discard
 
 from kfds.common.arrays import Array
 from kfds.video.container import cropping, size_of
 from kfds.video.corrections import Corrector
-from kfds.video.index import SEEK_PACKETS, PacketIndex
-from kfds.video.reader import Frame, Video
-
-
-class Inexact(Exception):
-    """The index does not hold: there is damage, or packets and frames do not correspond."""
+from kfds.video.index import SEEK_PACKETS, Inexact, PacketIndex
+from kfds.video.moments import Frame
+from kfds.video.reader import Video
 
 
 class RunDecoder:
@@ -25,6 +23,9 @@ class RunDecoder:
         self.index = index
         self.size = size_of(self.stream)
         self.correct = Corrector(cropping(self.container, self.stream), alpha_may_be_padding=False)
+        for other in self.container.streams:
+            if other.index != self.stream.index:
+                other.discard = Discard.all  # or FFmpeg would still read it
         self.codec.thread_count = threads
         self.codec.thread_type = "FRAME"
         self.position = len(index.stamps)  # of the packet that the demuxer would give next
@@ -77,9 +78,9 @@ class RunDecoder:
         used = set(run.tolist())
         if not 0 <= first - self.position <= SEEK_PACKETS:
             self.container.seek(int(self.index.stamps[first]), stream=self.stream)
-        self.position = len(self.index.by_stamp)
+        self.position = len(self.index.stamps)
         for packet in self.container.demux(self.stream):
-            number = self.index.by_stamp.get(packet.pts, -1) if packet.size else -1
+            number = self.index.packet_with(packet.pts) if packet.size else -1
             if number in used:
                 yield packet
             if number >= last:

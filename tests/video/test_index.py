@@ -11,6 +11,8 @@ from helpers.internals import decoded_here, frames_at, scan
 from helpers.videos import busy, ffmpeg, needs_ffmpeg, spoil, write_video
 
 import kfds
+from kfds.disk import mp4
+from kfds.video.container_index import ContainerIndex
 from kfds.video.indexed import IndexedVideo
 from kfds.video.opening import VideoFile
 from kfds.video.runs import RunDecoder
@@ -20,12 +22,21 @@ KINDS = {
     "h264.mp4": ("libx264", {"g": "20", "bf": "3"}),
     "h264-plain.mkv": ("libx264", {"g": "20", "bf": "0"}),
     "h264-open.mkv": ("libx264", {"g": "20", "x264-params": "open-gop=1:bframes=3:b-adapt=0"}),
+    "h264-plain.mov": ("libx264", {"g": "20", "bf": "0"}),
     "hevc.mkv": ("libx265", {"x265-params": f"{X265}:open-gop=0"}),
     "hevc-open.mp4": ("libx265", {"x265-params": f"{X265}:b-adapt=0"}),
     "hevc-layers.mp4": ("libx265", {"x265-params": f"{X265}:temporal-layers=3"}),
     "vp9.webm": ("libvpx-vp9", {"g": "20", "qmax": "63", "cpu-used": "8", "auto-alt-ref": "1"}),
     "av1.mp4": ("libsvtav1", {"g": "20", "qmax": "63", "preset": "12"}),
 }
+
+
+@pytest.fixture(params=["read", "the container's"])
+def either_index(request, monkeypatch):
+    """The container's index is for large files, so every file is made to count as large."""
+    if request.param != "read":
+        monkeypatch.setattr(mp4, "LARGE_BYTES", 0)
+    return request.param
 
 
 def generated(folder, name, variable_rate=False):
@@ -73,6 +84,86 @@ def test_both_paths_give_the_same_rows_and_bytes(tmp_path, monkeypatch, name, tr
         cores = rng.choice([1, 3])
         by_index, in_order = both_ways(video, *random_job(rng, 3.5), monkeypatch, cores)
         assert by_index == in_order
+
+
+REMUXES = {  # ffmpeg's options before and after the input, and whether the container's index holds
+    "plain": ([], [], True),
+    "index first": ([], ["-movflags", "+faststart"], True),
+    "hidden start": (["-ss", 0.3], [], True),
+    "late start": (["-itsoffset", 0.5], [], True),
+    "negative delays": ([], ["-movflags", "+negative_cts_offsets"], True),
+    "odd clock": ([], ["-video_track_timescale", 16384], True),
+    "sound": (["-f", "lavfi", "-t", 4, "-i", "sine"], ["-map", 0, "-map", 1, "-c:a", "aac"], True),
+    "fragments": ([], ["-movflags", "+frag_keyframe"], False),
+}
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("remux", REMUXES)
+@pytest.mark.parametrize("name", ["h264.mp4", "h264-plain.mov", "hevc-layers.mp4", "av1.mp4"])
+def test_the_containers_index_gives_the_same_rows_and_bytes(tmp_path, monkeypatch, name, remux):
+    monkeypatch.setattr(mp4, "LARGE_BYTES", 0)
+    rng, (before, after, holds) = random.Random(name + remux), REMUXES[remux]
+    source, video = generated(tmp_path, name, rng.random() < 0.5), tmp_path / "remuxed.mp4"
+    ffmpeg(*before, "-i", source, "-c:v", "copy", *after, video)
+    with VideoFile(str(video)).open() as opened:
+        assert isinstance(opened.index, ContainerIndex) == holds
+    refusing_to_fall_back(monkeypatch)
+    for _ in range(3):
+        by_index, in_order = both_ways(
+            video, *random_job(rng, 3.5), monkeypatch, rng.choice([1, 3])
+        )
+        assert by_index == in_order
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("seed", range(10))
+def test_an_edit_of_any_range_gives_the_same_rows_and_bytes(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(mp4, "LARGE_BYTES", 0)
+    rng = random.Random(seed)
+    video = generated(tmp_path, rng.choice(["h264.mp4", "h264-plain.mov"]))
+    data = bytearray(video.read_bytes())
+    edit = data.index(b"elst") + 12
+    milliseconds, start_ticks = rng.randrange(2000, 3600), rng.randrange(8000)
+    data[edit : edit + 8] = milliseconds.to_bytes(4) + start_ticks.to_bytes(4)
+    video.write_bytes(data)
+    job = {"method": "uniform", "budget": {"frames": 5}}
+    by_index, in_order = both_ways(video, [], job, monkeypatch)
+    assert by_index == in_order
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("padding", [b"", b"\0"])
+def test_the_containers_index_hides_no_cut(tmp_path, monkeypatch, padding):
+    monkeypatch.setattr(mp4, "LARGE_BYTES", 0)
+    video = tmp_path / "cut.mp4"
+    ffmpeg("-i", generated(tmp_path, "h264.mp4"), "-c", "copy", "-movflags", "+faststart", video)
+    video.write_bytes(video.read_bytes()[:-900] + padding * 900)
+    samples, [failure] = decoded_here(video, method="uniform", budget={"frames": 1})
+    assert samples == []
+    assert re.search("truncated|damaged", failure.reason)
+
+
+def test_a_mangled_index_is_never_misread(tmp_path, monkeypatch):
+    video, rng = generated(tmp_path, "h264.mp4"), random.Random(0)
+    whole, job = video.read_bytes(), {"method": "all", "format": "none"}
+    for _ in range(60):
+        data = bytearray(whole)
+        data[rng.randrange(whole.index(b"stts"), whole.index(b"udta"))] = rng.randrange(256)
+        video.write_bytes(data)
+        by_packets = decoded_here(video, **job)
+        with monkeypatch.context() as patch:
+            patch.setattr(mp4, "LARGE_BYTES", 0)
+            assert decoded_here(video, **job) == by_packets
+
+
+def test_open_groups_fall_back_on_reading_the_packets(tmp_path, monkeypatch):
+    monkeypatch.setattr(mp4, "LARGE_BYTES", 0)
+    codec, options = KINDS["h264-open.mkv"]
+    video = write_video(tmp_path / "v.mp4", busy(90, 64, 96), codec, options=options)
+    job = {"method": "uniform", "budget": {"frames": 2}}
+    by_index, in_order = both_ways(video, [], job, monkeypatch)
+    assert by_index == in_order
 
 
 def turned_by_the_stream(folder, video):
@@ -124,7 +215,7 @@ def test_any_single_frame_is_the_same_by_either_path(tmp_path, make):
         np.testing.assert_array_equal(found, in_order[index], str(index))
 
 
-def test_both_paths_agree_on_the_real_odd_files(real, tmp_path, monkeypatch):
+def test_both_paths_agree_on_the_real_odd_files(real, tmp_path, monkeypatch, either_index):
     rng = random.Random(0)
     for path in sorted((real / "odd").iterdir()):
         extra = {"format": "none"} if "hdr" in path.name else {}  # tone mapping is slow to set up
@@ -139,7 +230,7 @@ def test_both_paths_agree_on_the_real_odd_files(real, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["h264.mp4", "h264-open.mkv", "hevc-open.mp4", "av1.mp4"])
 def test_with_damage_the_index_stores_no_frame_that_order_refuses_unless_it_is_sound(
-    tmp_path, monkeypatch, name
+    tmp_path, monkeypatch, name, either_index
 ):
     video, rng = generated(tmp_path, name), random.Random(name)
     whole = video.read_bytes()
@@ -151,7 +242,8 @@ def test_with_damage_the_index_stores_no_frame_that_order_refuses_unless_it_is_s
         by_index, in_order = both_ways(video, spans, options, monkeypatch, rng.choice([1, 3]))
         # They differ only where the damage lies in frames that the index had no need to decode.
         for row, data in by_index[0] if by_index != in_order else ():
-            row.source_sha256 = clean[row.key][0].source_sha256
+            clean_row, _ = clean[row.key]
+            row.source_sha256, row.pixel_hash = clean_row.source_sha256, clean_row.pixel_hash
             assert (row, data) == clean[row.key] or data in [d for _, d in in_order[0]]
 
 

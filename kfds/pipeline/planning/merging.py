@@ -25,7 +25,8 @@ from kfds.version import __version__
 # A dataset has one way from a video to its frames, which a replay and `predict` follow.
 MUST_AGREE = (
     *("format", "method", "params", "budget", "method_digest"),
-    *("size", "quality", "decoder", "scan_fps", "anonymize", "fold", "per_video", "clip_stride"),
+    *("size", "quality", "decoder", "scan_fps", "snap", "anonymize", "fold"),
+    *("per_video", "clip_stride"),
 )
 
 
@@ -117,7 +118,8 @@ def _check_no_repeats(parts: list[list[Row]]) -> None:
         != number
     ]
     if twice:
-        raise InputError(f"The datasets hold {plural(len(twice), 'clip')} twice: {some(twice)}.")
+        sources = some(list(dict.fromkeys(twice)))
+        raise InputError(f"The datasets hold {plural(len(twice), 'clip')} twice: {sources}.")
 
 
 def _check_no_leaks(parts: list[list[Row]]) -> None:

@@ -95,6 +95,7 @@ def prepare(
     selector = selector_for(options)
     settings = selector.settings(**options.values(StoredOptions))
     settings = _for_recordings(settings, selector, recipe.per_video)
+    selector.check_snap(settings)
     output = _output(options, access, recipe.name, settings)
     settings = _in_folders_format(settings, options, output)
     looker = None if options.dry_run else partial(look, options, settings)

@@ -1,15 +1,22 @@
 """Which moments of a source belong to which clip, and to which piece of it."""
 
 import math
+from array import array
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
 from kfds.clips.clip import Clip, Span
+from kfds.common.arrays import Array
 from kfds.pipeline.core.cuts import Cut, Stretch
-from kfds.video.reader import Moment, Video
+from kfds.selection.snapping import snapped
+from kfds.video.moments import FrameTimes, Moment
+from kfds.video.reader import Video
 
 SLACK_SECONDS = 1e-6
 ALL_OF_IT = Stretch(None, 0, math.inf)
@@ -23,10 +30,9 @@ class Piece:
     key: str
     stretch: Stretch = ALL_OF_IT
     start_frame: int = 0
-    times: list[float] = field(default_factory=list)  # from when each frame shows in it
+    times: "array[float]" = field(default_factory=lambda: array("d"))  # when each frame shows in it
     scan_fps: float | None = None
-    looked_at: list[int] = field(default_factory=list)  # those of `times` that the method sees
-    next_tick: float = 0
+    key_frames: Array | None = None  # of the source, if its frames are to move to them
     shown_until: float = 0
     held_until: float | None = None  # where its last frame is held
     damage: str | None = None
@@ -44,14 +50,28 @@ class Piece:
         held = moment.reach > moment.start
         self.times.append(max(moment.start, self.stretch.start) if held else moment.start)
         self.held_until = min(moment.end, self.stretch.end) if held else None
-        tick = (self.times[-1] - self.times[0] + SLACK_SECONDS) * (self.scan_fps or 0)
-        if not self.scan_fps or tick >= self.next_tick:
-            self.looked_at.append(len(self.times) - 1)
-            self.next_tick = int(tick) + 1
+
+    @cached_property
+    def looked_at(self) -> Array:
+        """Those of `times` that the method sees, once the piece is complete."""
+        if not (self.scan_fps and self.times):
+            return np.arange(len(self.times))
+        return self.snapped(np.flatnonzero(np.diff(self._ticks(np.array(self.times)), prepend=-1)))
 
     @property
     def looks_at_last(self) -> bool:
-        return self.looked_at[-1] == len(self.times) - 1
+        """Whether the latest frame will be among those, in a source that is decoded in order."""
+        if not self.scan_fps or len(self.times) == 1:
+            return True
+        return bool(np.ptp(self._ticks(np.array(self.times[-2:]))))
+
+    def snapped(self, places: Array) -> Array:
+        if self.key_frames is None:
+            return places
+        return snapped(places, self.key_frames - self.start_frame, len(self.times))
+
+    def _ticks(self, times: Array) -> Array:
+        return np.asarray(np.floor((times - self.times[0] + SLACK_SECONDS) * (self.scan_fps or 0)))
 
 
 class Limits(NamedTuple):
@@ -116,6 +136,17 @@ class Cutter:
     def done(self) -> bool:
         return not self.running and not any(self.waiting.values())
 
+    def all_pieces(self, times: FrameTimes) -> Iterator[Piece]:
+        """As `place` and `finish` give them. Frames at which nothing happens are taken in bulk."""
+        index = 0
+        while index < len(times) and not self.done:
+            yield from self.place(times.moment(index))[1]
+            eventful = max(index + 1, self._next_event(times))
+            for piece in self.open:
+                piece.times.frombytes(times.starts[index + 1 : eventful].tobytes())
+            index = eventful
+        yield from self.finish()
+
     def place(self, moment: Moment) -> tuple[list[Piece], list[Piece]]:
         """The pieces that this moment is in, and the pieces that are now complete."""
         self.last = moment
@@ -152,6 +183,19 @@ class Cutter:
                 piece.cut_short = piece.clip.footage.span.end is not None and not whole
         never_begun = chain(*self.waiting.values())
         return pieces + [Piece(clip, clip.key, problem=ended) for clip in never_begun]
+
+    def _next_event(self, times: FrameTimes) -> int:
+        """The first frame at which a clip or a piece may begin or end."""
+        seconds = [math.inf, *(piece.stretch.end for piece in self.open)]
+        seconds += [running.upcoming.start for running in self.running if running.upcoming]
+        frames: list[float] = [len(times)]
+        for in_frames, waiting in self.waiting.items():
+            if waiting:
+                (frames if in_frames else seconds).append(self.limits[waiting[0].key].start)
+        for clip in (running.clip for running in self.running):
+            (frames if clip.footage.span.in_frames else seconds).append(self.limits[clip.key].end)
+        by_time = int(times.ends.searchsorted(min(seconds) - 2 * SLACK_SECONDS))
+        return min(int(min(frames)) - 1, by_time)
 
     def _begin_clips(self, moment: Moment) -> list[Piece]:
         """Open the clips that start by now, and return those that are over already."""

@@ -7,7 +7,7 @@ from kfds.store.formats import format_named
 from kfds.store.formats.base import Encoder, Write
 from kfds.store.row import Row
 from kfds.video.converter import FrameConverter
-from kfds.video.reader import Frame
+from kfds.video.moments import Frame
 
 MAX_SAMPLE_BYTES = 2_000_000_000  # stock readers hold a sample whole, and Arrow's offsets are int32
 FRAMES_BEFORE_PROJECTING = 50

@@ -1,6 +1,6 @@
 """The first step of selection: one pass over a source, which cuts out and describes its pieces."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,9 +13,10 @@ from kfds.pipeline.worker.cutting import SLACK_SECONDS, Cutter, Piece
 from kfds.pipeline.worker.descriptor_buffer import DescriptorBuffer
 from kfds.selection.method import Describer, View
 from kfds.video.converter import FrameConverter
+from kfds.video.index import Inexact
+from kfds.video.moments import Frame, FrameTimes
 from kfds.video.planes import is_small, size_in_memory
-from kfds.video.reader import Frame, Moment, Video
-from kfds.video.runs import Inexact
+from kfds.video.reader import Video
 
 # Frames are held until their clip's keyframes are known. Past this, those are decoded again.
 HOLD_BYTES = 256 << 20
@@ -39,6 +40,7 @@ class Looking(NamedTuple):
     batch_size: int
     fps: float | None = None  # None for every frame
     needs_times: bool = False
+    snap: bool = False
 
 
 class Scanned(NamedTuple):
@@ -51,6 +53,14 @@ class Scanned(NamedTuple):
 class Lost(NamedTuple):
     piece: Piece
     reason: str
+
+
+class Use(NamedTuple):
+    """Of a frame, in one piece."""
+
+    piece: Piece
+    place: int
+    is_looked_at: bool
 
 
 class OpenPiece:
@@ -86,22 +96,18 @@ class Scan:
         self._check_times(clips)
         self.salvage = self.keep_damaged or clips[0].handling.known_damaged
         self.open: dict[Piece, OpenPiece] = {}
-        cutter, view = self._cutter(clips), self.looking.view
+        cutter, view = Cutter(clips, self.cut, self.looking.fps, self.video), self.looking.view
         holds_large = self.hold and not is_small(self.sizing.max_side)
         small = not holds_large and (view is None or is_small(view.size))
-        for moment in self.video.moments(self._looked_at(clips), small):
-            within, complete = cutter.place(moment)
-            if not moment.lost:
-                self._add(moment, within)
-            if complete:
-                yield from map(self._close, complete)
-                if cutter.done:
-                    return
-        yield from map(self._close, cutter.finish())
+        times = self.video.timeline
+        complete = self._by_index(cutter, times, small) if times else self._in_order(cutter, small)
+        yield from map(self._close, complete)
 
     def size_of(self, piece: Piece, indices: list[int]) -> tuple[int, int]:
         """Width and height as stored, if these frames were seen to decode; else (0, 0)."""
-        looked_at = self.looking.view is not None and set(piece.looked_at).issuperset(indices)
+        looked_at = self.looking.view is not None and set(piece.looked_at.tolist()).issuperset(
+            indices
+        )
         if self.converter and (looked_at or self.video.timeline is None):
             return self.converter.width, self.converter.height
         return 0, 0
@@ -115,49 +121,55 @@ class Scan:
                 "it states no frame rate, so seconds mean nothing without --source-fps"
             )
 
-    def _cutter(self, clips: Sequence[Clip]) -> Cutter:
-        return Cutter(clips, self.cut, self.looking.fps, self.video)
+    def _in_order(self, cutter: Cutter, small: bool) -> Iterator[Piece]:
+        for moment in self.video.moments(None, small):
+            within, complete = cutter.place(moment)
+            if moment.frame is not None:
+                sound = (piece for piece in within if self.salvage or not piece.damage)
+                self._add(moment.frame, [Use(p, len(p.times) - 1, p.looks_at_last) for p in sound])
+            yield from complete
+            if complete and cutter.done:
+                return
+        yield from cutter.finish()
 
-    def _looked_at(self, clips: Sequence[Clip]) -> set[int] | None:
-        """The frames that will be looked at, if that is known before decoding."""
-        if self.video.timeline is None:
-            return None
-        if self.looking.view is None:
-            return set()
-        cutter, wanted = self._cutter(clips), set()
-        for moment in self.video.timeline:
-            within, _ = cutter.place(moment)
-            if any(piece.looks_at_last for piece in within):
-                wanted.add(moment.index)
-            if cutter.done:
-                break
-        return wanted
-
-    def _add(self, moment: Moment, pieces: list[Piece]) -> None:
-        frame, view, thumbnail = moment.frame, self.looking.view, None
-        if frame is not None:
-            self.heartbeat()
-            self.converter = self.converter or self.sizing.converter(self.video, frame)
+    def _by_index(self, cutter: Cutter, times: FrameTimes, small: bool) -> Iterator[Piece]:
+        """The pieces are known beforehand, so only the frames that are looked at are decoded."""
+        pieces, uses = deque(cutter.all_pieces(times)), defaultdict(list)
         for piece in pieces:
-            if piece.damage and not self.salvage:
-                continue
-            opened = self.open.get(piece)
-            if opened is None:
-                describe, batch_size = self.looking.describer(), self.looking.batch_size
-                descriptors = DescriptorBuffer(describe, batch_size, self.scratch)
-                opened = self.open[piece] = OpenPiece(descriptors, self.hold)
-            if frame is None or self.converter is None:
-                continue
-            if view and piece.looks_at_last:
+            piece.key_frames = times.key_frames if self.looking.snap else None
+            for place in piece.looked_at.tolist() if self.looking.view else ():
+                uses[piece.start_frame + place].append(Use(piece, place, True))
+        for moment in self.video.moments(uses, small):
+            assert moment.frame
+            self._add(moment.frame, uses[moment.index])
+            while pieces and _last_looked_at(pieces[0]) <= moment.index:
+                yield pieces.popleft()
+        yield from pieces
+
+    def _add(self, frame: Frame, uses: list[Use]) -> None:
+        self.heartbeat()
+        self.converter = self.converter or self.sizing.converter(self.video, frame)
+        view, thumbnail = self.looking.view, None
+        for piece, place, is_looked_at in uses:
+            opened = self._opened(piece)
+            if view and is_looked_at:
                 if thumbnail is None:
                     thumbnail = self.converter.thumbnail(frame, view.size, view.color, view.square)
                 opened.descriptors.add(thumbnail)
             if opened.room > 0:
-                opened.hold(len(piece.times) - 1, self.converter.compact(frame))
+                opened.hold(place, self.converter.compact(frame))
+
+    def _opened(self, piece: Piece) -> OpenPiece:
+        if piece not in self.open:
+            describe, batch_size = self.looking.describer(), self.looking.batch_size
+            descriptors = DescriptorBuffer(describe, batch_size, self.scratch)
+            self.open[piece] = OpenPiece(descriptors, self.hold)
+        return self.open[piece]
 
     def _close(self, piece: Piece) -> Scanned | Lost:
-        opened = self.open.pop(piece, None)
-        if opened is None or (piece.damage and not self.salvage):
+        opened = self._opened(piece)
+        del self.open[piece]
+        if not piece.times or (piece.damage and not self.salvage):
             return Lost(piece, _why_lost(piece))
         if (most := piece.clip.handling.max_seconds) and self._lasts_over(most, piece):
             return Lost(piece, f"it lasts over {most:g} s, so it is not trimmed as it must be")
@@ -166,7 +178,11 @@ class Scan:
 
     def _lasts_over(self, seconds: float, piece: Piece) -> bool:
         timeline = self.video.timeline
-        return (timeline[-1].start if timeline else piece.times[-1]) > seconds
+        return (timeline.starts.item(-1) if timeline else piece.times[-1]) > seconds
+
+
+def _last_looked_at(piece: Piece) -> int:
+    return piece.start_frame + int(piece.looked_at[-1]) if piece.times else -1
 
 
 def _why_lost(piece: Piece) -> str:
@@ -204,6 +220,6 @@ def check_numbering(video: Video, indices: Sequence[int], times: Sequence[float]
     """Frames numbered in order, past damage that an index cannot see, have other times."""
     if (timeline := video.timeline) is not None:
         for index, time in zip(indices, times, strict=True):
-            moment = timeline[min(index, len(timeline) - 1)]
+            moment = timeline.moment(min(index, len(timeline) - 1))
             if not moment.start - SLACK_SECONDS <= time <= moment.reach + SLACK_SECONDS:
                 raise Inexact

@@ -1,12 +1,13 @@
 """Selection, from a scan to a row. `build`, `select`, `select_frames` and `predict` share it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec import structs
 
 from kfds.common.arrays import Array
 from kfds.errors import Drop
+from kfds.options.building import DecodingOptions
 from kfds.pipeline.core.clip_inputs import ClipInputs
 from kfds.pipeline.core.tasks import Entry
 from kfds.pipeline.worker.cutting import Piece
@@ -14,17 +15,18 @@ from kfds.pipeline.worker.scan import Looking, Scan, Scanned
 from kfds.selection.method import ClipFrames, Selection
 from kfds.selection.selector import Selector
 from kfds.store.row import ASSUMED_RATE, Row
-from kfds.video.reader import Frame
+from kfds.video.moments import Frame
 
 
-def looking_of(selector: Selector, scan_fps: float | None) -> Looking:
-    method = selector.method
+def looking_of(selector: Selector, decoding: DecodingOptions) -> Looking:
+    method, scan_fps = selector.method, decoding.scan_fps
     return Looking(
         method.view(),
         method.describer,
         method.batch_size,
         fps=scan_fps or method.scan_fps,
         needs_times=bool(scan_fps) or selector.budget.kind == "fps",
+        snap=decoding.snap,
     )
 
 
@@ -53,6 +55,9 @@ def choose(scan: Scan, scanned: Scanned, selector: Selector, inputs: ClipInputs)
         if reason := scan.cut.why_dropped(piece.stretch, piece.shown_until, scan.video.period):
             raise Drop(reason)
         selection = selector.among(frames, piece.looked_at, len(piece.times))
+        if scan.looking.snap and selector.method.view() is None:
+            indices = piece.snapped(np.array(selection.indices)).tolist()
+            selection = replace(selection, indices=indices)
     except Drop as drop:
         selection = Selection([], note=str(drop))
     return selected_as(scan, scanned, frames, selection)

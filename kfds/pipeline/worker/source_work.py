@@ -69,7 +69,7 @@ class SourceWork:
     def excerpts(self, max_bytes: int) -> list[Excerpt]:
         selector, excerpts = self.setup.selector, Excerpts(max_bytes)
         assert selector
-        scan = self._scan(looking_of(selector, self.settings.scan_fps))
+        scan = self._scan(looking_of(selector, self.settings))
         for found in self._described(scan, selector):
             if isinstance(found, Scanned):
                 task = self.to_decode[found.piece.clip.key]
@@ -88,7 +88,7 @@ class SourceWork:
 
     def _select(self, selector: Selector) -> None:
         holds_frames = format_named(self.settings.format).holds_frames
-        scan = self._scan(looking_of(selector, self.settings.scan_fps), holds_frames)
+        scan = self._scan(looking_of(selector, self.settings), holds_frames)
         for found in self._described(scan, selector):
             task = self.to_decode[found.piece.clip.key]
             if isinstance(found, Lost):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # loading JPEG needs no FFmpeg
     import pyarrow as pa
 
     from kfds.video.converter import FrameConverter
-    from kfds.video.reader import Frame
+    from kfds.video.moments import Frame
 
 Range = tuple[int, int]  # start and stop, in a sample's frames member
 CheckedRange = tuple[int, int, int | None]  # a range with its CRC-32, if that is known

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from kfds.video.converter import FrameConverter
-    from kfds.video.reader import Frame
+    from kfds.video.moments import Frame
 
 
 class JpegEncoder:

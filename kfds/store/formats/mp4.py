@@ -23,7 +23,7 @@ from kfds.video.nal import first_slice
 if TYPE_CHECKING:
     from kfds.video.converter import FrameConverter
     from kfds.video.h264 import Mp4Writer
-    from kfds.video.reader import Frame
+    from kfds.video.moments import Frame
 
 # docs/performance.md says what each choice costs. ultrafast leaves out CABAC and deblocking, which
 # would double the time to decode.

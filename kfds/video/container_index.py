@@ -1,0 +1,104 @@
+"""The index of a large MP4 or MOV file, from its container. Only needed packets are ever read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import av
+import numpy as np
+
+from kfds.common.arrays import Array
+from kfds.disk import mp4
+from kfds.video.damage import Inspector
+from kfds.video.decoding import REORDER_FRAMES
+from kfds.video.index import Inexact, PacketIndex, references_among, showing_order, slice_reader
+from kfds.video.nal import Slice
+
+
+@dataclass(frozen=True)
+class ContainerIndex(PacketIndex):
+    """It takes every key frame for an entry, until that has been read."""
+
+    path: str
+    track: mp4.Track
+    slice_of: Callable[[bytes | memoryview, bool], Slice | None]
+    heartbeat: Callable[[], None]
+
+    def referred_to(self, first: int, last: int) -> Array:
+        columns = self.track.places, self.track.sizes, self.track.keys
+        slices = []
+        with open(self.path, "rb") as file:
+            for place, size, is_key in np.c_[*(c[first : last + 1] for c in columns)].tolist():
+                if is_key:
+                    self.heartbeat()
+                file.seek(place)
+                found = self.slice_of(file.read(size), bool(is_key))
+                if found is None:
+                    raise Inexact
+                slices.append(found)
+        if not slices[0].entry:
+            raise Inexact
+        _, references, layers = np.array(slices, np.int64).T
+        return references_among(references, layers)
+
+
+def container_index(inspector: Inspector, heartbeat: Callable[[], None]) -> ContainerIndex | None:
+    """None if there is any doubt."""
+    stream, size = inspector.stream, inspector.file_size
+    with open(inspector.path, "rb") as file:
+        track = mp4.plain_track(mp4.read_index_box(file, size) or b"", stream.index)
+    if track is None or not _is_as_ffmpeg_reads(track, stream):
+        return None
+    if not track.sizes.all() or (track.places + track.sizes).max() > size:
+        return None
+    try:
+        return _checked_at_both_ends(inspector, track, heartbeat)
+    except (av.FFmpegError, Inexact):
+        return None
+
+
+def _is_as_ffmpeg_reads(track: mp4.Track, stream: av.VideoStream) -> bool:
+    """FFmpeg leaves out packets far outside an edit, and mends odd durations."""
+    entries = stream.index_entries
+    if not 0 < len(entries) == len(track.sizes):
+        return False
+    first, last = entries[0], entries[len(entries) - 1]
+    found = first.pos, last.pos, last.timestamp - first.timestamp
+    return bool(found == (track.places[0], track.places[-1], track.decoding_stamps[-1]))
+
+
+def _checked_at_both_ends(
+    inspector: Inspector, track: mp4.Track, heartbeat: Callable[[], None]
+) -> ContainerIndex | None:
+    """The first packet shows how far the stamps are moved, and the last ones how the file ends."""
+    container, stream = inspector.container, inspector.stream
+    first_stamp = next(container.demux(stream)).pts
+    if first_stamp is None:
+        return None
+    stamps, shown = track.stamps + (first_stamp - track.stamps[0]), _shown(stream)
+    frames = showing_order(stamps, track.keys, shown, stream.codec_context)
+    if frames is None:
+        return None
+    last_shown = stamps.item(frames[-1])
+    container.seek(last_shown, stream=stream)
+    tail = (packet for packet in container.demux(stream) if packet.pts == last_shown)
+    if (last := next(tail, None)) is None:
+        return None
+    slice_of, last_key = slice_reader(stream.codec_context), int(np.flatnonzero(track.keys)[-1])
+    known = stamps, last.duration or 0, track.keys, shown, frames
+    index = ContainerIndex(*known, inspector.path, track, slice_of, heartbeat)
+    index.referred_to(last_key, len(stamps) - 1)  # a download that broke off may end in zeros
+    return index
+
+
+def _shown(stream: av.VideoStream) -> Array:
+    """One edit hides packets only at the two ends."""
+    entries = stream.index_entries
+    shown = np.ones(len(entries), bool)
+    for packets in range(len(shown)), reversed(range(len(shown))):
+        since_hidden = 0
+        for packet in packets:
+            shown[packet] = not entries[packet].is_discard
+            since_hidden = since_hidden + 1 if shown[packet] else 0
+            if since_hidden > REORDER_FRAMES:
+                break
+    return shown
