@@ -93,7 +93,9 @@ def worker_job(path, method="norm_rows", frames=None, span=(0, None), **settings
     selector = make_selector(method, frames=frames)
     clip = Clip("clip", Footage("", location=str(path), span=Span(*span)))
     session = Session()
-    session.set_up(WorkerSetup(selector.settings(**settings), selector, MAX_PIXELS))
+    session.set_up(
+        WorkerSetup(selector.settings(sampled_hashes=True, **settings), selector, MAX_PIXELS)
+    )
     with tempfile.NamedTemporaryFile() as spool:
         outcome = session.run(BuildJob([Decode.of(clip)], spool.name))
     assert outcome.samples, outcome.built

@@ -9,7 +9,7 @@ from decimal import Decimal
 from itertools import pairwise
 
 from kfds.common.text import some
-from kfds.disk import locations
+from kfds.disk import locations, mp4
 from kfds.disk.folders import names_in
 from kfds.disk.locations import Stamp
 from kfds.errors import VideoError
@@ -26,6 +26,9 @@ DATE = r"(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d|\d\d[01]\d[0-3]\d(?=[-_T]\d{6})"
 CLOCK = r"[0-2]\d[-_.:h]?[0-5]\d([-_.:m]?[0-5]\d([-_.:s]?\d{2,6})?)?"
 STAMP = re.compile(rf"(?<!\d)(({DATE})([-_ T]?{CLOCK})?|(?=\d\d\D\d\d\D\d\d){CLOCK})(?!\d)")
 JOINT = re.compile(r"[-_.: ]|[dhms][-_]?")
+
+SAMPLES, SAMPLE_BYTES = 16, 16 << 10
+SAMPLED = "-sampled"  # ends such a hash
 
 
 def is_video(path: str) -> bool:
@@ -116,10 +119,32 @@ def stamp(source: str) -> Stamp:
     return locations.stamp(source)
 
 
-def sha256(source: str) -> str:
+def sha256(source: str, may_sample: bool = False) -> str:
     """For a folder, of its images' bytes one after another, whatever they are called."""
+    if may_sample and (sampled := sampled_sha256(source)):
+        return sampled
     digest = hashlib.sha256()
     for file in files_of(source):
         for block in locations.blocks(file):
             digest.update(block)
     return digest.hexdigest()
+
+
+def sampled_sha256(source: str) -> str | None:
+    """Of its size, its index and a fixed sample of its bytes; None unless those identify it."""
+    size = locations.stamp(source).size
+    if size < mp4.LARGE_BYTES or is_frame_folder(source):
+        return None
+    with locations.open_unbuffered(source) as file:
+        index_box = mp4.read_index_box(file, size)
+        if not (index_box and mp4.describes_the_picture(index_box)):
+            return None
+        digest = hashlib.sha256(size.to_bytes(8) + index_box)
+        for number in range(SAMPLES):
+            file.seek(max(0, size - SAMPLE_BYTES) * number // (SAMPLES - 1))
+            digest.update(file.read(SAMPLE_BYTES))
+    return digest.hexdigest() + SAMPLED
+
+
+def is_sampled(sha256: str) -> bool:
+    return sha256.endswith(SAMPLED)

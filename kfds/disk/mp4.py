@@ -11,11 +11,14 @@ import numpy as np
 
 from kfds.common.arrays import Array
 
-LARGE_BYTES = 32 << 20  # a smaller file is quick to read whole, which shows more of its damage
+# A smaller file is quick to read whole, which shows more of its damage. Stored hashes depend on it.
+LARGE_BYTES = 32 << 20
 MAX_INDEX_BYTES = 256 << 20
 FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free")
 MAX_TOP_BOXES = 16
 PARENTS = (b"edts", b"mdia", b"minf", b"stbl")  # each lies in the track, or in an earlier one
+
+VARIABLE_RATE_CODECS = (b"avc1", b"avc3", b"hvc1", b"hev1", b"vp09", b"av01")
 
 Boxes = dict[bytes, memoryview]
 
@@ -55,6 +58,24 @@ def plain_track(index_box: bytes, number: int) -> Track | None:
         if is_plain and b"mvex" not in dict(boxes):
             return _track(found)
     return None
+
+
+def describes_the_picture(index_box: bytes) -> bool:
+    """Whether any change of the video would change the sizes of its packets, and so this index."""
+    tracks = (body for kind, body in _boxes(memoryview(index_box)) if kind == b"trak")
+    videos = {
+        number: found
+        for number, found in enumerate(map(_all_within, tracks))
+        if bytes(found.get(b"hdlr", b""))[8:12] == b"vide"
+    }
+    for number, found in videos.items():
+        track = plain_track(index_box, number)
+        if track is None or bytes(found[b"stsd"][12:16]) not in VARIABLE_RATE_CODECS:
+            return False
+        _, counts = np.unique(track.sizes, return_counts=True)
+        if 2 * counts.max(initial=0) >= len(track.sizes):  # they are padded to a fixed rate
+            return False
+    return bool(videos)
 
 
 def _track(boxes: Boxes) -> Track:
@@ -110,8 +131,10 @@ def _edit_count(boxes: Boxes) -> int:
 
 def _all_within(parent: memoryview) -> Boxes:
     found = dict(_boxes(parent))
-    for kind in filter(found.__contains__, PARENTS):
-        found.update(_boxes(found[kind]))
+    for kind in PARENTS:
+        found = (
+            dict(_boxes(found.get(kind, memoryview(b"")))) | found
+        )  # MOV has a second, inner `hdlr`
     return found
 
 

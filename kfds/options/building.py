@@ -242,6 +242,7 @@ class Settings(StoredOptions):
     params: dict[str, Any] = field(default_factory=dict)
     method_digest: str | None = None
     metadata_read: list[str] = field(default_factory=list)  # the fields that the method saw
+    sampled_hashes: bool = False  # large files are known by their index and a sample of their bytes
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def select(options: SelectOptions) -> Keyframes:
     if like:
         decoding = replace(like.header.settings, **options.given(DecodingOptions))
         source = Source(path, decoding, sizing)
-        sha256 = source.sha256()
+        sha256 = source.sha256(decoding.sampled_hashes)
         key = dict(zip(like.column("source_sha256"), like.column("key"), strict=True)).get(sha256)
         found = source.select(selector, key=key, part=like.header.part_of(sha256))
     else:

@@ -100,10 +100,10 @@ class Source:
             with self._file.open_in_order() as video:
                 yield from self._frames(video, indices[given:])
 
-    def sha256(self) -> str:
+    def sha256(self, may_sample: bool) -> str:
         try:
             with self._named_errors():
-                return footage.sha256(locations.resolve(self.path))
+                return footage.sha256(locations.resolve(self.path), may_sample)
         except OSError as error:
             raise VideoError(f"{self.path}: {error.strerror or 'not found'}.") from error
 

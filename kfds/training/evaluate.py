@@ -5,6 +5,7 @@ import logging
 from msgspec import structs
 
 from kfds.common.text import plural, some
+from kfds.disk.footage import is_sampled
 from kfds.errors import InputError
 from kfds.loading.stored import open_stored
 from kfds.options.training import EvaluateOptions
@@ -43,6 +44,8 @@ def evaluate_run(options: EvaluateOptions) -> Scores:
     if config.given_splits:  # only its training clips are refused; related ones count as leaks
         learnt = {(example.key, example.source_sha256) for example in trained_on}
         seen = [example for example in seen if (example.key, example.source_sha256) in learnt]
+    if settings.dataset.sampled_hashes != manifest.header.settings.sampled_hashes:
+        seen = seen or _with_other_hashes(examples, trained_on)
     if seen:
         raise InputError(
             f"The run trained on {len(seen):,} of these {plural(len(examples), 'clip')}, or on "
@@ -57,6 +60,17 @@ def evaluate_run(options: EvaluateOptions) -> Scores:
     numbers = [example.number for example in examples]
     probabilities = classifier.probabilities(manifest, numbers, options.progress)
     return score(examples, probabilities, settings.classes, trained_on)
+
+
+def _with_other_hashes(examples: list[Example], trained_on: list[Example]) -> list[Example]:
+    """An earlier kfds hashed large files whole, so only their clips' keys can be compared."""
+    kinds = {example.key: is_sampled(example.source_sha256) for example in trained_on}
+    if any(kinds.values()) or any(is_sampled(example.source_sha256) for example in examples):
+        logger.warning(
+            "The run and the dataset hash large files differently, so a video that it trained on "
+            "shows only by its name or its group."
+        )
+    return [e for e in examples if kinds.get(e.key) == (not is_sampled(e.source_sha256))]
 
 
 def _labelled_for(config: Config, example: Example, dataset: str) -> Example:

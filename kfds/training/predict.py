@@ -51,7 +51,7 @@ class Predictor(Classifier):
     def _predict(self, video: str) -> Prediction:
         started, built = time.perf_counter(), self.built
         source = Source(video, built, sizing_of(built))
-        sha256 = source.sha256()
+        sha256 = source.sha256(built.sampled_hashes)
         key, part = self.keys.get(sha256), self.settings.part_of(sha256)
         found = source.select(self.selector, key=key, part=part, hold=True)
         # Through the same compression, so that the backbone sees what it saw in training.
@@ -74,7 +74,8 @@ class Predictor(Classifier):
         started, built, classes = time.perf_counter(), self.built, self.settings.classes
         part = 0
         if self.settings.parts:
-            part = self.settings.part_of(Source(video, built, sizing_of(built)).sha256())
+            source = Source(video, built, sizing_of(built))
+            part = self.settings.part_of(source.sha256(built.sampled_hashes))
         format = format_named(built.format)
         problems: list[str] = []
         windows = (

@@ -20,6 +20,7 @@ CHOOSING = ("budget",)
 NOT_FOR_PIXELS = (
     *("classes", "limit", "holdout", "kfold", "fold", "ignore_looks", "shard_size"),
     *("metadata", "anonymize", "background_videos", "label_fps"),
+    "sampled_hashes",  # it counts by the source's hash
     *("seed", "metadata_read"),  # these count by what a method gets from them
 )
 

@@ -45,6 +45,7 @@ class Matching:
             self.by_clip[sample.entry.clip_key].append(sample)
         self.orphans = Orphans(self.samples, header.settings)
         self.locations = {clip.footage.source: clip.footage.location for clip in clips}
+        self.may_sample = header.settings.sampled_hashes
         self.stamps: dict[str, Stamp] = {}
         self.hashes: dict[str, str] = {}
         self.found: dict[str, Match] = {}  # by the clip's key
@@ -91,7 +92,7 @@ class Matching:
 
     def _sha256(self, source: str) -> str:
         try:
-            return footage.sha256(self.locations[source])
+            return footage.sha256(self.locations[source], self.may_sample)
         except (OSError, VideoError) as error:
             if source in self.old_hashes:  # or a passing fault would drop its clips
                 raise InputError(f"Cannot read {self.locations[source]}: {error}.") from error

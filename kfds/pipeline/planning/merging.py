@@ -10,6 +10,7 @@ from kfds.clips.clip import Splits
 from kfds.clips.keys import make_key
 from kfds.clips.names import folded, footage_name, group_identity, normal
 from kfds.common.text import plural, some
+from kfds.disk.footage import is_sampled
 from kfds.errors import InputError
 from kfds.options.base import declared
 from kfds.options.building import Settings, StoredOptions
@@ -80,6 +81,11 @@ def plan_merge(manifests: list[Manifest], shard_size: int | None) -> Plan:
         header.notes.append("its parts differ in --source-fps; each clip keeps its own times")
     header.record_fit(headers[0])
     header.parts = {key: part for other in headers for key, part in other.parts.items()}
+    if _cannot_tell_copies(manifests):
+        header.notes.append(
+            "an earlier kfds hashed some parts' large files whole, so a video that is also in a "
+            "newer part shows only by its name or its stored frames"
+        )
     return Plan(header, shards)
 
 
@@ -122,11 +128,19 @@ def _check_no_repeats(parts: list[list[Row]]) -> None:
         raise InputError(f"The datasets hold {plural(len(twice), 'clip')} twice: {sources}.")
 
 
+def _cannot_tell_copies(manifests: list[Manifest]) -> bool:
+    """A large file has one hash in an earlier kfds's dataset, and another in a new one."""
+    hashes = (sha256 for manifest in manifests for sha256 in manifest.source_hashes().values())
+    has_earlier = not all(manifest.header.settings.sampled_hashes for manifest in manifests)
+    return has_earlier and any(map(is_sampled, hashes))
+
+
 def _check_no_leaks(parts: list[list[Row]]) -> None:
     """What one dataset holds by itself is its maker's choice; only what merging adds is refused."""
     spellings = defaultdict(set)  # x.avi and x.mp4 are one video; two datasets' x.mp4 need not be
     for row in chain(*parts):
-        spellings[footage_name(row.source)].add(folded(row.source))
+        # The same goes for one name with hashes of two kinds, which cannot be compared.
+        spellings[footage_name(row.source)].add((folded(row.source), is_sampled(row.source_sha256)))
     converted = {name for name, sources in spellings.items() if len(sources) > 1}
     crossing: dict[str, None] = {}
     earlier: dict[tuple[int, str], list[Claim[str]]] = defaultdict(list)  # by fold and split
@@ -220,7 +234,8 @@ def _common_settings(headers: list[Header], shard_size: int | None) -> Settings:
         differing["source_fps"] = rates.pop()
     if shard_size:
         differing["shard_size"] = shard_size
-    return replace(first, **differing)
+    sampled = all(header.settings.sampled_hashes for header in headers)
+    return replace(first, sampled_hashes=sampled, **differing)
 
 
 def _origin(headers: list[Header]) -> Origin:

@@ -97,7 +97,7 @@ def prepare(
     settings = _for_recordings(settings, selector, recipe.per_video)
     selector.check_snap(settings)
     output = _output(options, access, recipe.name, settings)
-    settings = _in_folders_format(settings, options, output)
+    settings = _as_the_folder_has(settings, options, output)
     looker = None if options.dry_run else partial(look, options, settings)
     with _collector_paused():
         listing, origin = list_clips(recipe, access, settings)
@@ -234,17 +234,19 @@ def _from_manifest(options: BuildOptions, access: Access) -> Request:
     output = _output(options, access, manifest.header.origin.recipe, settings)
     if output.holds(manifest.location):
         raise InputError("--out must not be the manifest's own folder, which would lose it.")
-    settings = _in_folders_format(settings, options, output)
+    settings = _as_the_folder_has(settings, options, output)
     plan = plan_replay(manifest, settings, _versions(settings), access)
     if not (options.overwrite or options.dry_run):
         plan = with_predecessor(plan, output)
     return Request(plan, None, output)
 
 
-def _in_folders_format(settings: Settings, options: BuildOptions, output: Output) -> Settings:
-    """Without --format, a rerun keeps to the format that the folder has."""
-    earlier = None if "format" in options.given() else header_in(output)
-    if earlier and earlier.format.holds_frames:
+def _as_the_folder_has(settings: Settings, options: BuildOptions, output: Output) -> Settings:
+    """A rerun keeps to the folder's kind of hashes, and without --format to its format."""
+    earlier = header_in(output)
+    samples = options.overwrite or not earlier or earlier.settings.sampled_hashes
+    settings = replace(settings, sampled_hashes=samples)
+    if earlier and earlier.format.holds_frames and "format" not in options.given():
         return replace(settings, format=earlier.settings.format)
     return settings
 

@@ -5,7 +5,7 @@ import os
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,9 +13,11 @@ from kfds.disk import footage, locations
 from kfds.errors import BuildError, KfdsError, VideoError
 from kfds.pipeline import spool
 from kfds.pipeline.core.pixel_hash import PixelHasher
+from kfds.pipeline.core.tasks import Replay
 from kfds.pipeline.messages import ExcerptJob, Job, Outcome, ThumbnailJob, WorkerSetup
 from kfds.pipeline.worker.source_work import SourceWork
 from kfds.selection.method import Method
+from kfds.store.row import Row
 from kfds.video.opening import VideoFile
 from kfds.video.reader import CodecError, Video
 
@@ -102,27 +104,43 @@ class Session:
     @contextmanager
     def _local_copy(self, job: Job) -> Iterator[tuple[str, str]]:
         """A local path with the source's bytes, and their SHA-256. Images stay where they are."""
-        digest, is_remote = hashlib.sha256(), locations.is_remote(job.location)
+        location = job.location
+        is_remote = locations.is_remote(location)
         with ExitStack() as stack:
-            path = job.location
-            if is_remote and not footage.is_frame_folder(job.location):
-                path = f"{job.spool}-source{os.path.splitext(job.location)[1]}"
+            path, digest = location, hashlib.sha256()
+            if is_remote and not footage.is_frame_folder(location):
+                path = f"{job.spool}-source{os.path.splitext(location)[1]}"
                 stack.callback(Path(path).unlink, missing_ok=True)
-            with nullcontext() if path == job.location else open(path, "wb") as copy:
-                for block in _source_blocks(job.location):
-                    digest.update(block)
-                    self.heartbeat()
-                    if copy:
+                with open(path, "wb") as copy:
+                    for block in _source_blocks(location):
                         copy.write(block)
+                        self.heartbeat()
+            with _unreadable_fails_it():
+                sampled = self._may_sample(job) and footage.sampled_sha256(path)
+            for block in () if sampled else _source_blocks(path):
+                digest.update(block)
+                self.heartbeat()
             if is_remote:
                 self.fetched()
-            yield path, digest.hexdigest()
+            yield path, sampled or digest.hexdigest()
+
+    def _may_sample(self, job: Job) -> bool:
+        task = job.tasks[0]
+        if isinstance(task, Replay):  # a merged dataset may have hashes of both kinds
+            return footage.is_sampled(Row.unpacked(task.packed_row).source_sha256)
+        return self.setup.settings.sampled_hashes
 
 
 def _source_blocks(location: str) -> Iterator[bytes]:
-    try:
+    with _unreadable_fails_it():
         for file in footage.files_of(location):
             yield from locations.blocks(file)
+
+
+@contextmanager
+def _unreadable_fails_it() -> Iterator[None]:
+    try:
+        yield
     except (KfdsError, MemoryError):
         raise
     except Exception as error:  # each file system has errors of its own

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from kfds.clips.names import stem
 from kfds.disk import footage
@@ -37,7 +38,13 @@ def locate(recipe_name: str, hashes: Mapping[str, str], access: Access) -> Locat
         new = sorted(set(candidates) - tried)
         tried.update(new)
         with ThreadPoolExecutor() as threads:
-            by_hash.update(zip(threads.map(_sha256, new), new, strict=True))
+            by_hash.update(zip(threads.map(partial(_sha256, True), new), new, strict=True))
+            # An earlier kfds hashed large files whole too.
+            if not all(footage.is_sampled(hashes[source]) for source in missing()):
+                unwanted = filter(footage.is_sampled, by_hash.keys() - hashes.values())
+                others = {by_hash[sha256] for sha256 in unwanted}
+                large = sorted(others.intersection(new))
+                by_hash.update(zip(threads.map(partial(_sha256, False), large), large, strict=True))
 
     def namesakes(source: str) -> list[File]:
         indexes = files.videos, files.frame_folders, files.others
@@ -55,7 +62,7 @@ def locate(recipe_name: str, hashes: Mapping[str, str], access: Access) -> Locat
     )
 
 
-def _sha256(location: str) -> str:
+def _sha256(may_sample: bool, location: str) -> str:
     with suppress(OSError, VideoError):
-        return footage.sha256(location)
+        return footage.sha256(location, may_sample)
     return "unreadable"
