@@ -2,14 +2,21 @@
 
 import argparse
 import os
+import re
 import statistics
 import subprocess
+import tempfile
+import threading
 from collections import deque
+from contextlib import suppress
 from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import av
 from decoding import with_torchcodec
 from timing import as_in_a_worker, cpu_seconds, worker_job
+
+import kfds
 
 
 def with_ffmpeg(path):
@@ -42,6 +49,47 @@ def sixteen_frames(path):
     )
 
 
+class Ranges(BaseHTTPRequestHandler):
+    def do_GET(self):
+        if self.path != "/video.mp4":
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'<a href="/video.mp4">video</a>')
+            return
+        size = os.path.getsize(self.server.path)
+        start, last = map(int, re.findall(r"\d+", self.headers.get("Range", f"0-{size}")))
+        length = min(last + 1, size) - start
+        self.send_response(206 if "Range" in self.headers else 200)
+        self.send_header("Content-Length", str(length))
+        self.end_headers()
+        if self.command == "GET":
+            with open(self.server.path, "rb") as file, suppress(ConnectionError):
+                file.seek(start)
+                while length and (block := file.read(min(length, 1 << 16))):
+                    self.wfile.write(block)
+                    self.server.sent.append(len(block))
+                    length -= len(block)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *arguments):
+        pass
+
+
+def bytes_read(path):
+    """By a whole build, from a server on loopback."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Ranges) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        server.path, root = path, f"http://127.0.0.1:{server.server_port}"
+        for snap in False, True:
+            server.sent = []
+            with tempfile.TemporaryDirectory() as out:
+                options = {"method": "uniform", "frames": 16, "snap": snap, "progress": False}
+                kfds.build([{"path": "video.mp4"}], root=root, out=out, **options)
+            print(f"  snap={snap}: {sum(server.sent) / os.path.getsize(path):.2%} of its bytes")
+        server.shutdown()
+
+
 def scan(path):
     job = partial(worker_job, path, "medoids", 16, format="jpeg", scan_fps=0.5, snap=True)
     share = cpu_seconds(job) / cpu_seconds(partial(decode, path))
@@ -56,6 +104,7 @@ def main():
     as_in_a_worker()
     for path in options.videos:
         sixteen_frames(path)
+        bytes_read(path)
     for path in options.scan:
         scan(path)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ from kfds.common.text import some
 from kfds.disk import locations, mp4
 from kfds.disk.folders import names_in
 from kfds.disk.locations import Stamp
+from kfds.disk.remote_file import Readable, RemoteFile, open_readable, size_of_readable
 from kfds.errors import VideoError
 
 VIDEO_EXTENSIONS = (
@@ -121,7 +123,7 @@ def stamp(source: str) -> Stamp:
 
 def sha256(source: str, may_sample: bool = False) -> str:
     """For a folder, of its images' bytes one after another, whatever they are called."""
-    if may_sample and (sampled := sampled_sha256(source)):
+    if may_sample and (sampled := _sampled_anywhere(source)):
         return sampled
     digest = hashlib.sha256()
     for file in files_of(source):
@@ -130,20 +132,40 @@ def sha256(source: str, may_sample: bool = False) -> str:
     return digest.hexdigest()
 
 
-def sampled_sha256(source: str) -> str | None:
-    """Of its size, its index and a fixed sample of its bytes; None unless those identify it."""
-    size = locations.stamp(source).size
-    if size < mp4.LARGE_BYTES or is_frame_folder(source):
-        return None
-    with locations.open_unbuffered(source) as file:
+def is_large(source: str) -> bool:
+    return locations.stamp(source).size >= mp4.LARGE_BYTES and not is_frame_folder(source)
+
+
+def sampled_sha256(source: Readable) -> str | None:
+    """Of a large file's size, its index and a fixed sample of its bytes, if those identify it."""
+    size = size_of_readable(source)
+    with open_readable(source) as file:
         index_box = mp4.read_index_box(file, size)
         if not (index_box and mp4.describes_the_picture(index_box)):
             return None
         digest = hashlib.sha256(size.to_bytes(8) + index_box)
-        for number in range(SAMPLES):
-            file.seek(max(0, size - SAMPLE_BYTES) * number // (SAMPLES - 1))
+        places = [(size - SAMPLE_BYTES) * number // (SAMPLES - 1) for number in range(SAMPLES)]
+        if isinstance(source, RemoteFile):
+            source.fetch((place, place + SAMPLE_BYTES) for place in places)
+        for place in places:
+            file.seek(place)
             digest.update(file.read(SAMPLE_BYTES))
     return digest.hexdigest() + SAMPLED
+
+
+def _sampled_anywhere(source: str) -> str | None:
+    if not is_large(source):
+        return None
+    if not locations.is_remote(source):
+        return sampled_sha256(source)
+    remote = RemoteFile(source, locations.stamp(source).size)
+    sampled = sampled_sha256(remote)
+    if not remote.has_failed:
+        return sampled
+    with tempfile.TemporaryDirectory() as folder:  # its host may serve no ranges
+        with open(path := f"{folder}/source", "wb") as copy:
+            copy.writelines(locations.blocks(source))
+        return sampled_sha256(path)
 
 
 def is_sampled(sha256: str) -> bool:

@@ -90,17 +90,10 @@ def open_file(location: str) -> AbstractContextManager[IO[bytes]]:
     return _open_remote(location) if is_remote(location) else open(location, "rb")
 
 
-def open_unbuffered(location: str) -> AbstractContextManager[IO[bytes]]:
-    """For a few small reads, far apart."""
-    if is_remote(location):
-        return _open_remote(location, cache_type="none")
-    return open(location, "rb")
-
-
 @contextmanager
-def _open_remote(location: str, **options: str) -> Iterator[IO[bytes]]:
+def _open_remote(location: str) -> Iterator[IO[bytes]]:
     fs, path = filesystem(location)
-    with storage_errors(), fs.open(path, "rb", **options) as file:
+    with storage_errors(), fs.open(path, "rb") as file:
         yield file
 
 

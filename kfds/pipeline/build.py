@@ -1,5 +1,6 @@
 """`kfds.build`: options in, dataset out."""
 
+import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from kfds.options.base import takes
 from kfds.options.building import BuildOptions
 from kfds.pipeline.engines.pool import InlinePool, Pool
 from kfds.pipeline.engines.processes import ProcessPool
-from kfds.pipeline.result import BuildResult, resumable, summed_up, update_facts
+from kfds.pipeline.result import BuildResult, resumable, snap_advice, summed_up, update_facts
 
 
 @takes(BuildOptions)
@@ -68,7 +69,10 @@ def _build(options: BuildOptions, pool: Pool) -> BuildResult:
                 facts = coordinator.estimate() + facts
             summary = columns([*facts, ("dry run", "nothing was written")])
             return BuildResult(output.for_caller, [], summary, request.changes)
+        started = time.monotonic()
         done, header = coordinator.build()
+    if request.selector:
+        facts += snap_advice(done, header, request.selector, time.monotonic() - started)
     failures = [
         structs.replace(failure, source=request.real_names.get(failure.source, failure.source))
         for failure in header.failures

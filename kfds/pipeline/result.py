@@ -14,7 +14,12 @@ from kfds.errors import BuildError, Unreachable, storage_errors
 if TYPE_CHECKING:  # workers start before these are loaded
     from kfds.pipeline.core.plan import Plan
     from kfds.pipeline.output.folder import Output
+    from kfds.selection.selector import Selector
     from kfds.store.header import Failure, Header
+
+SLOW_SECONDS = 20
+SPARSE_FPS, SPARSE_FRAMES = 0.5, 250  # key frames are usually 30 to 250 frames apart
+INDEXED_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm")
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,26 @@ def update_facts(plan: Plan) -> list[tuple[str, str]]:
     if failed := {holding.failures[0].source for holding in holdings if holding.may_mend}:
         work.append(f"tries {plural(len(failed), 'source')} again that had failed")
     return [("update", "; ".join(work) or "nothing differs")]
+
+
+def snap_advice(
+    done: Plan, header: Header, selector: Selector, seconds: float
+) -> list[tuple[str, str]]:
+    """Where frames are wanted far apart, most decoding goes on the way to them from a key frame."""
+    settings, totals, method = header.settings, header.totals, selector.method
+    if rate := settings.scan_fps or method.scan_fps:
+        is_sparse = rate <= SPARSE_FPS
+    else:
+        is_sparse = method.view() is None and totals.frames >= SPARSE_FRAMES * totals.keyframes
+    indexed = [tasks[0].location.lower().endswith(INDEXED_SUFFIXES) for tasks in done.batches]
+    if (
+        is_sparse
+        and seconds > SLOW_SECONDS
+        and 2 * sum(indexed) > len(indexed)
+        and not settings.snap
+    ):
+        return [("note", "--snap may make this several times faster, by moving frames a little")]
+    return []
 
 
 @contextmanager

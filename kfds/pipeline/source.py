@@ -12,6 +12,7 @@ from kfds.clips.keys import make_key
 from kfds.common import extras
 from kfds.common.threads import available_cores
 from kfds.disk import footage, locations
+from kfds.disk.remote_file import RemoteFile
 from kfds.errors import VideoError, storage_errors
 from kfds.options.building import DecodingOptions
 from kfds.pipeline.core.clip_inputs import ClipInputs
@@ -79,6 +80,11 @@ class Source:
             return Found(selected, selected.row(Decode.of(clip).entry), at_hand)
 
         with self._named_errors():
+            path = locations.resolve(self.path)
+            if locations.is_remote(path) and footage.is_large(path):
+                remote = RemoteFile(path, locations.stamp(path).size)
+                if found := self._file_at(path).read_by_ranges(remote, work):
+                    return found
             return self._file.read(work)
 
     def keyframes(self, found: Found) -> Iterator[Keyframe]:
@@ -129,6 +135,9 @@ class Source:
 
             with storage_errors():
                 path = fsspec.open_local(f"simplecache::{path}")
+        return self._file_at(path)
+
+    def _file_at(self, path: str) -> VideoFile:
         return VideoFile(
             path, self.decoding.decoder, cores=available_cores(), fps=self.decoding.source_fps
         )

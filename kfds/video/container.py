@@ -12,6 +12,7 @@ import av.logging
 from av.format import Flags
 from av.stream import Disposition
 
+from kfds.disk.remote_file import Readable, open_readable, size_of_readable
 from kfds.errors import VideoError
 from kfds.options.building import ASSUMED_FPS
 
@@ -27,14 +28,14 @@ IMAGE_FORMATS = re.compile(r"image2|.*_pipe|ico")
 CROPPING = re.compile(r"^ {6}Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", re.IGNORECASE | re.M)
 
 
-def open_container(path: str, fps: float | None = None) -> Container:
+def open_container(path: Readable, fps: float | None = None) -> Container:
     """`fps` times a raw stream that states no rate."""
-    if not os.path.isfile(path):
+    if isinstance(path, str) and not os.path.isfile(path):
         raise VideoError("not a file" if os.path.exists(path) else "the file is missing")
-    if not os.path.getsize(path):
+    if not size_of_readable(path):
         raise VideoError("the file is empty")
     try:
-        return _open(f"file:{path}", fps)
+        return _open(f"file:{path}" if isinstance(path, str) else open_readable(path), fps)
     except av.FFmpegError as error:
         raise VideoError(f"not a video, or truncated ({error.strerror})") from error
 

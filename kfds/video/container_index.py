@@ -1,6 +1,6 @@
 """The index of a large MP4 or MOV file, from its container. Only needed packets are ever read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import av
@@ -8,6 +8,7 @@ import numpy as np
 
 from kfds.common.arrays import Array
 from kfds.disk import mp4
+from kfds.disk.remote_file import BLOCK_BYTES, Readable, RemoteFile, open_readable
 from kfds.video.damage import Inspector
 from kfds.video.decoding import REORDER_FRAMES
 from kfds.video.index import Inexact, PacketIndex, references_among, showing_order, slice_reader
@@ -18,15 +19,30 @@ from kfds.video.nal import Slice
 class ContainerIndex(PacketIndex):
     """It takes every key frame for an entry, until that has been read."""
 
-    path: str
+    path: Readable
     track: mp4.Track
     slice_of: Callable[[bytes | memoryview, bool], Slice | None]
     heartbeat: Callable[[], None]
 
+    def fetch(self, frames: Array) -> None:
+        if len(frames):
+            self._fetch((first, packets[-1]) for first, packets in self.runs_for(frames))
+
+    def _fetch(self, runs: Iterable[tuple[int, int]]) -> None:
+        if isinstance(self.path, RemoteFile):
+            places, sizes = self.track.places, self.track.sizes
+            # FFmpeg reads a little ahead.
+            self.path.fetch(
+                (int(places[a]), int(places[b] + sizes[b]) + BLOCK_BYTES) for a, b in runs
+            )
+            if self.path.has_failed:
+                raise Inexact
+
     def referred_to(self, first: int, last: int) -> Array:
+        self._fetch([(first, last)])
         columns = self.track.places, self.track.sizes, self.track.keys
         slices = []
-        with open(self.path, "rb") as file:
+        with open_readable(self.path) as file:
             for place, size, is_key in np.c_[*(c[first : last + 1] for c in columns)].tolist():
                 if is_key:
                     self.heartbeat()
@@ -44,7 +60,7 @@ class ContainerIndex(PacketIndex):
 def container_index(inspector: Inspector, heartbeat: Callable[[], None]) -> ContainerIndex | None:
     """None if there is any doubt."""
     stream, size = inspector.stream, inspector.file_size
-    with open(inspector.path, "rb") as file:
+    with open_readable(inspector.path) as file:
         track = mp4.plain_track(mp4.read_index_box(file, size) or b"", stream.index)
     if track is None or not _is_as_ffmpeg_reads(track, stream):
         return None
@@ -78,12 +94,16 @@ def _checked_at_both_ends(
     frames = showing_order(stamps, track.keys, shown, stream.codec_context)
     if frames is None:
         return None
-    last_shown = stamps.item(frames[-1])
+    last_shown, last_key = stamps.item(frames[-1]), int(np.flatnonzero(track.keys)[-1])
+    if isinstance(inspector.path, RemoteFile):
+        inspector.path.fetch(
+            [(track.places.item(last_key), track.places.item(-1) + track.sizes.item(-1))]
+        )
     container.seek(last_shown, stream=stream)
     tail = (packet for packet in container.demux(stream) if packet.pts == last_shown)
     if (last := next(tail, None)) is None:
         return None
-    slice_of, last_key = slice_reader(stream.codec_context), int(np.flatnonzero(track.keys)[-1])
+    slice_of = slice_reader(stream.codec_context)
     known = stamps, last.duration or 0, track.keys, shown, frames
     index = ContainerIndex(*known, inspector.path, track, slice_of, heartbeat)
     index.referred_to(last_key, len(stamps) - 1)  # a download that broke off may end in zeros

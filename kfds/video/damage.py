@@ -1,6 +1,5 @@
 """A stream's packets, with the damage that decoders do not report."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -11,6 +10,7 @@ import av.logging
 from av.format import Flags
 from av.stream import Discard
 
+from kfds.disk.remote_file import Readable, size_of_readable
 from kfds.video.container import Container, format_of, log_level, new_decoder
 from kfds.video.endings import ends_properly
 
@@ -47,12 +47,12 @@ class Inspector:
     """Watches the packets of a file, and compares the last of them with the header's promise."""
 
     def __init__(
-        self, container: Container, stream: av.VideoStream, path: str, complained: bool
+        self, container: Container, stream: av.VideoStream, path: Readable, complained: bool
     ) -> None:
         """`complained`: the demuxer met damage while the file was being opened."""
         self.container, self.stream, self.path = container, stream, path
         self.complained = complained
-        self.file_size = os.path.getsize(path)
+        self.file_size = size_of_readable(path)
         self.format = format_of(container)
         self.broadcast = self.format in BROADCAST
         self.period = 1 / float(stream.guessed_rate or 25)

@@ -12,6 +12,7 @@ from typing import IO
 
 import av
 
+from kfds.disk.remote_file import Readable, open_readable, size_of_readable
 from kfds.video.container import ANY_TAGS
 
 TAIL_BYTES = 1 << 17  # more than an Ogg page or an MPEG packet
@@ -21,12 +22,12 @@ NUT_PADDING = b"N" * 64  # no packet may begin with this byte
 DV_SEQUENCE_BYTES = 12_000
 
 
-def ends_properly(path: str, format: str) -> bool:
+def ends_properly(path: Readable, format: str) -> bool:
     """`format` is the first of FFmpeg's names for it."""
     if format not in CHECKS:
         return True
-    with open(path, "rb") as file:
-        return CHECKS[format](file, os.path.getsize(path))
+    with open_readable(path) as file:
+        return CHECKS[format](file, size_of_readable(path))
 
 
 def _read(file: IO[bytes], start: int, count: int) -> bytes:

@@ -46,16 +46,23 @@ class PacketIndex(ABC):
         place = min(int(stamps.searchsorted(stamp or 0)), len(order) - 1)
         return int(order[place]) if stamps[place] == stamp else -1
 
+    def fetch(self, frames: Array) -> None:  # noqa: B027
+        """Told of all the frames that will be asked for, it may get their packets together."""
+
     def needed(self, frames: Array) -> Iterator[Array]:
         """The packets that these frames need, as runs that each start at an entry."""
+        for first, packets in self.runs_for(frames):
+            used = self.referred_to(first, packets[-1]).copy()
+            used[packets - first] = True
+            yield first + np.flatnonzero(used)
+
+    def runs_for(self, frames: Array) -> Iterator[tuple[int, Array]]:
+        """Each one's entry, and the packets of these frames in it."""
         wanted = np.sort(self.frames[frames])
         starts = np.minimum.accumulate(self._entries_for(wanted)[::-1])[::-1]
         # A run goes on where the next frame's entry lies within it, or straight after.
         breaks = np.flatnonzero(starts[1:] > wanted[:-1] + 1) + 1
-        for first, packets in zip(starts[np.r_[0, breaks]], np.split(wanted, breaks), strict=True):
-            used = self.referred_to(first, packets[-1]).copy()
-            used[packets - first] = True
-            yield first + np.flatnonzero(used)
+        return zip(starts[np.r_[0, breaks]].tolist(), np.split(wanted, breaks), strict=True)
 
     @cached_property
     def _by_stamp(self) -> tuple[Array, Array]:

@@ -79,6 +79,7 @@ class IndexedVideo(Video):
         return Stamps(picture, []) if is_short else super()._all_stamps()
 
     def _frames(self, numbers: Array, small: bool) -> Iterator[Frame]:
+        self.index.fetch(numbers)
         self.first = self.first or next(self.runs.frames(np.array([0])))
         small = small and not is_hdr(self.first)
         stretches = self.index.stretches(numbers) if self.cores > 1 else []

@@ -1,20 +1,20 @@
 """The one way to a video's frames: by its index where that is exact, else in order."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from kfds.disk import mp4
-from kfds.disk.footage import is_frame_folder
+from kfds.disk.footage import is_frame_folder, is_large
+from kfds.disk.remote_file import RemoteFile
+from kfds.errors import VideoError
 from kfds.options.building import MAX_PIXELS
 from kfds.video.container_index import ContainerIndex, container_index
 from kfds.video.damage import Inspector
 from kfds.video.images import ImageFolder, IndexedImages
 from kfds.video.index import Inexact, PacketIndex, may_be_indexed, read_index
 from kfds.video.indexed import IndexedVideo
-from kfds.video.reader import Video
+from kfds.video.reader import CodecError, Video
 
 Result = TypeVar("Result")
 IndexReader = Callable[[Inspector, Callable[[], None]], PacketIndex | None]
@@ -39,16 +39,29 @@ class VideoFile:
         with self.open_in_order() as video:
             return work(video)
 
+    def read_by_ranges(self, remote: RemoteFile, work: Callable[[Video], Result]) -> Result | None:
+        """For a large MP4 at a URL. None if it has to be downloaded after all."""
+        if self.decoder != "pyav":
+            return None
+        # What is wrong with the file, or with its host, shows again in the download.
+        with (
+            suppress(Inexact, VideoError, CodecError),
+            Video(remote, self.max_pixels, self.fps) as video,
+        ):
+            if may_be_indexed(video.inspector) and (
+                index := container_index(video.inspector, self.heartbeat)
+            ):
+                result = work(IndexedVideo(video, index, self.cores))
+                return None if remote.has_failed else result
+        return None
+
     def open(self) -> Video:
         """Reading from it may raise Inexact."""
         if is_frame_folder(self.path):
             return IndexedImages(self.path, self.max_pixels, self.fps)
-        is_large = os.path.isfile(self.path) and os.path.getsize(self.path) >= mp4.LARGE_BYTES
-        return (
-            self._open_with(container_index, read_index)
-            if is_large
-            else self._open_with(read_index)
-        )
+        if is_large(self.path):
+            return self._open_with(container_index, read_index)
+        return self._open_with(read_index)
 
     def _open_with(self, *readers: IndexReader) -> Video:
         """With the first index that there is no doubt of; else in order."""

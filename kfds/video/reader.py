@@ -8,6 +8,7 @@ from typing import Self
 import av
 
 from kfds.disk import locations
+from kfds.disk.remote_file import Readable
 from kfds.errors import VideoError
 from kfds.options.building import MAX_PIXELS
 from kfds.video.clock import MAX_HOLD_SECONDS, Clock, Stamps
@@ -31,7 +32,7 @@ class Video:
 
     def __init__(
         self,
-        path: str,
+        path: Readable,
         max_pixels: int = MAX_PIXELS,
         fps: float | None = None,
         decoder: Decoder | None = None,
@@ -59,7 +60,7 @@ class Video:
             stream = main_stream(container)
             self.check_size(*size_of(stream))
             if stream.codec_context.name == "tiff":
-                refuse_tiff_stack(locations.read_bytes(self.path))
+                refuse_tiff_stack(locations.read_bytes(str(self.path)))
         except VideoError:
             container.close()
             raise

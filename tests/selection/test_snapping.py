@@ -56,3 +56,15 @@ def test_a_scan_looks_at_key_frames(video):
 def test_a_method_that_looks_at_every_frame_cannot_snap(video):
     with pytest.raises(kfds.InputError, match="--scan-fps"):
         kfds.select(video, method="motion", snap=True)
+
+
+def test_a_slow_sparse_build_mentions_it(video, tmp_path, monkeypatch):
+    monkeypatch.setattr("kfds.pipeline.result.SLOW_SECONDS", 0)
+
+    def mentions(out, **options):
+        built = kfds.build("folder", root=video.parent, out=tmp_path / out, **options)
+        return "--snap may" in built.summary
+
+    assert mentions("sparse", scan_fps=0.5, frames=2)
+    assert not mentions("snapped", scan_fps=0.5, frames=2, snap=True)
+    assert not mentions("dense", method="uniform")

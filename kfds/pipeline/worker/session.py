@@ -7,9 +7,11 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from kfds.disk import footage, locations
+from kfds.disk import footage, locations, mp4
+from kfds.disk.remote_file import RemoteFile
 from kfds.errors import BuildError, KfdsError, VideoError
 from kfds.pipeline import spool
 from kfds.pipeline.core.pixel_hash import PixelHasher
@@ -74,7 +76,7 @@ class Session:
     def _read(self, job: Job, stamp: locations.Stamp) -> Outcome:
         setup = self.setup
 
-        def work(video: Video) -> Outcome:
+        def work(sha256: str, video: Video) -> Outcome:
             file.seek(0)
             source = SourceWork(
                 setup, self.hasher, job, video, sha256, file, self.heartbeat, self._set_up_method
@@ -88,10 +90,22 @@ class Session:
                     return Outcome(stamp, source.build())
 
         fps = job.tasks[0].source_fps or setup.settings.source_fps
-        with self._local_copy(job) as (path, sha256), spool.open_spool(job.spool) as file:
-            decoder = setup.settings.decoder
-            video_file = VideoFile(path, decoder, setup.max_pixels, job.cores, self.heartbeat, fps)
-            return video_file.read(work)
+        location, decoder = job.location, setup.settings.decoder
+        video_file = VideoFile(location, decoder, setup.max_pixels, job.cores, self.heartbeat, fps)
+        with spool.open_spool(job.spool) as file:
+            if (
+                locations.is_remote(location)
+                and stamp.size >= mp4.LARGE_BYTES
+                and self._may_sample(job)
+            ):
+                remote = RemoteFile(location, stamp.size, self.heartbeat)
+                sampled = footage.sampled_sha256(remote)
+                if sampled and (
+                    outcome := video_file.read_by_ranges(remote, partial(work, sampled))
+                ):
+                    return outcome
+            with self._local_copy(job) as (path, sha256):
+                return replace(video_file, path=path).read(partial(work, sha256))
 
     def _set_up_method(self) -> None:
         assert self.setup.selector
@@ -116,7 +130,11 @@ class Session:
                         copy.write(block)
                         self.heartbeat()
             with _unreadable_fails_it():
-                sampled = self._may_sample(job) and footage.sampled_sha256(path)
+                sampled = (
+                    self._may_sample(job)
+                    and footage.is_large(path)
+                    and footage.sampled_sha256(path)
+                )
             for block in () if sampled else _source_blocks(path):
                 digest.update(block)
                 self.heartbeat()
