@@ -12,6 +12,7 @@ def main():
     parser.add_argument("datasets", nargs=2)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--image-size", type=int)
+    parser.add_argument("--backbone")
     options = parser.parse_args()
     first, second = (outcomes(dataset, options) for dataset in options.datasets)
     for dataset, right in zip(options.datasets, (first, second), strict=True):
@@ -27,7 +28,12 @@ def outcomes(dataset, options):
         for seed in range(options.seeds):
             with tempfile.TemporaryDirectory() as run:
                 test = kfds.train(
-                    dataset, out=run, fold=fold, seed=seed, image_size=options.image_size
+                    dataset,
+                    out=run,
+                    fold=fold,
+                    seed=seed,
+                    image_size=options.image_size,
+                    backbone=options.backbone,
                 ).metrics.test
             right |= {
                 (p.group, p.key, fold, seed): p.truth == p.predicted for p in test.predictions

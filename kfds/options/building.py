@@ -166,7 +166,15 @@ class StorageOptions(Options):
     format: Annotated[str, Choice("How frames are stored; none is a manifest alone.", FORMATS)] = (
         "mp4"
     )
-    quality: Annotated[int, Whole("Picture quality, from 1 to 100.", 1, 100, metavar="Q")] = 85
+    quality: Annotated[
+        int,
+        Whole(
+            "Picture quality, from 1 to 100. Without it, a poor source gets less.",
+            1,
+            100,
+            metavar="Q",
+        ),
+    ] = 85
     shard_size: Annotated[int, Whole("Clips per shard.")] = 128
 
     @property
@@ -242,6 +250,7 @@ class Settings(StoredOptions):
     params: dict[str, Any] = field(default_factory=dict)
     method_digest: str | None = None
     metadata_read: list[str] = field(default_factory=list)  # the fields that the method saw
+    quality_follows_source: bool = False  # an MP4 of a poor source is made coarser than `quality`
     sampled_hashes: bool = False  # large files are known by their index and a sample of their bytes
 
 

@@ -68,6 +68,8 @@ class FrameConverter:
             self.width, self.height = max(2, self.width // 2 * 2), max(2, self.height // 2 * 2)
         if max(self.width, self.height) > MAX_JPEG_SIDE:
             raise VideoError(f"a side is over {MAX_JPEG_SIDE} pixels; lower --size")
+        bits = video.bits_per_frame if video else None
+        self.source_bits_per_pixel = bits and bits / (self.width * self.height)  # as stored
         large = min(first.width, first.height) >= 2 * SHRUNK_SIDE and first.format.name in HALVED
         self.shrinks = large and is_small(min(self.width, self.height))
         # After halving, little is left to scale, and averaging areas again would only blur.

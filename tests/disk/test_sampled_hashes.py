@@ -34,7 +34,7 @@ def root(tmp_path):
 def as_an_earlier_kfds():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            request, "_as_the_folder_has", lambda given, *_: replace(given, sampled_hashes=False)
+            request, "_by_folders_rules", lambda given, *_: replace(given, sampled_hashes=False)
         )
         yield
 
@@ -82,6 +82,7 @@ def test_an_earlier_dataset_keeps_its_whole_hashes(root, tmp_path, monkeypatch):
     again = kfds.build(from_manifest=path, root=root, out=tmp_path / "again").path
     assert contents(again / "shards") == contents(path / "shards")
     decoded = watch_decoding(monkeypatch)
+    kfds.build("folder", root=root, out=again, update=True)
     kfds.build("folder", root=root, out=path, **BUILD)
     write_video(root / "a/new.mp4", busy(12, seed=99))
     kfds.build("folder", root=root, out=path, update=True)

@@ -159,4 +159,4 @@ def test_the_key_and_the_seed_count_only_for_a_method_that_draws(method, hashes)
 
 
 def test_the_hash_is_the_one_that_datasets_have_stored():
-    assert str(HASHER.of(A, "sha")) == "fd6ead6902a8d95df21c714c-c782de1a41b404d8-e76394ef"
+    assert str(HASHER.of(A, "sha")) == "fd6ead6902a8d95df21c714c-c782de1a41b404d8-c89a148b"

@@ -15,7 +15,7 @@ from kfds.pipeline.core.tasks import Decode
 from kfds.selection.selector import Selector
 
 # Every other setting counts for what the method sees, so that a new one cannot be forgotten.
-STORING = ("size", "format", "quality")
+STORING = ("size", "format", "quality", "quality_follows_source")
 CHOOSING = ("budget",)
 NOT_FOR_PIXELS = (
     *("classes", "limit", "holdout", "kfold", "fold", "ignore_looks", "shard_size"),
@@ -48,7 +48,8 @@ class PixelHasher:
             for field in fields(settings)
             if field.name not in NOT_FOR_PIXELS and getattr(settings, field.name) != field.default
         }
-        self.storing = _digest(_canonical({name: given.pop(name, None) for name in STORING}), 8)
+        storing = {name: given.pop(name) for name in STORING if name in given}
+        self.storing = _digest(_canonical(storing), 8)
         choosing = {name: given.pop(name) for name in CHOOSING}
         self.choosing = _digest(_canonical([choosing, selector.fits if selector else None]), 32)
         self.seeing = _digest(_canonical(given), 32)

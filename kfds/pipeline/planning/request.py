@@ -97,7 +97,7 @@ def prepare(
     settings = _for_recordings(settings, selector, recipe.per_video)
     selector.check_snap(settings)
     output = _output(options, access, recipe.name, settings)
-    settings = _as_the_folder_has(settings, options, output)
+    settings = _by_folders_rules(_in_folders_format(settings, options, output), options, output)
     looker = None if options.dry_run else partial(look, options, settings)
     with _collector_paused():
         listing, origin = list_clips(recipe, access, settings)
@@ -231,24 +231,33 @@ def _from_manifest(options: BuildOptions, access: Access) -> Request:
     if not manifest.header.format.holds_frames:  # a manifest again would be no use
         storage.setdefault("format", options.format)
     settings = replace(manifest.header.settings, **storage)
+    if "quality" in storage:
+        settings = replace(settings, quality_follows_source=False)
     output = _output(options, access, manifest.header.origin.recipe, settings)
     if output.holds(manifest.location):
         raise InputError("--out must not be the manifest's own folder, which would lose it.")
-    settings = _as_the_folder_has(settings, options, output)
+    settings = _in_folders_format(settings, options, output)
     plan = plan_replay(manifest, settings, _versions(settings), access)
     if not (options.overwrite or options.dry_run):
         plan = with_predecessor(plan, output)
     return Request(plan, None, output)
 
 
-def _as_the_folder_has(settings: Settings, options: BuildOptions, output: Output) -> Settings:
-    """A rerun keeps to the folder's kind of hashes, and without --format to its format."""
-    earlier = header_in(output)
-    samples = options.overwrite or not earlier or earlier.settings.sampled_hashes
-    settings = replace(settings, sampled_hashes=samples)
-    if earlier and earlier.format.holds_frames and "format" not in options.given():
+def _in_folders_format(settings: Settings, options: BuildOptions, output: Output) -> Settings:
+    """Without --format, a rerun keeps to the format that the folder has."""
+    earlier = None if "format" in options.given() else header_in(output)
+    if earlier and earlier.format.holds_frames:
         return replace(settings, format=earlier.settings.format)
     return settings
+
+
+def _by_folders_rules(settings: Settings, options: BuildOptions, output: Output) -> Settings:
+    """A dataset keeps the rules that it began with, which an earlier kfds did not have."""
+    if not options.overwrite and (earlier := header_in(output)):
+        follows, samples = earlier.settings.quality_follows_source, earlier.settings.sampled_hashes
+    else:
+        follows, samples = "quality" not in options.given(), True
+    return replace(settings, quality_follows_source=follows, sampled_hashes=samples)
 
 
 def _versions(settings: Settings) -> dict[str, str]:

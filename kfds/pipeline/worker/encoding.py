@@ -22,6 +22,7 @@ class SampleEncoder:
 
     def __init__(self, row: Row, settings: Settings, write: Write, scratch: str | None) -> None:
         self.row, self.quality, self.write, self.scratch = row, settings.quality, write, scratch
+        self.follows_source = settings.quality_follows_source
         self.format = format_named(settings.format)
         # Even a manifest alone names no frame that has not been seen to decode.
         self.left = len(row.frame_indices) if self.format.holds_frames or not row.width else 0
@@ -38,7 +39,10 @@ class SampleEncoder:
         if not self.format.holds_frames:
             return
         if self.encoder is None:
-            self.encoder = self.format.encoder(row, self.quality, self.write, self.scratch)
+            quality, bits = self.quality, converter.source_bits_per_pixel
+            if self.follows_source and bits:
+                quality -= self.format.quality_to_spare(bits)
+            self.encoder = self.format.encoder(row, quality, self.write, self.scratch)
         self.encoder.add(converter, frame)
         # Refuse early when far over; the first frames say too little for a close call.
         projected = self.encoder.size * count / max(count - self.left, FRAMES_BEFORE_PROJECTING)

@@ -112,6 +112,10 @@ class Format(ABC):
         whole = hashlib.sha256(b"".join(parts.blocks)).digest()
         return (whole + position.to_bytes(4) for position in positions)
 
+    def quality_to_spare(self, source_bits_per_pixel: float) -> int:
+        """How many points of quality would go on the noise of such a source."""
+        return 0
+
     def check_member(self, row: Row, member: bytes) -> str | None:
         """What is wrong with a whole member, for `verify`."""
         return None

@@ -1,11 +1,12 @@
 """An ordinary H.264 MP4 of the keyframes, made so that most frames can be skipped.
 
-Between two P-frames lies a long run of B-frames, to which nothing refers. The row's `packets` say
+Between two P-frames lies a run of B-frames, to which nothing refers. The row's `packets` say
 where each frame lies, so a reader fetches and decodes only the wanted frames and their references.
 """
 
 from __future__ import annotations
 
+import math
 import struct
 import tempfile
 import zlib
@@ -28,9 +29,11 @@ if TYPE_CHECKING:
 # docs/performance.md says what each choice costs. ultrafast leaves out CABAC and deblocking, which
 # would double the time to decode.
 X264 = (
-    "bframes=15:b-adapt=0:b-pyramid=none:keyint=128:scenecut=0:ipratio=1.1:pbratio=1.6"
+    "bframes=5:b-adapt=0:b-pyramid=none:keyint=126:scenecut=0:ipratio=1.1:pbratio=1.8:subme=1"
     ":chroma-qp-offset=-3:8x8dct=1:partitions=i8x8:dct-decimate=0:annexb=0"
 )
+# Below this bit rate, a source's quality falls by so many points for each halving.
+GOOD_BITS_PER_PIXEL, POINTS_PER_HALVING, MOST_POINTS = 0.38, 7, 5
 
 PACKET = np.dtype([("size", "<u4"), ("frame", "<u4"), ("kind", "u1")])
 SKIPPABLE, REFERENCE, KEY = range(3)
@@ -145,6 +148,10 @@ class Mp4(Format):
 
     def encoder(self, row: Row, quality: int, write: Write, scratch: str | None) -> Mp4Encoder:
         return Mp4Encoder(row, quality, write, scratch)
+
+    def quality_to_spare(self, source_bits_per_pixel: float) -> int:
+        halvings = math.log2(GOOD_BITS_PER_PIXEL / source_bits_per_pixel)
+        return min(MOST_POINTS, max(0, round(POINTS_PER_HALVING * halvings)))
 
     def extents(self, row: Row, positions: Sequence[int]) -> list[CheckedRange]:
         if row.packets is None:  # the first manifests have no table
