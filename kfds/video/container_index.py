@@ -26,28 +26,20 @@ class ContainerIndex(PacketIndex):
 
     def fetch(self, frames: Array) -> None:
         if len(frames):
-            self._fetch((first, packets[-1]) for first, packets in self.runs_for(frames))
-
-    def _fetch(self, runs: Iterable[tuple[int, int]]) -> None:
-        if isinstance(self.path, RemoteFile):
-            places, sizes = self.track.places, self.track.sizes
-            # FFmpeg reads a little ahead.
-            self.path.fetch(
-                (int(places[a]), int(places[b] + sizes[b]) + BLOCK_BYTES) for a, b in runs
-            )
-            if self.path.has_failed:
-                raise Inexact
+            runs = ((first, packets[-1]) for first, packets in self.runs_for(frames))
+            _fetch(self.path, self.track, runs)
 
     def referred_to(self, first: int, last: int) -> Array:
-        self._fetch([(first, last)])
+        _fetch(self.path, self.track, [(first, last)])
         columns = self.track.places, self.track.sizes, self.track.keys
+        packets = zip(*(column[first : last + 1].tolist() for column in columns), strict=True)
         slices = []
         with open_readable(self.path) as file:
-            for place, size, is_key in np.c_[*(c[first : last + 1] for c in columns)].tolist():
+            for place, size, is_key in packets:
                 if is_key:
                     self.heartbeat()
                 file.seek(place)
-                found = self.slice_of(file.read(size), bool(is_key))
+                found = self.slice_of(file.read(size), is_key)
                 if found is None:
                     raise Inexact
                 slices.append(found)
@@ -70,6 +62,15 @@ def container_index(inspector: Inspector, heartbeat: Callable[[], None]) -> Cont
         return _checked_at_both_ends(inspector, track, heartbeat)
     except (av.FFmpegError, Inexact):
         return None
+
+
+def _fetch(file: Readable, track: mp4.Track, runs: Iterable[tuple[int, int]]) -> None:
+    """Each run is its first and last packet. FFmpeg reads a block further."""
+    if isinstance(file, RemoteFile):
+        start, size = track.places.item, track.sizes.item
+        file.fetch((start(first), start(last) + size(last) + BLOCK_BYTES) for first, last in runs)
+        if file.has_failed:
+            raise Inexact
 
 
 def _is_as_ffmpeg_reads(track: mp4.Track, stream: av.VideoStream) -> bool:
@@ -95,10 +96,7 @@ def _checked_at_both_ends(
     if frames is None:
         return None
     last_shown, last_key = stamps.item(frames[-1]), int(np.flatnonzero(track.keys)[-1])
-    if isinstance(inspector.path, RemoteFile):
-        inspector.path.fetch(
-            [(track.places.item(last_key), track.places.item(-1) + track.sizes.item(-1))]
-        )
+    _fetch(inspector.path, track, [(last_key, len(stamps) - 1)])
     container.seek(last_shown, stream=stream)
     tail = (packet for packet in container.demux(stream) if packet.pts == last_shown)
     if (last := next(tail, None)) is None:

@@ -48,9 +48,8 @@ class VideoFile:
             suppress(Inexact, VideoError, CodecError),
             Video(remote, self.max_pixels, self.fps) as video,
         ):
-            if may_be_indexed(video.inspector) and (
-                index := container_index(video.inspector, self.heartbeat)
-            ):
+            inspector = video.inspector
+            if may_be_indexed(inspector) and (index := container_index(inspector, self.heartbeat)):
                 result = work(IndexedVideo(video, index, self.cores))
                 return None if remote.has_failed else result
         return None

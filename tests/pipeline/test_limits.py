@@ -26,7 +26,7 @@ def test_a_row_of_more_than_65535_keyframes_and_a_caption_of_megabytes(tmp_path,
     (tmp_path / "t.csv").write_text(f"path,caption\nv.m2v,{'é' * (2 << 20)}")
     sample = kfds.Dataset(kfds.build("t.csv", out="o", method="all", workers=1).path, frames=2)[0]
     assert sample["frame_indices"].tolist() == [16_412, 49_237]
-    assert sample["frames"][:, 0, 0, 0] == pytest.approx([100, 100], abs=3)
+    assert sample["frames"][:, 0, 0, 0].tolist() == pytest.approx([100, 100], abs=3)
     assert sample["metadata"] == {"caption": "é" * (2 << 20)}
 
 

@@ -84,7 +84,7 @@ def plan_merge(manifests: list[Manifest], shard_size: int | None) -> Plan:
     if _cannot_tell_copies(manifests):
         header.notes.append(
             "an earlier kfds hashed some parts' large files whole, so a video that is also in a "
-            "newer part shows only by its name or its stored frames"
+            "newer part shows only by its name"
         )
     return Plan(header, shards)
 

@@ -92,18 +92,13 @@ class Session:
         fps = job.tasks[0].source_fps or setup.settings.source_fps
         location, decoder = job.location, setup.settings.decoder
         video_file = VideoFile(location, decoder, setup.max_pixels, job.cores, self.heartbeat, fps)
+        is_large_url = locations.is_remote(location) and stamp.size >= mp4.LARGE_BYTES
         with spool.open_spool(job.spool) as file:
-            if (
-                locations.is_remote(location)
-                and stamp.size >= mp4.LARGE_BYTES
-                and self._may_sample(job)
-            ):
-                remote = RemoteFile(location, stamp.size, self.heartbeat)
-                sampled = footage.sampled_sha256(remote)
-                if sampled and (
-                    outcome := video_file.read_by_ranges(remote, partial(work, sampled))
-                ):
-                    return outcome
+            remote = RemoteFile(location, stamp.size, self.heartbeat)
+            sampled = is_large_url and self._may_sample(job) and footage.sampled_sha256(remote)
+            if sampled and (outcome := video_file.read_by_ranges(remote, partial(work, sampled))):
+                return outcome
+            remote.blocks.clear()
             with self._local_copy(job) as (path, sha256):
                 return replace(video_file, path=path).read(partial(work, sha256))
 
@@ -130,11 +125,8 @@ class Session:
                         copy.write(block)
                         self.heartbeat()
             with _unreadable_fails_it():
-                sampled = (
-                    self._may_sample(job)
-                    and footage.is_large(path)
-                    and footage.sampled_sha256(path)
-                )
+                may_sample = self._may_sample(job) and footage.is_large(path)
+                sampled = footage.sampled_sha256(path) if may_sample else None
             for block in () if sampled else _source_blocks(path):
                 digest.update(block)
                 self.heartbeat()
