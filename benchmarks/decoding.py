@@ -125,21 +125,19 @@ def two_cores(long):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos", help="a folder of HD clips")
-    parser.add_argument(
-        "loops", nargs="+", help="clips, each to repeat for seven minutes, by a stream copy"
-    )
+    parser.add_argument("loop", help="a clip to repeat for seven minutes, by a stream copy")
     parser.add_argument("--only", nargs="+", default=["uniform", "range", "scan", "cores"])
     options = parser.parse_args()
     as_in_a_worker()
     clips = videos_in(options.videos)
     with tempfile.TemporaryDirectory() as scratch:
-        longs = [looped(clip, Path(scratch, Path(clip).name)) for clip in options.loops]
+        long = looped(options.loop, Path(scratch, Path(options.loop).name))
         worker_job(clips[0], span=(0, 0.2))  # imports
         parts = {
-            "uniform": lambda: [uniform("HD clips", clips), *(uniform(p.name, [p]) for p in longs)],
-            "range": lambda: last_range(longs[0]),
+            "uniform": lambda: uniform("HD clips", clips),
+            "range": lambda: last_range(long),
             "scan": lambda: every_frame(clips),
-            "cores": lambda: two_cores(longs[0]),
+            "cores": lambda: two_cores(long),
         }
         for name in options.only:
             parts[name]()
