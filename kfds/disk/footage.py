@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,10 +9,9 @@ from decimal import Decimal
 from itertools import pairwise
 
 from kfds.common.text import some
-from kfds.disk import locations, mp4
+from kfds.disk import locations
 from kfds.disk.folders import names_in
 from kfds.disk.locations import Stamp
-from kfds.disk.remote_file import Readable, RemoteFile, open_readable, size_of_readable
 from kfds.errors import VideoError
 
 VIDEO_EXTENSIONS = (
@@ -28,9 +26,6 @@ DATE = r"(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d|\d\d[01]\d[0-3]\d(?=[-_T]\d{6})"
 CLOCK = r"[0-2]\d[-_.:h]?[0-5]\d([-_.:m]?[0-5]\d([-_.:s]?\d{2,6})?)?"
 STAMP = re.compile(rf"(?<!\d)(({DATE})([-_ T]?{CLOCK})?|(?=\d\d\D\d\d\D\d\d){CLOCK})(?!\d)")
 JOINT = re.compile(r"[-_.: ]|[dhms][-_]?")
-
-SAMPLES, SAMPLE_BYTES = 16, 16 << 10
-SAMPLED = "-sampled"  # ends such a hash
 
 
 def is_video(path: str) -> bool:
@@ -119,54 +114,3 @@ def stamp(source: str) -> Stamp:
             version = hashlib.sha256(repr(stamps).encode()).hexdigest()
             return Stamp(sum(image.size for image in stamps), version)
     return locations.stamp(source)
-
-
-def sha256(source: str, may_sample: bool = False) -> str:
-    """For a folder, of its images' bytes one after another, whatever they are called."""
-    if may_sample and (sampled := _sampled_anywhere(source)):
-        return sampled
-    digest = hashlib.sha256()
-    for file in files_of(source):
-        for block in locations.blocks(file):
-            digest.update(block)
-    return digest.hexdigest()
-
-
-def is_large(source: str) -> bool:
-    return locations.stamp(source).size >= mp4.LARGE_BYTES and not is_frame_folder(source)
-
-
-def sampled_sha256(source: Readable) -> str | None:
-    """Of a large file's size, its index and a fixed sample of its bytes, if those identify it."""
-    size = size_of_readable(source)
-    with open_readable(source) as file:
-        index_box = mp4.read_index_box(file, size)
-        if not (index_box and mp4.describes_the_picture(index_box)):
-            return None
-        digest = hashlib.sha256(size.to_bytes(8) + index_box)
-        places = [(size - SAMPLE_BYTES) * number // (SAMPLES - 1) for number in range(SAMPLES)]
-        if isinstance(source, RemoteFile):
-            source.fetch((place, place + SAMPLE_BYTES) for place in places)
-        for place in places:
-            file.seek(place)
-            digest.update(file.read(SAMPLE_BYTES))
-    return digest.hexdigest() + SAMPLED
-
-
-def _sampled_anywhere(source: str) -> str | None:
-    if not is_large(source):
-        return None
-    if not locations.is_remote(source):
-        return sampled_sha256(source)
-    remote = RemoteFile(source, locations.stamp(source).size)
-    sampled = sampled_sha256(remote)
-    if not remote.has_failed:
-        return sampled
-    with tempfile.TemporaryDirectory() as folder:  # its host may serve no ranges
-        with open(path := f"{folder}/source", "wb") as copy:
-            copy.writelines(locations.blocks(source))
-        return sampled_sha256(path)
-
-
-def is_sampled(sha256: str) -> bool:
-    return sha256.endswith(SAMPLED)

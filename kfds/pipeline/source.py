@@ -11,7 +11,7 @@ from kfds.clips.clip import WHOLE, Clip, Footage, Span
 from kfds.clips.keys import make_key
 from kfds.common import extras
 from kfds.common.threads import available_cores
-from kfds.disk import footage, locations
+from kfds.disk import footage, identity, locations
 from kfds.disk.remote_file import RemoteFile
 from kfds.errors import VideoError, storage_errors
 from kfds.options.building import DecodingOptions
@@ -81,7 +81,7 @@ class Source:
 
         with self._named_errors():
             path = locations.resolve(self.path)
-            if locations.is_remote(path) and footage.is_large(path):
+            if locations.is_remote(path) and identity.is_large(path):
                 remote = RemoteFile(path, locations.stamp(path).size)
                 if found := self._file_at(path).read_by_ranges(remote, work):
                     return found
@@ -109,7 +109,7 @@ class Source:
     def sha256(self, may_sample: bool) -> str:
         try:
             with self._named_errors():
-                return footage.sha256(locations.resolve(self.path), may_sample)
+                return identity.sha256(locations.resolve(self.path), may_sample)
         except OSError as error:
             raise VideoError(f"{self.path}: {error.strerror or 'not found'}.") from error
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from kfds.clips.clip import Clip
 from kfds.clips.names import footage_name, group_identity, normal
-from kfds.disk import footage, locations
+from kfds.disk import footage, identity, locations
 from kfds.errors import VideoError
 
 
@@ -54,7 +54,7 @@ def join_conversions(clips: list[Clip]) -> list[Clip]:
 def join_copies(clips: list[Clip]) -> list[Clip]:
     """Copies of a file under two names, and overlapping cuts of one file."""
     candidates: Iterable[list[Clip]] = [clips]
-    for measure in (lambda path: footage.stamp(path).size, _head_digest, footage.sha256):
+    for measure in (lambda path: footage.stamp(path).size, _head_digest, identity.sha256):
         candidates = [alike for same in candidates for alike in _measuring_alike(same, measure)]
     copies = (same for same in candidates if _is_footage(same[0].footage.location))
     return _join_overlaps(clips, copies)

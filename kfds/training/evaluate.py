@@ -5,7 +5,7 @@ import logging
 from msgspec import structs
 
 from kfds.common.text import plural, some
-from kfds.disk.footage import is_sampled
+from kfds.disk.identity import is_sampled
 from kfds.errors import InputError
 from kfds.loading.stored import open_stored
 from kfds.options.training import EvaluateOptions

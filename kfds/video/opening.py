@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from kfds.disk.footage import is_frame_folder, is_large
+from kfds.disk.footage import is_frame_folder
+from kfds.disk.identity import is_large
 from kfds.disk.remote_file import RemoteFile
 from kfds.errors import VideoError
 from kfds.options.building import MAX_PIXELS

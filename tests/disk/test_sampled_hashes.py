@@ -12,7 +12,7 @@ from helpers.training import train
 from helpers.videos import busy, write_video
 
 import kfds
-from kfds.disk import footage, mp4
+from kfds.disk import identity, mp4
 
 BUILD = {"method": "uniform", "frames": 2, "ignore_looks": True}
 
@@ -20,7 +20,7 @@ BUILD = {"method": "uniform", "frames": 2, "ignore_looks": True}
 @pytest.fixture(autouse=True)
 def every_file_is_large(monkeypatch):
     monkeypatch.setattr(mp4, "LARGE_BYTES", 1)
-    monkeypatch.setattr(footage, "SAMPLE_BYTES", 4)
+    monkeypatch.setattr(identity, "SAMPLE_BYTES", 4)
 
 
 @pytest.fixture
@@ -46,10 +46,10 @@ def hashes(path):
 @pytest.mark.parametrize("name", ["v.mp4", "v.mov"])
 def test_one_changed_frame_changes_the_hash(tmp_path, name):
     frames = busy(30)
-    before = footage.sampled_sha256(str(write_video(tmp_path / name, frames)))
+    before = identity.sampled_sha256(str(write_video(tmp_path / name, frames)))
     frames[17, :8, :8] = 255
-    assert footage.is_sampled(before)
-    assert footage.sampled_sha256(str(write_video(tmp_path / name, frames))) != before
+    assert identity.is_sampled(before)
+    assert identity.sampled_sha256(str(write_video(tmp_path / name, frames))) != before
 
 
 @pytest.mark.parametrize(
@@ -62,12 +62,12 @@ def test_one_changed_frame_changes_the_hash(tmp_path, name):
 )
 def test_other_files_are_hashed_whole(tmp_path, name, codec, pixels):
     video = write_video(tmp_path / name, busy(9), codec, pix_fmt=pixels)
-    assert footage.sha256(str(video), True) == hashlib.sha256(video.read_bytes()).hexdigest()
+    assert identity.sha256(str(video), True) == hashlib.sha256(video.read_bytes()).hexdigest()
 
 
 def test_a_renamed_file_is_known_in_an_update_and_a_replay(root, tmp_path, monkeypatch):
     path = kfds.build("folder", root=root, out=tmp_path / "o", **BUILD).path
-    assert all(map(footage.is_sampled, hashes(path).values()))
+    assert all(map(identity.is_sampled, hashes(path).values()))
     (root / "a/0.mp4").rename(root / "a/new.mp4")
     again = kfds.build(from_manifest=path, root=root, out=tmp_path / "again").path
     assert contents(again / "shards") == contents(path / "shards")

@@ -11,7 +11,7 @@ from helpers.processes import serving
 from helpers.videos import write_video
 
 import kfds
-from kfds.disk import footage, mp4, remote_file
+from kfds.disk import identity, mp4, remote_file
 
 BUILD = {"method": "uniform", "frames": 2}
 
@@ -40,7 +40,7 @@ class Host(BaseHTTPRequestHandler):
 @pytest.fixture
 def host(tmp_path, monkeypatch):
     monkeypatch.setattr(mp4, "LARGE_BYTES", 100_000)
-    monkeypatch.setattr(footage, "SAMPLE_BYTES", 16)
+    monkeypatch.setattr(identity, "SAMPLE_BYTES", 16)
     monkeypatch.setattr(remote_file, "BLOCK_BYTES", 4096)
     noise = np.random.default_rng(0).integers(0, 256, (600, 64, 64, 3), np.uint8)
     video = write_video(tmp_path / "in" / "v.mp4", noise, options={"g": "10", "bf": "0"})
@@ -64,7 +64,7 @@ def test_a_url_gives_what_the_file_does(host, tmp_path, monkeypatch, how):
     assert manifest_rows(remote) == manifest_rows(local)
     assert contents(remote / "shards") == contents(local / "shards")
     assert (host.sent < host.video.stat().st_size / 3) == (how == "ranges")
-    assert footage.sha256(f"{host.root}/v.mp4", True) == manifest_rows(local)[0]["source_sha256"]
+    assert identity.sha256(f"{host.root}/v.mp4", True) == manifest_rows(local)[0]["source_sha256"]
 
 
 def test_select_reads_little_of_a_url(host):

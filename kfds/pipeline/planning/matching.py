@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kfds.clips.clip import Clip
 from kfds.clips.keys import make_key
 from kfds.clips.names import footage_name, without_suffixes
-from kfds.disk import footage, locations
+from kfds.disk import footage, identity, locations
 from kfds.disk.locations import Stamp
 from kfds.errors import InputError, VideoError
 from kfds.pipeline.core.tasks import Entry, StoredSample
@@ -92,7 +92,7 @@ class Matching:
 
     def _sha256(self, source: str) -> str:
         try:
-            return footage.sha256(self.locations[source], self.may_sample)
+            return identity.sha256(self.locations[source], self.may_sample)
         except (OSError, VideoError) as error:
             if source in self.old_hashes:  # or a passing fault would drop its clips
                 raise InputError(f"Cannot read {self.locations[source]}: {error}.") from error

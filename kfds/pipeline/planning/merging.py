@@ -10,7 +10,7 @@ from kfds.clips.clip import Splits
 from kfds.clips.keys import make_key
 from kfds.clips.names import folded, footage_name, group_identity, normal
 from kfds.common.text import plural, some
-from kfds.disk.footage import is_sampled
+from kfds.disk.identity import is_sampled
 from kfds.errors import InputError
 from kfds.options.base import declared
 from kfds.options.building import Settings, StoredOptions

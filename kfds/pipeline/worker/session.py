@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from kfds.disk import footage, locations, mp4
+from kfds.disk import footage, identity, locations, mp4
 from kfds.disk.remote_file import RemoteFile
 from kfds.errors import BuildError, KfdsError, VideoError
 from kfds.pipeline import spool
@@ -95,7 +95,7 @@ class Session:
         is_large_url = locations.is_remote(location) and stamp.size >= mp4.LARGE_BYTES
         with spool.open_spool(job.spool) as file:
             remote = RemoteFile(location, stamp.size, self.heartbeat)
-            sampled = is_large_url and self._may_sample(job) and footage.sampled_sha256(remote)
+            sampled = is_large_url and self._may_sample(job) and identity.sampled_sha256(remote)
             if sampled and (outcome := video_file.read_by_ranges(remote, partial(work, sampled))):
                 return outcome
             remote.blocks.clear()
@@ -125,8 +125,8 @@ class Session:
                         copy.write(block)
                         self.heartbeat()
             with _unreadable_fails_it():
-                may_sample = self._may_sample(job) and footage.is_large(path)
-                sampled = footage.sampled_sha256(path) if may_sample else None
+                may_sample = self._may_sample(job) and identity.is_large(path)
+                sampled = identity.sampled_sha256(path) if may_sample else None
             for block in () if sampled else _source_blocks(path):
                 digest.update(block)
                 self.heartbeat()
@@ -137,7 +137,7 @@ class Session:
     def _may_sample(self, job: Job) -> bool:
         task = job.tasks[0]
         if isinstance(task, Replay):  # a merged dataset may have hashes of both kinds
-            return footage.is_sampled(Row.unpacked(task.packed_row).source_sha256)
+            return identity.is_sampled(Row.unpacked(task.packed_row).source_sha256)
         return self.setup.settings.sampled_hashes
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from kfds.clips.names import stem
-from kfds.disk import footage
+from kfds.disk import identity
 from kfds.errors import VideoError
 from kfds.sources.fetching.gather import Access, gather
 from kfds.sources.finding.files import File
@@ -40,8 +40,8 @@ def locate(recipe_name: str, hashes: Mapping[str, str], access: Access) -> Locat
         with ThreadPoolExecutor() as threads:
             by_hash.update(zip(threads.map(partial(_sha256, True), new), new, strict=True))
             # An earlier kfds hashed large files whole too.
-            if not all(footage.is_sampled(hashes[source]) for source in missing()):
-                unwanted = filter(footage.is_sampled, by_hash.keys() - hashes.values())
+            if not all(identity.is_sampled(hashes[source]) for source in missing()):
+                unwanted = filter(identity.is_sampled, by_hash.keys() - hashes.values())
                 others = {by_hash[sha256] for sha256 in unwanted}
                 large = sorted(others.intersection(new))
                 by_hash.update(zip(threads.map(partial(_sha256, False), large), large, strict=True))
@@ -64,5 +64,5 @@ def locate(recipe_name: str, hashes: Mapping[str, str], access: Access) -> Locat
 
 def _sha256(may_sample: bool, location: str) -> str:
     with suppress(OSError, VideoError):
-        return footage.sha256(location, may_sample)
+        return identity.sha256(location, may_sample)
     return "unreadable"
