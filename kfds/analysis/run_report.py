@@ -132,9 +132,7 @@ def _recording(
     windows: list[ClipPrediction], rows: dict[str, Row], classes: list[str], names: list[str]
 ) -> Recording:
     members = [rows[window.key] for window in windows]
-    bounds = np.array(
-        [(row.start_seconds, row.start_seconds + row.duration_seconds) for row in members]
-    )
+    bounds = np.array([(row.start_seconds, row.end_seconds) for row in members])
     predicted = joined(bounds, np.array([window.probabilities for window in windows]), classes)
     labelled = {segment for row in members for segment in row.all_labels()[1]}
     true = sorted(PredictedSegment(s.start, s.end, names[s.label], 1) for s in labelled)

@@ -92,9 +92,7 @@ class Sampler:
             frames = self._transformed(stored.decode(self.size))
         labels, segments, frame_labels = row.all_labels()
         if row.labels is None and not labels:  # as many as other clips have, for torch's collation
-            segments = [
-                LabelledTime(row.start_seconds, row.start_seconds + row.duration_seconds, -1)
-            ]
+            segments = [LabelledTime(row.start_seconds, row.end_seconds, -1)]
         has_label = np.zeros((len(frame_labels), class_count), bool)
         for position in set(stored.positions):
             has_label[position, frame_labels[position]] = True

@@ -60,15 +60,16 @@ class Row(Struct, kw_only=True):
     segments: list[LabelledTime] | None = None  # as far as they lie in it
     frame_labels: list[list[int]] | None = None  # of each keyframe
 
+    @property
+    def end_seconds(self) -> float:
+        return self.start_seconds + self.duration_seconds
+
     def all_labels(self) -> tuple[list[int], list[LabelledTime], list[list[int]]]:
         """Those three columns. One label holds throughout its clip."""
         if self.labels is not None:
             return self.labels, self.segments or [], self.frame_labels or []
-        labels, end = (
-            [self.label] if self.label >= 0 else [],
-            self.start_seconds + self.duration_seconds,
-        )
-        segments = [LabelledTime(self.start_seconds, round(end, 6), label) for label in labels]
+        labels, end = [self.label] if self.label >= 0 else [], round(self.end_seconds, 6)
+        segments = [LabelledTime(self.start_seconds, end, label) for label in labels]
         return labels, segments, [labels] * len(self.frame_indices)
 
     @property

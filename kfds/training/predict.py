@@ -84,7 +84,7 @@ class Predictor(Classifier):
         )
         bounds, by_window, indices = [], [], set()
         for row, found in self.classify_windows(windows):
-            bounds.append((row.start_seconds, round(row.start_seconds + row.duration_seconds, 6)))
+            bounds.append((row.start_seconds, round(row.end_seconds, 6)))
             by_window.append(found)
             indices.update(row.frame_indices)
         chances = np.array(by_window)

@@ -75,7 +75,7 @@ class Timeline:
     def _within(self, row: Row) -> list[tuple[int, Span]]:
         """With arrays, since a long recording has thousands of both windows and labels."""
         starts, ends, in_frames = self._bounds
-        in_seconds = row.start_seconds, row.start_seconds + row.duration_seconds
+        in_seconds = row.start_seconds, row.end_seconds
         first = np.where(in_frames, row.start_frame, in_seconds[0])
         last = np.where(in_frames, row.start_frame + row.num_frames, in_seconds[1])
         has_begun = starts < last - ROUNDING_SECONDS

@@ -171,7 +171,7 @@ def _splits_of_same_frames(new: list[Clip], matching: Matching) -> dict[str, Spl
 
 def _claim_of(sample: StoredSample) -> Claim[Splits]:
     row = Row.unpacked(sample.packed_row)
-    span = Span(row.start_seconds, row.start_seconds + row.duration_seconds)
+    span = Span(row.start_seconds, row.end_seconds)
     return Claim(row.splits, row.source_sha256, span)
 
 
