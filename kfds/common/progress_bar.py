@@ -1,9 +1,17 @@
 """Progress bars."""
 
 import sys
+import threading
 from typing import NoReturn
 
 from tqdm import tqdm
+
+
+class Bar(tqdm):  # type: ignore[type-arg]
+    pass
+
+
+Bar.set_lock(threading.RLock())  # the default is shared by processes, and is slow to make
 
 
 def progress_bar(
@@ -11,7 +19,7 @@ def progress_bar(
 ) -> "tqdm[NoReturn]":
     """A progress bar on stderr, which stays brief in a log file."""
     seconds = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30
-    return tqdm(
+    return Bar(
         total=total,
         initial=initial,
         desc=description,

@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+from collections.abc import Callable
 
 from kfds.disk import locations, mp4
 from kfds.disk.footage import files_of, is_frame_folder
@@ -11,7 +12,9 @@ SAMPLES, SAMPLE_BYTES = 16, 16 << 10
 SAMPLED = "-sampled"  # ends such a hash
 
 
-def sha256(source: str, may_sample: bool = False) -> str:
+def sha256(
+    source: str, may_sample: bool = False, heartbeat: Callable[[], None] = lambda: None
+) -> str:
     """For a folder, of its images' bytes one after another, whatever they are called."""
     if may_sample and (sampled := _sampled_anywhere(source)):
         return sampled
@@ -19,6 +22,7 @@ def sha256(source: str, may_sample: bool = False) -> str:
     for file in files_of(source):
         for block in locations.blocks(file):
             digest.update(block)
+            heartbeat()
     return digest.hexdigest()
 
 

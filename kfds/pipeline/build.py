@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from kfds.common import extras
+from kfds.common.collector import collector_paused
 from kfds.common.text import columns
 from kfds.common.threads import available_cores
 from kfds.disk.folders import scratch_folder
@@ -51,10 +52,11 @@ def open_pool(options: BuildOptions) -> Pool:
 
 def _build(options: BuildOptions, pool: Pool) -> BuildResult:
     # Imported only now, while the workers load their libraries.
-    from kfds.pipeline.engines.coordinator import Coordinator
-    from kfds.pipeline.engines.looking import looks_of
-    from kfds.pipeline.planning.changes import described
-    from kfds.pipeline.planning.request import prepare
+    with collector_paused():
+        from kfds.pipeline.engines.coordinator import Coordinator
+        from kfds.pipeline.engines.looking import looks_of
+        from kfds.pipeline.planning.changes import described
+        from kfds.pipeline.planning.request import prepare
 
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(scratch_folder())) if options.dry_run else None

@@ -34,6 +34,7 @@ class WorkerSetup:
     device: str | None = None
     may_cache: bool = True
     named_parts: Mapping[str, int] = field(default_factory=dict)
+    keeps_tails: bool = False  # a window that its recording ends in, which a build drops
 
 
 class PackedSetup(NamedTuple):

@@ -14,7 +14,6 @@ from kfds.disk.folders import scratch_folder
 from kfds.errors import VideoError
 from kfds.options.building import MAX_PIXELS, Settings
 from kfds.pipeline import spool
-from kfds.pipeline.core.cuts import Windows
 from kfds.pipeline.core.parts import tokens
 from kfds.pipeline.core.tasks import Decode
 from kfds.pipeline.messages import BuildJob, WorkerSetup
@@ -38,12 +37,8 @@ class WindowCutter:
         name = os.path.basename(video)
         task = Decode.of(Clip(make_key(name), Footage(name, name, locations.resolve(video))))
         parts = dict.fromkeys(tokens(task.entry.group, name), part)
-        self.session.set_up(
-            WorkerSetup(self.settings, self.selector, MAX_PIXELS, self.device, False, parts)
-        )
-        cut = self.session.hasher.cut
-        assert isinstance(cut, Windows)
-        self.session.hasher.cut = replace(cut, drops_tails=False)
+        setup = WorkerSetup(self.settings, self.selector, MAX_PIXELS, self.device, may_cache=False)
+        self.session.set_up(replace(setup, named_parts=parts, keeps_tails=True))
         with scratch_folder() as scratch:
             job = BuildJob([task], locations.join(scratch, "spool"), available_cores())
             samples, failures = self.session.run(job).built[task.entry.key]

@@ -149,9 +149,9 @@ def _read(recipe: Recipe, files: Files) -> Listing:
             + (f": put {some(urls)} there." if urls else ".")
         ) from error
     if recipe.official:
-        stems = {stem(clip.footage.source) for clip in listing.clips}
-        listing.unlisted = [f.source for f in files.all_videos() if stem(f.source) not in stems]
         sources = {clip.footage.source for clip in listing.clips if clip.footage.location}
+        stems = set(map(stem, sources))
+        listing.unlisted = [f.source for f in files.all_videos() if stem(f.source) not in stems]
         if any(part.lower() in SPLIT_NAMES for s in sources for part in s.split("/")[:-1]):
             listing.notes.append("the official folds apply, not this copy's train and test folders")
         if doubled := sum(len(files.named(stem(source))) > 1 for source in sources):

@@ -73,7 +73,8 @@ class Windows(EqualLengths):
         return "short tails" if self.drops_tails and stretch.number and lacks_a_frame else None
 
 
-def cut_for(options: ClipOptions) -> Cut:
+def cut_for(options: ClipOptions, keeps_tails: bool = False) -> Cut:
     if options.clip_seconds and options.per_video:
-        return Windows(options.clip_seconds, options.clip_stride or options.clip_seconds)
+        stride = options.clip_stride or options.clip_seconds
+        return Windows(options.clip_seconds, stride, drops_tails=not keeps_tails)
     return EqualLengths(options.clip_seconds) if options.clip_seconds else Cut()

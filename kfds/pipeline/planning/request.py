@@ -1,9 +1,7 @@
 """From a build's arguments to its plan and its output folder. Nothing is written yet."""
 
-import gc
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
@@ -14,6 +12,7 @@ from kfds.clips.clip import Clip
 from kfds.clips.listing import Listing
 from kfds.common import extras
 from kfds.common.arrays import Array
+from kfds.common.collector import collector_paused
 from kfds.common.text import columns, option_name, slug
 from kfds.disk import locations
 from kfds.errors import InputError, Occupied, check_whole
@@ -99,7 +98,7 @@ def prepare(
     output = _output(options, access, recipe.name, settings)
     settings = _by_folders_rules(_in_folders_format(settings, options, output), options, output)
     looker = None if options.dry_run else partial(look, options, settings)
-    with _collector_paused():
+    with collector_paused():
         listing, origin = list_clips(recipe, access, settings)
         if not (options.partial or recipe.incomplete) and origin.absent_clips > absent_before:
             raise InputError(
@@ -283,15 +282,3 @@ def _default_out(root: str | None, recipe_name: str, settings: Settings) -> str:
     if settings.fold:
         words.append(f"fold{settings.fold}")
     return "-".join(words)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Planning makes millions of lasting objects, which the collector would walk many times."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -10,6 +10,8 @@ import os
 import signal
 import sys
 
+from kfds.common.collector import collector_paused
+
 PR_SET_PDEATHSIG = 1
 
 
@@ -21,9 +23,10 @@ def main(parent: int) -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # whatever a user's method prints must not mix with the replies
-    from kfds.pipeline.worker.serving import PipedSession  # while the parent plans
+    with collector_paused():
+        from kfds.pipeline.worker.serving import PipedSession  # while the parent plans
 
-    gc.freeze()
+        gc.freeze()
     try:
         PipedSession(replies).serve(requests)
     except (EOFError, OSError):  # the parent is gone

@@ -1,6 +1,5 @@
 """A worker's life: it is set up, and then opens one source after another."""
 
-import hashlib
 import os
 import time
 import traceback
@@ -116,7 +115,7 @@ class Session:
         location = job.location
         is_remote = locations.is_remote(location)
         with ExitStack() as stack:
-            path, digest = location, hashlib.sha256()
+            path = location
             if is_remote and not footage.is_frame_folder(location):
                 path = f"{job.spool}-source{os.path.splitext(location)[1]}"
                 stack.callback(Path(path).unlink, missing_ok=True)
@@ -125,14 +124,10 @@ class Session:
                         copy.write(block)
                         self.heartbeat()
             with _unreadable_fails_it():
-                may_sample = self._may_sample(job) and identity.is_large(path)
-                sampled = identity.sampled_sha256(path) if may_sample else None
-            for block in () if sampled else _source_blocks(path):
-                digest.update(block)
-                self.heartbeat()
+                sha256 = identity.sha256(path, self._may_sample(job), self.heartbeat)
             if is_remote:
                 self.fetched()
-            yield path, sampled or digest.hexdigest()
+            yield path, sha256
 
     def _may_sample(self, job: Job) -> bool:
         task = job.tasks[0]
@@ -143,8 +138,7 @@ class Session:
 
 def _source_blocks(location: str) -> Iterator[bytes]:
     with _unreadable_fails_it():
-        for file in footage.files_of(location):
-            yield from locations.blocks(file)
+        yield from locations.blocks(location)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from kfds.common.arrays import Array
 from kfds.errors import VideoError
 from kfds.pipeline import spool
 from kfds.pipeline.core.clip_inputs import ClipInputs, inputs_of
+from kfds.pipeline.core.cuts import cut_for
 from kfds.pipeline.core.pixel_hash import PixelHasher
 from kfds.pipeline.core.tasks import Decode, Entry, Replay
 from kfds.pipeline.messages import Built, Job, WorkerSetup, failure_of
@@ -48,6 +49,7 @@ class SourceWork:
 
     def __post_init__(self) -> None:
         self.settings, self.scratch = self.setup.settings, os.path.dirname(self.job.spool)
+        self.cut = cut_for(self.settings, self.setup.keeps_tails)
         self.to_decode = {t.entry.key: t for t in self.job.tasks if isinstance(t, Decode)}
         self.built = {task.entry.key: Built([], []) for task in self.job.tasks}
 
@@ -103,7 +105,7 @@ class SourceWork:
                 self.heartbeat()
 
     def _row(self, task: Decode, selected: Selected) -> Row:
-        entry = task.entry.of_piece(self.hasher.cut, selected.piece.stretch.number)
+        entry = task.entry.of_piece(self.cut, selected.piece.stretch.number)
         row = selected.row(entry, self.sha256, str(self.hasher.of(task, self.sha256)))
         return task.labelled(entry, row).written_into(row) if task.timeline else row
 
@@ -132,7 +134,7 @@ class SourceWork:
         return Scan(
             self.video,
             looking,
-            self.hasher.cut,
+            self.cut,
             sizing_of(self.settings),
             hold,
             self.settings.keep_damaged,
