@@ -33,7 +33,10 @@ def test_a_command_takes_what_its_function_takes(name, capsys):
         make_parser().parse_args([name, "--help"])
     flags = set(re.findall(r"^  --([\w-]+)", capsys.readouterr().out, re.M)) - {"json", "out"}
     parameters = inspect.signature(getattr(kfds, name)).parameters.values()
-    keywords = {p.name for p in parameters if p.kind == p.KEYWORD_ONLY} - {"progress", "out"}
+    keywords = {p.name.rstrip("_") for p in parameters if p.kind == p.KEYWORD_ONLY} - {
+        "progress",
+        "out",
+    }
     assert {flag.replace("-", "_").replace("param", "params") for flag in flags} == keywords
 
 

@@ -139,7 +139,7 @@ class Study:
             name += f"-fold{more['fold']}"
         if limit:
             name += f"-{limit}-clips"
-            options |= {"limit": limit, "ignore_looks": self.makes_split}
+            options |= {"limit": limit, "ignore_looks": self.makes_split, "looks": None}
         logger.info("building %s", name)
         out = self.folder / "datasets" / name
         built = self._step(partial(build, self.recipe, out=out, **options))
@@ -169,7 +169,8 @@ class Study:
             vectors = np.stack([one.reshape(len(one), -1).mean(axis=1) for one in maps])
             for cell, manifest in manifests.items():
                 kept = manifest[places[cell][row.key]].frame_indices
-                found[cell].append(summary_quality(vectors, [i - row.start_frame for i in kept]))
+                among_all = np.searchsorted(row.frame_indices, kept).clip(max=len(vectors) - 1)
+                found[cell].append(summary_quality(vectors, among_all.tolist()))
         return found
 
     def result(

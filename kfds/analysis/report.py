@@ -12,6 +12,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kfds.analysis.curves import trace
+from kfds.analysis.edits import Interval, shots_around, skipped_lanes, with_crop_drawn
 from kfds.analysis.run_report import run_page
 from kfds.analysis.siblings import crossing_pairs, joined_groups
 from kfds.common.arrays import Array, Pixels, centres
@@ -23,7 +24,7 @@ from kfds.loading.stored import fetch
 from kfds.options.base import takes
 from kfds.options.datasets import ReportOptions
 from kfds.pipeline.source import Source
-from kfds.pipeline.worker.scan import Sizing
+from kfds.pipeline.worker.keyframes import Sizing
 from kfds.sources.fetching.gather import Access
 from kfds.sources.finding.locate import locate
 from kfds.splits.subsets import in_turns
@@ -43,10 +44,13 @@ class Shown:
     row: Row
     marks: list[float]
     strip: list[tuple[str, int, float]]  # image, frame index, position
+    skipped: dict[str, list[Interval]]  # in frames, by reason
+    shots: list[Interval]  # in seconds: those of the clip that it was cut from
     score_name: str = ""
     curve: str = ""
     dots: tuple[tuple[float, float], ...] = ()
     matrix: str = ""
+    uncropped: str = ""
 
 
 @takes(ReportOptions)
@@ -97,7 +101,7 @@ def _videos(manifest: Manifest, rows: list[Row], root: str) -> dict[str, Source]
     if lacking := located.different + located.absent:
         raise InputError(f"--root must hold the dataset's own videos; {lacking[0]} is not there.")
     decoding = dataclasses.replace(
-        manifest.header.settings, keep_damaged=True, scan_fps=None, snap=False
+        manifest.header.settings, keep_damaged=True, scan_fps=None, snap=False, skip=None
     )
     return {
         name: Source(path, decoding, Sizing(STRIP_HEIGHT)) for name, path in located.found.items()
@@ -133,7 +137,9 @@ def _shown(manifest: Manifest, row: Row, video: Source | None) -> Shown:
         images = fetch(manifest, row, positions).decode()
     elif video:
         frames = video.frames(
-            [row.frame_indices[p] for p in positions], [row.timestamps[p] for p in positions]
+            [row.frame_indices[p] for p in positions],
+            [row.timestamps[p] for p in positions],
+            row.region,
         )
         images = (converter.rgb(frame) for converter, frame in frames)
     strip = [
@@ -141,10 +147,13 @@ def _shown(manifest: Manifest, row: Row, video: Source | None) -> Shown:
         for image, position in zip(images, positions, strict=False)
     ]
     marked = centres(count, min(count, MAX_POINTS))
-    shown = Shown(row, marks[marked].tolist(), strip)
+    shown = Shown(
+        row, marks[marked].tolist(), strip, skipped_lanes(row), shots_around(manifest, row)
+    )
     if video is None:
         return shown
-    curves = trace(video, row, manifest.header.settings)
+    decoding = dataclasses.replace(video.decoding, crop=row.region)
+    curves = trace(dataclasses.replace(video, decoding=decoding), row, manifest.header.settings)
     scores = np.nan_to_num(curves.scores)
     xs, ys = along(curves.timestamps), np.round(95 - 90 * scores / (scores.max() or 1), 1)
     drawn = centres(len(xs), min(len(xs), MAX_POINTS))
@@ -157,4 +166,5 @@ def _shown(manifest: Manifest, row: Row, video: Source | None) -> Shown:
         curve=" ".join(f"{xs[n]},{ys[n]}" for n in drawn if not np.isnan(curves.scores[n])),
         dots=tuple(zip(xs[kept], ys[kept], strict=True)),
         matrix=data_url(heat, 2 * STRIP_HEIGHT),
+        uncropped=with_crop_drawn(video, row),
     )

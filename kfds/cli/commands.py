@@ -65,7 +65,7 @@ def report(**options: Any) -> None:
 
 
 def export(**options: Any) -> None:
-    """Write a dataset as frame folders, with MMAction2's list files and JSON Lines."""
+    """Write a dataset as plain files, for other trainers and for labelling tools."""
     result = kfds.export(**options)
     print(f"exported {plural(result.clips, 'clip')} to {result.path}")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import kfds
-from kfds.common.text import columns
+from kfds.common.text import columns, some
 from kfds.disk.folders import check_ours
 from kfds.disk.locations import local_path
 
@@ -29,7 +29,7 @@ def select(as_json: bool = False, out: str = "", **options: Any) -> None:
     indices = found.frame_indices.tolist()
     times = found.timestamps.tolist()
     if as_json:
-        result = {
+        result: dict[str, Any] = {
             "num_frames": found.num_frames,
             "frame_indices": indices,
             "timestamps": times,
@@ -38,16 +38,31 @@ def select(as_json: bool = False, out: str = "", **options: Any) -> None:
             "threshold": found.threshold,
             "note": found.note,
         }
+        if found.shots:
+            result["shots"] = [shot._asdict() for shot in found.shots]
         print(json.dumps(result))
         return
     rows = [
         (index, f"{time:.3f}", "-" if scores[index] is None else f"{scores[index]:.6g}")
         for index, time in zip(indices, times, strict=True)
     ]
-    print(columns([("frame", "seconds", "score"), *rows]))
+    print(_shots_table(found) if found.shots else columns([("frame", "seconds", "score"), *rows]))
     threshold = "" if found.threshold is None else f"threshold {found.threshold:.9g}"
     kept = f"{len(indices)} of {found.num_frames} frames"
     print("; ".join(filter(None, (kept, threshold, found.note))))
+
+
+def _shots_table(found: "Keyframes") -> str:
+    rows = [
+        (
+            number,
+            f"{shot.start_seconds:.3f} to {shot.end_seconds:.3f}",
+            f"{shot.start_frame} to {shot.start_frame + shot.num_frames - 1}",
+            some(list(map(str, shot.frame_indices))),
+        )
+        for number, shot in enumerate(found.shots or (), 1)
+    ]
+    return columns([("shot", "seconds", "frames", "keyframes"), *rows])
 
 
 def _save(found: "Keyframes", folder: Path) -> None:

@@ -37,6 +37,7 @@ class Footage(Struct, frozen=True, gc=False):
     source: str = ""  # the path that the dataset records
     location: str = ""  # where the file is on this machine; empty if it is absent
     span: Span = WHOLE
+    variant: str = ""  # its crop and text, which tell it from other clips of the same range
 
 
 class Handling(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -45,6 +46,7 @@ class Handling(Struct, frozen=True, omit_defaults=True, gc=False):
     source_fps: float | None = None  # where a recipe knows the rate of its folder of images
     known_damaged: bool = False  # in every copy, so what decodes is kept
     max_seconds: float | None = None  # a longer source is not the trimmed one that is meant
+    crop: str | None = None  # in place of --crop
 
 
 class Segment(Struct, frozen=True, gc=False):

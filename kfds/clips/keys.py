@@ -2,16 +2,28 @@
 
 import hashlib
 
-from kfds.clips.clip import WHOLE, Span
+from kfds.clips.clip import WHOLE, Footage, Span
 from kfds.clips.names import normal
 from kfds.common.text import slug
 
 
-def make_key(identity: str, span: Span = WHOLE) -> str:
+def make_key(identity: str, span: Span = WHOLE, variant: str = "") -> str:
     identity = normal(identity)
-    digest = hashlib.sha256(f"{identity}\0{span}".encode()).hexdigest()[:16]
     file_name = identity.rpartition("/")[2]
-    return f"{slug(file_name.rpartition('.')[0] or file_name) or 'clip'}-{digest}"
+    words = [slug(file_name.rpartition(".")[0] or file_name) or "clip"]
+    if variant:
+        words.append(hashlib.sha256(normal(variant).encode()).hexdigest()[:12])
+    return "-".join([*words, hashlib.sha256(f"{identity}\0{span}".encode()).hexdigest()[:16]])
+
+
+def key_under(identity: str, footage: Footage) -> str:
+    """The key that this footage has under another name."""
+    return make_key(identity, footage.span, footage.variant)
+
+
+def range_digest(key: str) -> str:
+    """What the keys of one range's variants share."""
+    return key[-16:]
 
 
 def key_prefix(key: str) -> str:

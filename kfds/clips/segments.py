@@ -42,7 +42,8 @@ def count_overlapping(clips: Iterable[Clip]) -> int:
     """How many clips share frames with a clip of other classes."""
     by_source = defaultdict(list)
     for clip in clips:
-        by_source[clip.footage.source, clip.footage.span.in_frames].append(clip)
+        footage = clip.footage
+        by_source[footage.source, footage.variant, footage.span.in_frames].append(clip)
     overlapping = set()
     for same_source in (found for found in by_source.values() if len(found) > 1):
         running: list[Clip] = []

@@ -1,7 +1,9 @@
 """Samples by index or key."""
 
 import random
+from copy import copy
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,7 @@ from kfds.common.text import plural
 from kfds.disk.locations import Place
 from kfds.errors import InputError
 from kfds.loading.background import thinned
+from kfds.loading.narrowing import chosen_places
 from kfds.loading.samples import LoadedSample, Sampler
 from kfds.loading.stored import fetch, open_stored
 from kfds.loading.transforms import Transform
@@ -93,6 +96,18 @@ class Dataset:
     def to_arrow(self) -> pa.Table:
         """The manifest's rows for these clips, in the order of their indices."""
         return self.manifest.table.take(np.asarray(self.rows)).replace_schema_metadata()
+
+    def subset(self, rows: Any) -> "Dataset":
+        """The same, with only some of its clips.
+
+        Args:
+            rows: An Arrow filter, such as `pyarrow.compute.field("motion") > 2`; a table from
+                `to_arrow()`; keys; indices; or a true or false for each clip.
+        """
+        narrowed = copy(self)
+        narrowed.rows = self.rows[chosen_places(self.to_arrow(), rows)]
+        vars(narrowed).pop("_rows_by_key", None)
+        return narrowed
 
     @cached_property
     def _rows_by_key(self) -> dict[str, int]:

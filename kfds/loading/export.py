@@ -1,18 +1,16 @@
-"""A dataset as plain files: frame folders, MMAction2's list files, and JSON Lines."""
+"""`kfds export`: a dataset as plain files."""
 
-import json
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from kfds.common.text import slug
-from kfds.disk.folders import check_ours, drafted
+from kfds.disk.folders import check_ours
 from kfds.disk.locations import local_path
-from kfds.loading.stored import fetch, open_stored
+from kfds.loading.exporting.folders import write_folders
+from kfds.loading.exporting.images import write_images
+from kfds.loading.stored import open_stored
 from kfds.options.base import takes
 from kfds.options.datasets import ExportOptions
-from kfds.store.manifest import Manifest
-from kfds.store.row import Row
 
 
 @dataclass(frozen=True)
@@ -23,41 +21,15 @@ class ExportResult:
 
 @takes(ExportOptions)
 def export(options: ExportOptions) -> ExportResult:
-    """Write a dataset as frame folders, with MMAction2's list files and JSON Lines.
-
-    The same call continues an interrupted export.
-    """
+    """Write a dataset as plain files. The same call continues an interrupted export."""
     manifest = open_stored(options.dataset)
     folder = local_path("OUT", options.out)
-    marker = folder / f".kfds-exporting-{slug(manifest.header.sha256, 16)}"
+    write = {"folders": write_folders, "images": write_images}[options.as_]
+    marker = folder / f".kfds-exporting-{options.as_}-{slug(manifest.header.sha256, 16)}"
     if not marker.exists():
         check_ours("OUT", folder)
     folder.mkdir(parents=True, exist_ok=True)
     marker.touch()
-    lists = defaultdict(list)
-    with drafted(folder / "clips.jsonl") as draft, draft.open("w", encoding="utf-8") as lines:
-        for row in manifest:
-            paths = _write_frames(manifest, row, folder)
-            entry = {"key": row.key, "label": row.label, "splits": row.splits, "frames": paths}
-            print(json.dumps(entry | row.sample_json()), file=lines)
-            labels = " ".join(map(str, row.labels or [row.label]))
-            for fold, split in zip(manifest.header.fold_numbers, row.splits, strict=True):
-                if split != "unused":
-                    lists[f"fold{fold}_{split}"].append(f"frames/{row.key} {len(paths)} {labels}")
-        lists["classes"] = [" ".join(name.split()) for name in manifest.header.class_names]
-        for name, entries in lists.items():
-            (folder / f"{name}.txt").write_text("".join(f"{line}\n" for line in entries), "utf-8")
+    write(manifest, folder)
     marker.unlink()
     return ExportResult(folder, len(manifest))
-
-
-def _write_frames(manifest: Manifest, row: Row, folder: Path) -> list[str]:
-    """Gives their paths in `folder`."""
-    names = [f"img_{number + 1:05}.jpg" for number in range(len(row.frame_indices))]
-    clip_folder = folder / "frames" / row.key
-    if not clip_folder.exists():
-        with drafted(clip_folder) as draft:
-            draft.mkdir(parents=True)
-            for name, jpeg in zip(names, fetch(manifest, row).jpegs(), strict=True):
-                (draft / name).write_bytes(jpeg)
-    return [f"frames/{row.key}/{name}" for name in names]

@@ -1,7 +1,7 @@
 """The options that choose clips and keyframes, and that store them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from kfds.disk.locations import Place
@@ -9,6 +9,7 @@ from kfds.errors import InputError, check_whole
 from kfds.options.base import Options, ProgressOptions
 from kfds.options.kinds import (
     Choice,
+    Crop,
     Distance,
     Encoding,
     Flag,
@@ -22,6 +23,7 @@ from kfds.options.kinds import (
     Several,
     Share,
     Side,
+    Subset,
     Tables,
     Whole,
 )
@@ -29,6 +31,7 @@ from kfds.options.kinds import (
 FORMATS = ("mp4", "jpeg", "none")  # each is a module of kfds.store.formats
 DECODERS = {"pyav": "av", "decord": "decord"}  # with their packages
 ENGINES = ("local", "ray", "inline")
+JUNK = ("blank", "blurred", "repeated")
 MAX_PIXELS = 8192 * 8192
 ASSUMED_FPS = 25.0
 
@@ -39,6 +42,7 @@ RECIPE = Tables(
     commas=False,
     metavar="recipe",
 )
+CROP = Crop("Keep only this region of the picture; auto removes black bars.")
 SOURCE_FPS = Number(
     "The frame rate of folders of images, and of raw streams that state none.", metavar="F"
 )
@@ -59,7 +63,8 @@ class TableOptions(Options):
     columns: Annotated[
         Mapping[str, str] | None,
         Pairs(
-            "A table's column for path, label, start, end, split or group.", metavar="ROLE=COLUMN"
+            "A table's column for path, label, start, end, split, group, crop or query.",
+            metavar="ROLE=COLUMN",
         ),
     ] = None
     class_names: Annotated[
@@ -69,7 +74,28 @@ class TableOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClipOptions(Options):
+class ShotOptions(Options):
+    heading = "edited video"
+    shots: Annotated[bool, Flag("Cut at shots. The budget is then for each shot.")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkipOptions(Options):
+    heading = "edited video"
+    skip: Annotated[
+        Sequence[str] | str | None,
+        Subset("Never keep blank, blurred or repeated frames.", Choice("", JUNK), metavar="KIND"),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PictureOptions(SkipOptions):
+    heading = "edited video"
+    crop: Annotated[str | Sequence[int] | None, CROP] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClipOptions(ShotOptions):
     heading = "clips"
     classes: Annotated[
         Sequence[str] | str | int | None,
@@ -100,15 +126,28 @@ class ClipOptions(Options):
         int | None, Whole("Make this many folds by group, to test every clip.", 2, 100, metavar="K")
     ] = None
     ignore_looks: Annotated[bool, Flag("Split without joining videos that look alike.")] = False
+    looks: Annotated[
+        str | None,
+        Option("Compare looks by this timm network's features (extra: train).", metavar="BACKBONE"),
+    ] = None
+    drop_duplicates: Annotated[
+        bool, Flag("Keep only the best of a video's copies and re-encodings.")
+    ] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.holdout and self.kfold:
             raise InputError("Give --holdout or --kfold, not both.")
+        if self.shots and self.clip_stride:
+            raise InputError("Give --shots or --clip-stride, not both.")
+
+    @property
+    def cuts_clips(self) -> bool:
+        return self.shots or bool(self.clip_seconds)
 
     @property
     def has_windows(self) -> bool:
-        return self.per_video and bool(self.clip_seconds)
+        return self.per_video and self.cuts_clips
 
     @property
     def makes_split(self) -> bool:
@@ -183,7 +222,7 @@ class StorageOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DecodingOptions(Options):
+class DecodingOptions(PictureOptions):
     heading = "decoding"
     decoder: Annotated[str, Choice("decord numbers frames as decord does.", DECODERS)] = "pyav"
     keep_damaged: Annotated[bool, Flag("Keep what decodes of damaged videos.")] = False
@@ -252,6 +291,13 @@ class Settings(StoredOptions):
     metadata_read: list[str] = field(default_factory=list)  # the fields that the method saw
     quality_follows_source: bool = False  # an MP4 of a poor source is made coarser than `quality`
     sampled_hashes: bool = False  # large files are known by their index and a sample of their bytes
+    crops_by_row: bool = False  # a table gave clips regions of their own
+
+    def for_new_video(self, **given: Any) -> "Settings":
+        """To treat it as the dataset's were treated, apart from the options that are given."""
+        if self.crops_by_row and not given.get("crop"):
+            raise InputError("The dataset's table gave each clip its region: pass --crop X,Y,W,H.")
+        return replace(self, **given)
 
 
 @dataclass(frozen=True)
@@ -283,7 +329,7 @@ class ChoiceOptions(MethodOptions, SeedOptions, BudgetOptions, DeviceOptions):
 
 
 @dataclass(frozen=True)
-class SelectOptions(ChoiceOptions, DecodingOptions):
+class SelectOptions(ChoiceOptions, ShotOptions, DecodingOptions):
     video: Annotated[
         Place, Location("A video file, a folder of images, or a URL.", metavar="video")
     ]
@@ -294,7 +340,7 @@ class SelectOptions(ChoiceOptions, DecodingOptions):
 
 
 @dataclass(frozen=True)
-class SelectFramesOptions(ChoiceOptions):
+class SelectFramesOptions(ChoiceOptions, SkipOptions):
     images: Annotated[Any, Option("uint8 frames: [N, H, W, 3] RGB, or [N, H, W] grey.")]
     _: KW_ONLY
     timestamps: Annotated[

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from kfds.disk.locations import Place
 from kfds.options.base import Options, ProgressOptions
-from kfds.options.kinds import Flag, Location, Several, Whole
+from kfds.options.kinds import Choice, Flag, Location, Several, Whole
 
 DATASET = Location("The dataset's folder or URL, or its manifest file.")
 
@@ -20,6 +20,15 @@ class DatasetOptions(Options):
 class ExportOptions(Options):
     dataset: Annotated[Place, DATASET]
     out: Annotated[Place, Location("A new or empty local folder.", metavar="OUT")]
+    _: KW_ONLY
+    as_: Annotated[
+        str,
+        Choice(
+            "A folder for each clip, with MMAction2's lists; or one flat folder with a CSV.",
+            ("folders", "images"),
+            flag="--as",
+        ),
+    ] = "folders"
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Rational, Real
 from typing import Any, ClassVar, Literal
 
+from kfds.common.region import CROP_FORMS, plain_crop
 from kfds.errors import InputError, check_choice, check_positive, check_whole
 
 
@@ -189,6 +190,30 @@ class Encoding(Option):
         except (LookupError, TypeError, ValueError):
             raise InputError(f"{name} must be one such as cp1252, not {value!r}.") from None
         return str(value)
+
+
+@dataclass(frozen=True)
+class Crop(Option):
+    """Its plain form is text. From Python it may be four numbers."""
+
+    _: KW_ONLY
+    metavar: str = "auto|X,Y,W,H"
+
+    def checked(self, name: str, value: Any) -> str:
+        try:
+            return plain_crop(value if isinstance(value, str) else ",".join(map(str, value)))
+        except (TypeError, ValueError):
+            raise InputError(f"{name} must be {CROP_FORMS}, not {value!r}.") from None
+
+
+@dataclass(frozen=True)
+class Subset(Several):
+    """Some of an item's choices, whose plain form is in their order, or None."""
+
+    def checked(self, name: str, value: Any) -> Any:
+        assert isinstance(self.item, Choice)
+        given = super().checked(name, value)
+        return [choice for choice in self.item.choices if choice in given] or None
 
 
 @dataclass(frozen=True)

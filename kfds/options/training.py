@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from kfds.disk.locations import Place
 from kfds.options.base import Options, ProgressOptions
 from kfds.options.building import (
+    CROP,
     FORMATS,
     RECIPE,
     SOURCE_FPS,
@@ -108,6 +109,7 @@ class PredictOptions(DeviceOptions, ProgressOptions):
         bool, Flag("For a run on windows: give every window, with each class's probability.")
     ] = False
     source_fps: Annotated[float | None, SOURCE_FPS] = None
+    crop: Annotated[str | Sequence[int] | None, CROP] = None
     method: Annotated[
         str | Callable[..., Any] | object,
         Option("Your own method, if it chose the run's keyframes.", metavar="module:name"),

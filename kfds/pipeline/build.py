@@ -54,13 +54,13 @@ def _build(options: BuildOptions, pool: Pool) -> BuildResult:
     # Imported only now, while the workers load their libraries.
     with collector_paused():
         from kfds.pipeline.engines.coordinator import Coordinator
-        from kfds.pipeline.engines.looking import looks_of
+        from kfds.pipeline.engines.looking import PoolLooker
         from kfds.pipeline.planning.changes import described
         from kfds.pipeline.planning.request import prepare
 
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(scratch_folder())) if options.dry_run else None
-        request = prepare(options, scratch, partial(looks_of, pool))
+        request = prepare(options, scratch, partial(PoolLooker, pool))
         output, plan = request.output, request.plan
         facts = [("note", note) for note in request.owners_notes] + described(request.changes)
         coordinator = Coordinator(plan, request.selector, output, pool, options)

@@ -88,10 +88,17 @@ class ExcerptJob(Job):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ThumbnailJob(Job):
-    """Gives small colour pictures of its one clip, by which looks are compared."""
+class GlimpseJob(Job):
+    """Gives a Glimpse of its one clip, by which looks are compared."""
 
     side: int
+
+
+class Glimpse(NamedTuple):
+    thumbnails: Array  # a few, in colour
+    signature: bytes
+    seconds: float
+    pixels: int  # of a frame
 
 
 class Built(NamedTuple):
@@ -106,7 +113,7 @@ class Outcome:
     stamp: Stamp
     built: dict[str, Built] = field(default_factory=dict)  # by its task's key
     excerpts: list[Excerpt] = field(default_factory=list)
-    thumbnails: Array | None = None
+    glimpse: Glimpse | None = None
     seconds: float = 0
 
     @property

@@ -62,13 +62,14 @@ def snap_advice(
     if rate := settings.scan_fps or method.scan_fps:
         is_sparse = rate <= SPARSE_FPS
     else:
-        is_sparse = method.view() is None and totals.frames >= SPARSE_FRAMES * totals.keyframes
+        is_blind = method.view() is None and not settings.skip
+        is_sparse = is_blind and totals.frames >= SPARSE_FRAMES * totals.keyframes
     indexed = [tasks[0].location.lower().endswith(INDEXED_SUFFIXES) for tasks in done.batches]
     if (
         is_sparse
         and seconds > SLOW_SECONDS
         and 2 * sum(indexed) > len(indexed)
-        and not settings.snap
+        and not (settings.snap or settings.shots)
     ):
         return [("note", "--snap may make this several times faster, by moving frames a little")]
     return []

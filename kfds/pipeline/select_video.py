@@ -1,10 +1,11 @@
 """Keyframes of one video, or of frames already in memory, in this process."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,17 +19,29 @@ from kfds.options.building import (
     DecodingOptions,
     SelectFramesOptions,
     SelectOptions,
+    ShotOptions,
+    SkipOptions,
 )
 from kfds.pipeline.core.clip_inputs import ClipInputs
+from kfds.pipeline.core.cuts import Cut, Shots, cut_for
 from kfds.pipeline.recorded import recorded_selector
-from kfds.pipeline.source import Source, select_piece
-from kfds.pipeline.worker.scan import Scan, Sizing
-from kfds.pipeline.worker.selecting import Selected, looking_of
+from kfds.pipeline.source import Found, Source, select_pieces
+from kfds.pipeline.worker.keyframes import Sizing
+from kfds.pipeline.worker.scan import Scan
+from kfds.pipeline.worker.selecting import looking_of
 from kfds.selection.selector import Selector, selector_for
 from kfds.video.in_memory import FramesInMemory
 
 if TYPE_CHECKING:
     from kfds.store.manifest import Manifest
+
+
+class Shot(NamedTuple):
+    start_frame: int
+    num_frames: int
+    start_seconds: float
+    end_seconds: float
+    frame_indices: list[int]  # of its keyframes
 
 
 @dataclass
@@ -41,6 +54,7 @@ class Keyframes:
     note: str
     # Yields the keyframes one by one, as uint8 [H, W, 3] RGB.
     pictures: Callable[[], Iterator[Pixels]] = field(repr=False)
+    shots: list[Shot] | None = None  # with `shots=True`; without those that are dropped
 
     @cached_property
     def frames(self) -> Pixels:
@@ -55,19 +69,20 @@ def select(options: SelectOptions) -> Keyframes:
     selector = _ready_selector(options, like)
     sizing = Sizing(options.size if isinstance(options.size, int) else None)
     if like:
-        decoding = replace(like.header.settings, **options.given(DecodingOptions))
-        source = Source(path, decoding, sizing)
+        given = options.given(DecodingOptions) | options.given(ShotOptions)
+        decoding = like.header.settings.for_new_video(**given)
+        source = Source(path, decoding, sizing, cut_for(decoding) if decoding.shots else Cut())
         sha256 = source.sha256(decoding.sampled_hashes)
         key = dict(zip(like.column("source_sha256"), like.column("key"), strict=True)).get(sha256)
         found = source.select(selector, key=key, part=like.header.part_of(sha256))
     else:
-        source = Source(path, options, sizing)
+        source = Source(path, options, sizing, Shots() if options.shots else Cut())
         found = source.select(selector)
 
     def pictures() -> Iterator[Pixels]:
         return (converter.rgb(frame) for converter, frame in source.keyframes(found))
 
-    return _keyframes(selector, found.selected, pictures)
+    return _keyframes(found, pictures)
 
 
 @takes(SelectFramesOptions)
@@ -83,13 +98,15 @@ def select_frames(options: SelectFramesOptions) -> Keyframes:
     )
     if times.shape != (len(stack),) or not np.all(np.diff(times) > 0):
         raise InputError(f"timestamps must be {len(stack)} strictly increasing numbers.")
-    looking = looking_of(selector, like.header.settings if like else DecodingOptions())
+    decoding = like.header.settings if like else DecodingOptions()
+    looking = looking_of(selector, replace(decoding, **options.given(SkipOptions)))
+    looking = looking._replace(crop=None)  # the frames are taken as they are given
     if timestamps is None:
         looking = looking._replace(fps=None)
     every_frame = Clip("", Footage("", span=Span(in_frames=True)))  # whatever their times
     scan = Scan(FramesInMemory(stack, times), looking)
-    selected = select_piece(scan, every_frame, selector, ClipInputs())
-    return _keyframes(selector, selected, lambda: iter(stack[selected.selection.indices]))
+    found = select_pieces(scan.pieces([every_frame]), scan, selector, ClipInputs())
+    return _keyframes(found, lambda: iter(stack[[*found.times]]))
 
 
 def _manifest(options: ChoiceOptions) -> "Manifest | None":
@@ -131,21 +148,25 @@ def _checked_images(images: Array | Sequence[Array]) -> Pixels:
     return stack
 
 
-def _keyframes(
-    selector: Selector, selected: Selected, pictures: Callable[[], Iterator[Pixels]]
-) -> Keyframes:
-    times, looked_at = np.array(selected.piece.times), selected.piece.looked_at
-    indices, scores = selected.selection.indices, None
-    among_seen = np.flatnonzero(np.isin(looked_at, indices)).tolist()
-    if (measured := selector.method.scores(selected.frames, among_seen)) is not None:
-        scores = np.full(len(times), np.nan)
-        scores[looked_at] = measured
+def _keyframes(found: Found, pictures: Callable[[], Iterator[Pixels]]) -> Keyframes:
+    last, is_cut = found.pieces[-1], found.rows[0].shot is not None
+    num_frames, scores = last.piece.start_frame + len(last.piece.times), None
+    for selected in (selected for selected in found.pieces if selected.frame_indices):
+        if (measured := selected.candidate.scores(selected.selection.indices)) is not None:
+            scores = np.full(num_frames, np.nan) if scores is None else scores
+            scores[selected.piece.start_frame :][: len(measured)] = measured
+    dropped = Counter(selected.note for selected in found.pieces if not selected.frame_indices)
+    shots = [
+        Shot(r.start_frame, r.num_frames, r.start_seconds, round(r.end_seconds, 6), r.frame_indices)
+        for r in found.rows
+    ]
     return Keyframes(
-        frame_indices=np.array(indices),
-        timestamps=times[indices],
+        frame_indices=np.array([*found.times]),
+        timestamps=np.array([*found.times.values()]),
         scores=scores,
-        num_frames=len(times),
-        threshold=selected.selection.threshold,
-        note=selected.note,
+        num_frames=num_frames,
+        threshold=None if is_cut else last.selection.threshold,
+        note="; ".join(f"dropped {n} {why}" for why, n in dropped.items()) if is_cut else last.note,
         pictures=pictures,
+        shots=shots if is_cut else None,
     )

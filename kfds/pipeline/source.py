@@ -1,24 +1,28 @@
 """One video file, read in this process, whose faults are reported with its name."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from kfds.clips.clip import WHOLE, Clip, Footage, Span
 from kfds.clips.keys import make_key
 from kfds.common import extras
+from kfds.common.region import Region
 from kfds.common.threads import available_cores
 from kfds.disk import footage, identity, locations
 from kfds.disk.remote_file import RemoteFile
 from kfds.errors import VideoError, storage_errors
 from kfds.options.building import DecodingOptions
 from kfds.pipeline.core.clip_inputs import ClipInputs
+from kfds.pipeline.core.cuts import Cut, Shots
 from kfds.pipeline.core.tasks import Decode
-from kfds.pipeline.worker.scan import HOLD_BYTES, Lost, Scan, Sizing, check_numbering, frames_at
-from kfds.pipeline.worker.selecting import Selected, choose, looking_of
+from kfds.pipeline.worker.keyframes import Sizing, Wanted, check_numbering, frames_at
+from kfds.pipeline.worker.scan import HOLD_BYTES, Lost, Scan, Scanned
+from kfds.pipeline.worker.selecting import Candidate, Selected, looking_of
 from kfds.selection.selector import Selector
 from kfds.store.row import Row
 from kfds.video.converter import FrameConverter
@@ -32,20 +36,35 @@ Keyframe = tuple[FrameConverter, Frame]
 
 
 class Found(NamedTuple):
-    selected: Selected
-    row: Row
-    at_hand: list[Keyframe]  # all of its keyframes, or none
+    pieces: list[Selected]  # dropped ones too
+    rows: list[Row]  # of the others
+    at_hand: dict[int, Keyframe]  # some of their keyframes, by number
+
+    @property
+    def times(self) -> dict[int, float]:
+        """Of each keyframe, by its number."""
+        pairs = (zip(row.frame_indices, row.timestamps, strict=True) for row in self.rows)
+        return dict(sorted(chain(*pairs)))
 
 
-def select_piece(scan: Scan, clip: Clip, selector: Selector, inputs: ClipInputs) -> Selected:
-    """For a clip that is not cut."""
-    (scanned,) = scan.pieces([clip])
-    if isinstance(scanned, Lost):
-        raise VideoError(scanned.reason)
-    selected = choose(scan, scanned, selector, inputs)
-    if not selected.selection.indices:
-        raise VideoError(f"{selector.name} drops it: {selected.note}")
-    return selected
+def select_pieces(
+    pieces: Iterable[Scanned | Lost], scan: Scan, selector: Selector, inputs: ClipInputs
+) -> Found:
+    """Of one clip. It is an error if any is lost, or if all are dropped."""
+    found, room = Found([], [], {}), HOLD_BYTES
+    for scanned in pieces:
+        if isinstance(scanned, Lost):
+            raise VideoError(scanned.reason)
+        found.pieces.append(selected := Candidate(scan, scanned, selector, inputs).choose())
+        if selected.frame_indices:
+            found.rows.append(selected.row(Decode.of(scanned.piece.clip).entry))
+        for index, frame in zip(selected.frame_indices, selected.keyframes_at_hand(), strict=False):
+            if selected.converter and (room := room - size_in_memory(frame)) >= 0:
+                found.at_hand[index] = selected.converter, frame
+        scanned.held.clear()
+    if not found.rows:
+        raise VideoError(f"it is dropped: {found.pieces[0].note}")
+    return found
 
 
 @dataclass(frozen=True)
@@ -53,6 +72,7 @@ class Source:
     path: str
     decoding: DecodingOptions
     sizing: Sizing
+    cut: Cut = field(default_factory=Cut)
 
     def select(
         self,
@@ -64,20 +84,18 @@ class Source:
     ) -> Found:
         """`hold` keeps frames while the method looks at them, for a caller that will want them."""
         clip = Clip(key or make_key(os.path.basename(self.path)), Footage(self.path, span=span))
-        selector.check_snap(self.decoding)
+        selector.check_snap(self.decoding, isinstance(self.cut, Shots))
         looking = looking_of(selector, self.decoding)
 
         def work(video: Video) -> Found:
+            keep_damaged = self.decoding.keep_damaged
             # Without an index, a blind method's frames would cost a second whole pass.
             holds = hold or (video.timeline is None and looking.view is None)
-            keep_damaged = self.decoding.keep_damaged
-            scan = Scan(video, looking, sizing=self.sizing, hold=holds, keep_damaged=keep_damaged)
-            selected = select_piece(scan, clip, selector, ClipInputs(part))
-            if any(selected.size) and scan.converter:
-                at_hand = [(scan.converter, frame) for frame in selected.take_keyframes()]
-            else:
-                at_hand = self._decode_now(video, selected.frame_indices)
-            return Found(selected, selected.row(Decode.of(clip).entry), at_hand)
+            scan = Scan(video, looking, self.cut, self.sizing, holds, keep_damaged)
+            found = select_pieces(scan.pieces([clip]), scan, selector, ClipInputs(part))
+            if not all(row.width for row in found.rows):
+                self._decode_now(video, found)
+            return found
 
         with self._named_errors():
             path = locations.resolve(self.path)
@@ -88,23 +106,23 @@ class Source:
             return self._file.read(work)
 
     def keyframes(self, found: Found) -> Iterator[Keyframe]:
-        return (
-            iter(found.at_hand)
-            if found.at_hand
-            else self.frames(found.row.frame_indices, found.row.timestamps)
-        )
+        missing = {index: time for index, time in found.times.items() if index not in found.at_hand}
+        decoded = self.frames([*missing], [*missing.values()], found.rows[0].region)
+        return (found.at_hand.get(index) or next(decoded) for index in found.times)
 
-    def frames(self, indices: Sequence[int], times: Sequence[float]) -> Iterator[Keyframe]:
+    def frames(
+        self, indices: Sequence[int], times: Sequence[float], region: Region | None
+    ) -> Iterator[Keyframe]:
         given = 0
         with self._named_errors():
             with suppress(Inexact), self._file.open() as video:
                 check_numbering(video, indices, times)
-                for keyframe in self._frames(video, indices):
+                for keyframe in self._frames(video, Wanted(indices, region)):
                     given += 1
                     yield keyframe
                 return
             with self._file.open_in_order() as video:
-                yield from self._frames(video, indices[given:])
+                yield from self._frames(video, Wanted(indices[given:], region))
 
     def sha256(self, may_sample: bool) -> str:
         try:
@@ -113,18 +131,17 @@ class Source:
         except OSError as error:
             raise VideoError(f"{self.path}: {error.strerror or 'not found'}.") from error
 
-    def _frames(self, video: Video, indices: Sequence[int]) -> Iterator[Keyframe]:
-        for _, converter, frame in frames_at(video, [indices], self.sizing):
+    def _frames(self, video: Video, wanted: Wanted) -> Iterator[Keyframe]:
+        for _, converter, frame in frames_at(video, [wanted], self.sizing):
             yield converter, frame
 
-    def _decode_now(self, video: Video, indices: list[int]) -> list[Keyframe]:
-        """No frame is named that has not been seen to decode. They are kept if they fit."""
-        kept, room = [], HOLD_BYTES
-        for converter, frame in self._frames(video, indices):
-            kept.append((converter, frame))
-            if (room := room - size_in_memory(frame)) < 0:
-                kept.clear()
-        return kept
+    def _decode_now(self, video: Video, found: Found) -> None:
+        """No frame is named that has not been seen to decode. Those that fit are kept."""
+        indices, room = [*found.times], HOLD_BYTES
+        keyframes = self._frames(video, Wanted(indices, found.rows[0].region))
+        for index, (converter, frame) in zip(indices, keyframes, strict=True):
+            if (room := room - size_in_memory(frame)) >= 0:
+                found.at_hand[index] = converter, frame
 
     @cached_property
     def _file(self) -> VideoFile:

@@ -39,6 +39,7 @@ class Confident(BuiltIn):
     fit_sources = 4096
     fit_parts = 5
     scan_fps = 2
+    avoids_blank = True
     caches_descriptors = True
 
     backbone: str = "mobilenetv3_small_100.lamb_in1k"

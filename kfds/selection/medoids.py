@@ -27,6 +27,7 @@ MAX_SWEEPS = 4
 class Medoids(BuiltIn):
     summary = "the frames that leave the others closest to a keyframe"
     score_name = "distance from the nearest keyframe"
+    avoids_blank = True
 
     def view(self) -> View:
         return View(SIDE, color=True)

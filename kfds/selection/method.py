@@ -105,6 +105,7 @@ class Method(ABC):
     fits_on_labels: ClassVar[bool] = True  # so its dataset is for one fold
     fit_parts: ClassVar[int] = 1  # above 1, a clip is chosen by a fit without its group's part
     scan_fps: ClassVar[float | None] = None  # its default for --scan-fps
+    avoids_blank: ClassVar[bool] = False  # it gets no blank frames, unless there are no others
     uses_seed: bool = False  # so an update selects again for a file that has been renamed
     uses_label: bool = False  # so its dataset is for one fold
     uses_metadata: Sequence[str] = ()  # the names of the fields that it reads

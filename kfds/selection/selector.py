@@ -32,8 +32,11 @@ class Selector:
     seed: int = 0
     fits: Sequence[Fitted] = ({},)  # on all of its sample; then without each part of that
 
-    def among(self, clip: ClipFrames, places: Array, num_frames: int) -> Selection:
-        """For a clip of `num_frames`, of which the method sees only those at `places`."""
+    def among(self, clip: ClipFrames, places: Array, num_frames: int, at_most: bool) -> Selection:
+        """For a clip of `num_frames`, of which the method sees only those at `places`.
+
+        Unless the budget is `at_most`, other frames fill what those leave of it.
+        """
         note = ""
         if self.budget.kind in COUNTED:
             count = self.budget.count(num_frames)
@@ -45,12 +48,18 @@ class Selector:
                 note = f"{len(chosen.indices)} bounded to {count}"
                 chosen = _selection(self.method.choose(clip, min(count, len(clip))))
         note = "; ".join(filter(None, (note, chosen.note)))
+        count = min(count, len(clip)) if at_most else count
         whole = filled(places[chosen.indices].tolist(), count, num_frames, note)
         return dataclasses.replace(whole, threshold=chosen.threshold)
 
-    def check_snap(self, decoding: DecodingOptions) -> None:
-        if decoding.snap and self.method.view() and not (decoding.scan_fps or self.method.scan_fps):
-            raise InputError(f"{self.name} looks at every frame: with --snap, give --scan-fps too.")
+    def check_snap(self, decoding: DecodingOptions, shots: bool) -> None:
+        if not decoding.snap:
+            return
+        if shots:
+            raise InputError("--shots decodes every frame, so --snap would gain nothing.")
+        looker = self.name if self.method.view() else decoding.skip and "--skip"
+        if looker and not (decoding.scan_fps or self.method.scan_fps):
+            raise InputError(f"{looker} looks at every frame: with --snap, give --scan-fps too.")
 
     @property
     def needs_fit(self) -> bool:

@@ -13,7 +13,7 @@ import msgspec
 from filelock import FileLock
 
 from kfds.clips.clip import Clip
-from kfds.clips.keys import make_key
+from kfds.clips.keys import key_under
 from kfds.clips.listing import Listing
 from kfds.clips.names import folded, group_identity, normal, stem
 from kfds.common.text import some
@@ -101,7 +101,7 @@ def anonymize(listing: Listing, secret: bytes) -> None:
             joined_with=joined_with and sources[joined_with],
         )
         footage = msgspec.structs.replace(clip.footage, source=source)
-        hidden = Clip(make_key(source, footage.span), footage, annotation, clip.handling)
+        hidden = Clip(key_under(source, footage), footage, annotation, clip.handling)
         listing.real_names |= {hidden.group_name: clip.group_name, source: clip.footage.source}
         return hidden
 

@@ -1,19 +1,40 @@
 """Joining the clips without a group whose videos look as if cut from one recording."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Container
+from typing import Protocol
 
 import numpy as np
+from msgspec import Struct
 
 from kfds.clips.clip import Clip
 from kfds.clips.listing import Listing
-from kfds.common.arrays import Array
 from kfds.common.text import plural, some
+from kfds.options.building import Settings
 from kfds.splits import groups
+from kfds.splits.copies import copies_among
 from kfds.store.header import Looks
 
-# Gives the look of each clip's source; None where it does not decode.
-Looker = Callable[[list[Clip]], list[Array | None]]
+BACKBONE = "mobilenetv3_small_100.lamb_in1k"
+
+
+class Look(Struct, frozen=True, array_like=True):
+    vector: bytes  # float16, of unit length
+    signature: bytes  # see copies.py
+    seconds: float
+    pixels: int  # of a frame
+    file_bytes: int
+
+
+class Looker(Protocol):
+    """Gives the look of each clip's source; None where it does not decode."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    def openings(self, clips: list[Clip]) -> list[Look | None]: ...
+
+    def whole_videos(self, clips: list[Clip]) -> list[Look | None]: ...
 
 
 def ungrouped(clips: list[Clip]) -> list[list[Clip]]:
@@ -33,17 +54,20 @@ def join_by_looks(listing: Listing, looker: Looker, settled: Container[str] = ()
     videos = ungrouped(listing.clips)
     if len(videos) < 2:
         return set()
-    looks = looker([video[0] for video in videos])
+    looks = looker.openings([video[0] for video in videos])
     videos = [video for video, look in zip(videos, looks, strict=True) if look is not None]
     if not videos:
         return set()
     from kfds.splits.looks import find_alike  # other builds start without OpenCV
 
-    decoded = np.array([look for look in looks if look is not None])
-    alike = find_alike(decoded, list(map(_only_class, videos)))
-    listing.looks = Looks(compared=len(videos), indistinct=len(alike.indistinct))
+    decoded = list(filter(None, looks))
+    vectors = np.array([np.frombuffer(look.vector, "<f2") for look in decoded])
+    alike = find_alike(vectors, list(map(_only_class, videos)), bool(looker.settings.looks))
+    copies = copies_among([look.signature for look in decoded], [look.seconds for look in decoded])
+    listing.looks = Looks(len(videos), len(alike.indistinct), sum(len(c) - 1 for c in copies))
     pairs, examples = [], set()
-    for numbers in alike.sets:
+    few_copies = [numbers for numbers in copies if len(numbers) <= len(videos) / 3]
+    for numbers in [*alike.sets, *few_copies]:
         old = [n for n in numbers if any(clip.key in settled for clip in videos[n])]
         left_out = set(old[1:])
         first, *others = (videos[number][0] for number in numbers if number not in left_out)
@@ -67,12 +91,12 @@ def record_joined(listing: Listing, examples: Container[str]) -> None:
     listing.joined = sorted(name for name in names if len(sources[name]) > 1)
 
 
-def looks_notes(listing: Listing) -> list[str]:
+def looks_notes(listing: Listing, by_network: bool) -> list[str]:
     notes = []
     if looks := listing.looks:
         notes.append(
             "looks miss many clips of one recording, so test scores may be too high: name the "
-            "groups if you know them"
+            "groups if you know them" + ("" if by_network else f", or try --looks {BACKBONE}")
         )
     if looks and looks.indistinct:
         notes.append(

@@ -22,6 +22,7 @@ DARK = 24  # a border is never brighter
 
 # Cosines of looks, chosen on UCF11. Sets are joined while their pairs average ALIKE or more.
 ALIKE, NEARLY_SAME = 0.68, 0.85
+ALIKE_BY_NETWORK = 0.25
 OTHER_CLASS = 0.12  # is taken off for clips of different classes, which are seldom siblings
 BLOCK = 4000  # compared with each other at once
 
@@ -84,21 +85,23 @@ class Alike(NamedTuple):
     indistinct: list[int]  # nearly the same as too many others to be kept on one side
 
 
-def find_alike(looks: Array, classes: Sequence[str]) -> Alike:
+def find_alike(looks: Array, classes: Sequence[str], by_network: bool = False) -> Alike:
+    # A network's features all point much the same way, so only their differences tell.
+    compared = _centred(looks) if by_network else looks
     found = Alike([], [])
     totals = Counter(classes)
     labels = np.unique(classes, return_inverse=True)[1]
     for block in _blocks(looks, classes):
         if len(block) < 2:
             continue
-        alike = likeness(looks[block], looks[block], labels[block, None] == labels[block])
-        left = clusters(alike, ALIKE)
+        alike = likeness(compared[block], compared[block], labels[block, None] == labels[block])
+        left = clusters(alike, ALIKE_BY_NETWORK if by_network else ALIKE)
         while left:
             cluster = left.pop()
             members = block[cluster.members].tolist()
             name, count = Counter(classes[member] for member in members).most_common(1)[0]
             # No penalty for other classes here, since one camera may have filmed them all.
-            sure = _mean_cosine(looks[members]) >= NEARLY_SAME
+            sure = _mean_cosine(compared[members]) >= NEARLY_SAME
             if _leaves_room(len(members), len(classes), count / totals[name], sure):
                 found.sets.append(members)
             elif sure:
@@ -106,6 +109,11 @@ def find_alike(looks: Array, classes: Sequence[str]) -> Alike:
             else:
                 left += cluster.parts
     return found
+
+
+def _centred(looks: Array) -> Array:
+    centred = looks - looks.mean(axis=0, dtype=np.float32)
+    return np.asarray(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9))
 
 
 def _mean_cosine(looks: Array) -> float:

@@ -24,7 +24,7 @@ def split_and_limit(listing: Listing, settings: Settings, looker: Looker | None)
     if settings.makes_split and not settings.ignore_looks:
         if looker:
             record_joined(listing, join_by_looks(listing, looker))
-            listing.notes += looks_notes(listing)
+            listing.notes += looks_notes(listing, bool(settings.looks))
         elif any(clip.annotation.group is None for clip in listing.clips):
             listing.notes.append(
                 "a build also joins videos that look alike, which changes the split"

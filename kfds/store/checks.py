@@ -64,6 +64,10 @@ def _check_names(batch: pa.RecordBatch, header: Header) -> None:
 def _check_frames(batch: pa.RecordBatch, header: Header) -> None:
     for side in (np.asarray(batch["width"]), np.asarray(batch["height"])):
         _require((side > 0) & (side <= MAX_SIDE), "a frame size is impossible")
+    if "crop" in batch.schema.names:
+        crops = batch["crop"].drop_null()
+        _require(_lengths(crops) == 4, "a crop is not four numbers")
+        _require(np.asarray(crops.flatten()).reshape(-1, 4) >= [0, 0, 1, 1], "a crop is impossible")
     counts = _lengths(batch["frame_indices"])
     _require(counts > 0, "a row has no keyframes")
     ends = np.cumsum(counts)

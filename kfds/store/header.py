@@ -116,6 +116,7 @@ class Looks(Struct, frozen=True):
 
     compared: Count
     indistinct: Count = 0
+    copies: Count = 0  # that open as another does, frame for frame
 
 
 class Totals(Struct, kw_only=True):
@@ -124,6 +125,8 @@ class Totals(Struct, kw_only=True):
     frames: Count = 0
     source_bytes: Count = 0
     metadata_fields: list[str] | None = None  # unknown in the first manifests
+    copies: Count | None = None  # clips that repeat another; unknown if none was looked at
+    skipped: dict[str, int] = {}  # frames, by reason
     several_labels: bool = False  # its rows have `labels`, `segments` and `frame_labels`
     splits: list[dict[str, int]] = []  # clips per split, for each fold
     classes: list[dict[str, int]] = []  # clips per split of fold 1, for each class
@@ -213,8 +216,10 @@ class Header(Fit, kw_only=True):
         budget = ", ".join(f"{name} {value:g}" for name, value in self.settings.budget.items())
         if self.fitted_threshold is not None:
             budget += f", fitted threshold {self.fitted_threshold:.6g}"
-        windows = " windows" if self.settings.has_windows else ""
-        clips = f"{totals.clips:,}{windows} in {plural(len(self.class_names), 'class')}"
+        pieces = " windows" if self.settings.has_windows else ""
+        if self.settings.shots:
+            pieces = " parts of shots" if self.settings.clip_seconds else " shots"
+        clips = f"{totals.clips:,}{pieces} in {plural(len(self.class_names), 'class')}"
         if origin.absent_clips:
             clips += f" (partial: {plural(origin.absent_clips, 'clip')} absent)"
         share = totals.keyframes / max(totals.frames, 1)
@@ -228,6 +233,9 @@ class Header(Fit, kw_only=True):
             )
         by_reason = Counter(row.note for row in self.dropped)
         reasons = [f"{count:,} {reason}" for reason, count in by_reason.most_common()]
+        skipped = [f"{count:,} {reason}" for reason, count in totals.skipped.items()]
+        copies = self.looks.copies if totals.copies is None and self.looks else totals.copies
+        advice = "" if self.settings.drop_duplicates else "; see --drop-duplicates"
         return [
             ("dataset", origin.title or origin.recipe),
             *(("columns", described) for described in origin.columns),
@@ -237,10 +245,12 @@ class Header(Fit, kw_only=True):
             *([("metadata", some(fields, 50))] if (fields := totals.metadata_fields) else []),
             *([ANONYMIZED] if self.settings.anonymize else []),
             ("frames kept", f"{totals.keyframes:,} of {totals.frames:,} ({share:.1%})"),
+            *([("frames skipped", some(skipped) or "0")] if self.settings.skip else []),
             ("size", size),
             *self.fold_facts(totals.splits),
             ("failures", f"{len(self.failures):,} (see {FAILURES})" if self.failures else "0"),
             *([("dropped", some(reasons))] if reasons else []),
+            *([("duplicates", f"{copies:,} of the clips{advice}")] if copies else []),
             *(("note", note) for note in self.notes),
         ]
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Struct
 
+from kfds.common.region import Region
 from kfds.errors import InputError
 from kfds.options.building import ASSUMED_FPS
 
@@ -19,6 +20,12 @@ class LabelledTime(Struct, frozen=True):
     start: float
     end: float
     label: int
+
+
+class SkippedFrames(Struct, frozen=True):
+    start_frame: int
+    num_frames: int
+    reason: str  # blank, blurred or repeated
 
 
 class Row(Struct, kw_only=True):
@@ -59,6 +66,19 @@ class Row(Struct, kw_only=True):
     labels: list[int] | None = None
     segments: list[LabelledTime] | None = None  # as far as they lie in it
     frame_labels: list[list[int]] | None = None  # of each keyframe
+    shot: int | None = None  # its number among its clip's shots
+    crop: list[int] | None = None  # x, y, width and height of the region that was kept
+    skipped: list[SkippedFrames] | None = None  # under --skip
+    # The rest are None unless its frames were looked at.
+    brightness: float | None = None
+    sharpness: float | None = None
+    motion: float | None = None
+    blank_keyframes: int | None = None
+    signature: bytes | None = None  # by which copies are known: see splits/copies.py
+
+    @property
+    def region(self) -> Region | None:
+        return Region(*self.crop) if self.crop else None
 
     @property
     def end_seconds(self) -> float:

@@ -1,7 +1,6 @@
 """`kfds predict`: a video goes the way that the run's training clips went."""
 
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -28,7 +27,8 @@ class Predictor(Classifier):
         super().__init__(run, features)
         self.selector = recorded_selector(self.settings.dataset, self.settings, options.method)
         built = self.settings.dataset
-        self.built = replace(built, source_fps=options.source_fps or built.source_fps)
+        given = {name: getattr(options, name) for name in ("source_fps", "crop")}
+        self.built = built.for_new_video(**{name: v for name, v in given.items() if v})
         self.cutter = None
         if built.has_windows:
             self.cutter = WindowCutter(self.built, self.selector, options.device)
@@ -56,7 +56,7 @@ class Predictor(Classifier):
         found = source.select(self.selector, key=key, part=part, hold=True)
         # Through the same compression, so that the backbone sees what it saw in training.
         member: list[bytes] = []
-        encoder = SampleEncoder(row := found.row, built, member.append, None)
+        encoder = SampleEncoder(row := found.rows[0], built, member.append, None)
         for converter, frame in source.keyframes(found):
             encoder.add(converter, frame)
         if encoder.problem:

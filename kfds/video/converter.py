@@ -10,9 +10,11 @@ import simplejpeg
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from kfds.common.arrays import Pixels
+from kfds.common.region import Region
 from kfds.errors import VideoError
 from kfds.video import hdr
 from kfds.video.corrections import Orientation
+from kfds.video.filters import Filters, filtered
 from kfds.video.moments import Frame
 from kfds.video.planes import HALVED, PLAIN_420, SHRUNK_SIDE, is_small, plane_of, shrink
 from kfds.video.reader import Video
@@ -55,7 +57,12 @@ class FrameConverter:
     """Makes pictures of one video. Its first frame fixes their size and orientation."""
 
     def __init__(
-        self, first: Frame, video: Video | None = None, cap: int | None = None, even: bool = False
+        self,
+        first: Frame,
+        video: Video | None = None,
+        cap: int | None = None,
+        even: bool = False,
+        region: Region | None = None,
     ) -> None:
         self.transposed, self.flip_x, self.flip_y = Orientation.of(first)
         self.turned = self.transposed or self.flip_x or self.flip_y
@@ -63,13 +70,19 @@ class FrameConverter:
         self.shown = self._swap(max(1, round(first.width * aspect)), first.height)
         if video:
             video.check_size(*self.shown)
+        self.pixels = self.shown[0] * self.shown[1]  # of the whole picture
+        self.cropping: Filters = ()
+        if region:
+            self.cropping, self.shown = self._cropping(region), (region.width, region.height)
+            first = filtered(first, self.cropping)
         self.width, self.height = capped(*self.shown, cap)
         if even:
             self.width, self.height = max(2, self.width // 2 * 2), max(2, self.height // 2 * 2)
         if max(self.width, self.height) > MAX_JPEG_SIDE:
             raise VideoError(f"a side is over {MAX_JPEG_SIDE} pixels; lower --size")
         bits = video.bits_per_frame if video else None
-        self.source_bits_per_pixel = bits and bits / (self.width * self.height)  # as stored
+        kept = self.shown[0] * self.shown[1] / self.pixels
+        self.source_bits_per_pixel = bits and bits * kept / (self.width * self.height)  # as stored
         large = min(first.width, first.height) >= 2 * SHRUNK_SIDE and first.format.name in HALVED
         self.shrinks = large and is_small(min(self.width, self.height))
         # After halving, little is left to scale, and averaging areas again would only blur.
@@ -82,11 +95,17 @@ class FrameConverter:
 
     def compact(self, frame: Frame) -> Frame:
         """The smallest form of `frame` that will do. `rgb`, `yuv` and `jpeg` must be given this."""
-        return self._shrunk(frame) if self.shrinks and not hdr.is_hdr(frame) else frame
+        frame = self._cropped(frame) if self.cropping else frame
+        return self.halved(frame) if self.shrinks else frame
+
+    def halved(self, frame: Frame) -> Frame:
+        """As a video may give it to a caller that makes only small pictures."""
+        return frame if hdr.is_hdr(frame) else self._shrunk(frame)
 
     def thumbnail(self, frame: Frame, size: int, color: bool, square: bool) -> Pixels:
         """Upright and full range, the same whatever the stored size. HDR is not tone-mapped."""
         width, height = (size, size) if square else capped(*self.shown, size)
+        frame = self._cropped(frame) if self.cropping else frame
         if is_small(size):
             frame = self._shrunk(frame)
         scaled = self._scale(frame, width, height, "rgb24" if color else "gray", SCALING)
@@ -172,6 +191,23 @@ class FrameConverter:
             image = image.swapaxes(0, 1) if self.transposed else image
             image = image[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
         return np.ascontiguousarray(image)
+
+    def _cropping(self, region: Region) -> Filters:
+        """In shares of the decoded frame, which is not upright, and may change its size."""
+        (x, y, width, height), (whole_width, whole_height) = region, self.shown
+        if x + width > whole_width or y + height > whole_height:
+            raise VideoError(
+                f"the crop {region} is outside its {whole_width}×{whole_height} pixels"
+            )
+        x = whole_width - x - width if self.flip_x else x
+        y = whole_height - y - height if self.flip_y else y
+        across, down = self._swap(whole_width, whole_height)
+        corner, sides = self._swap(x, y), self._swap(width, height)
+        shares = (f"ceil(iw*{a}/{across}):ceil(ih*{b}/{down})" for a, b in (sides, corner))
+        return (("crop", ":".join([*shares, "exact=1"])),)
+
+    def _cropped(self, frame: Frame) -> Frame:
+        return self._once("cropped", frame, lambda frame: filtered(frame, self.cropping))
 
     def _shrunk(self, frame: Frame) -> Frame:
         return frame if frame.height < 2 * SHRUNK_SIDE else self._once("shrunk", frame, shrink)

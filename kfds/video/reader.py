@@ -29,6 +29,7 @@ class Video:
     """An open video file. Damage does not raise: it is noted in the moments that it reaches."""
 
     bits_per_frame: float | None = None  # as far as its header says
+    stated_seconds = 0.0  # its length, as far as its header says
     tick = 0.0  # the seconds to which its container rounds times
 
     def __init__(
@@ -50,6 +51,7 @@ class Video:
         self.period = 1 / self.nominal_fps
         if bit_rate := self.stream.bit_rate or self.container.bit_rate:
             self.bits_per_frame = bit_rate / self.nominal_fps
+        self.stated_seconds = self.inspector.promised_seconds()
         self.tick = float(self.stream.time_base or 0)
         self.has_times = fps is not None or states_times(self.container, self.stream)
         self.held_seconds = min(max(HELD_PERIODS * self.period, MIN_HELD_SECONDS), MAX_HELD_SECONDS)

@@ -18,7 +18,7 @@ from kfds.pipeline.output.receipts import leave_receipt
 from kfds.pipeline.output.sameness import check_same
 from kfds.pipeline.planning import request
 from kfds.pipeline.worker import descriptor_buffer, encoding, scan
-from kfds.pipeline.worker.scan import frames_at
+from kfds.pipeline.worker.keyframes import Wanted, frames_at
 from kfds.pipeline.worker.session import Session
 from kfds.selection.selector import make_selector
 
@@ -27,6 +27,7 @@ __all__ = [
     "InlinePool",
     "Output",
     "ProcessPool",
+    "Wanted",
     "Worker",
     "descriptor_buffer",
     "encoding",

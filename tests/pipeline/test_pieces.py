@@ -76,5 +76,5 @@ def test_a_repair_a_replay_and_a_merge_keep_the_dropped_pieces(build, tmp_path):
 def test_it_is_an_error_if_nothing_is_left(build, tmp_path):
     with pytest.raises(kfds.BuildError, match="dropped: too short"):
         build(clip_seconds=0.2)
-    with pytest.raises(kfds.InputError, match="drops it: too short"):
+    with pytest.raises(kfds.InputError, match="is dropped: too short"):
         kfds.select(tmp_path / "in/b/brief.avi", method=NoShortOnes())

@@ -126,7 +126,7 @@ def test_cached_features_give_the_same_bytes_and_damaged_ones_are_made_again(
         return describe(self, frames)
 
     monkeypatch.setattr(Confident, "describe", counted)
-    (data_folder() / "descriptors.sqlite").write_bytes(b"damaged" * 100)
+    (data_folder() / "descriptors-2.sqlite").write_bytes(b"damaged" * 100)
     assert contents(build(tmp_path / "first")) == contents(built)
     assert sum(described) > 0
     described.clear()
@@ -265,7 +265,7 @@ def marked_moments(tmp_path_factory):
         frames = np.stack([texture(32, 32, number)[..., [0, 0, 0]]] * 24)
         places = random.Random(number).sample([3, 9, 15, 21], 3)
         for label, frame in zip(["red", "red", "blue"], places, strict=True):
-            frames[frame] = COLOURS[label]
+            frames[frame] = 0.8 * np.array(COLOURS[label]) + 0.2 * frames[frame]
             split = "train" if number < 9 else "test"
             rows.append(
                 {"path": f"{number}.mp4", "label": label, "time": frame / 2, "split": split}

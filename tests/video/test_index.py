@@ -7,7 +7,7 @@ from functools import partial
 import av
 import numpy as np
 import pytest
-from helpers.internals import decoded_here, frames_at, scan
+from helpers.internals import Wanted, decoded_here, frames_at, scan
 from helpers.videos import busy, ffmpeg, needs_ffmpeg, spoil, write_video
 
 import kfds
@@ -203,7 +203,7 @@ def test_any_single_frame_is_the_same_by_either_path(tmp_path, make):
     def pictures(video, indices):
         return [
             converter.rgb(frame)
-            for _, converter, frame in frames_at(video, [indices], scan.Sizing())
+            for _, converter, frame in frames_at(video, [Wanted(indices)], scan.Sizing())
         ]
 
     with file.open_in_order() as video:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from kfds.clips.keys import key_prefix
 from kfds.options.building import ClipOptions
 
+MIN_SHOT_SECONDS = 0.5
+
 
 class Stretch(NamedTuple):
     """Where a piece lies, in seconds. The end of its clip may come sooner."""
@@ -17,6 +19,8 @@ class Stretch(NamedTuple):
     number: int | None  # None for a clip that is not cut
     start: float
     end: float
+    shot: int | None = None  # the number of the shot that it lies in
+    shot_start: float = 0
 
 
 class Cut:
@@ -49,10 +53,7 @@ class EqualLengths(Cut):
             yield Stretch(number, start, start + self.seconds)
 
     def key(self, clip_key: str, number: int | None) -> str:
-        if number is None:
-            return clip_key
-        digest = hashlib.sha256(f"{clip_key}\0{self.seconds:.6f}\0{number}".encode()).hexdigest()
-        return key_prefix(clip_key) + digest[:16]
+        return _piece_key(clip_key, f"{self.seconds:.6f}", number)
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,43 @@ class Windows(EqualLengths):
         return "short tails" if self.drops_tails and stretch.number and lacks_a_frame else None
 
 
+@dataclass(frozen=True)
+class Shots(Cut):
+    """--shots. The scan finds where each begins, and a long one may be cut further."""
+
+    seconds: float | None = None
+    needs_times = True
+
+    def stretches(self, origin: float, after: Stretch | None = None) -> Iterator[Stretch]:
+        """Of the shot that starts at `origin`. `after` is the last stretch of the one before."""
+        first, shot = ((after.number or 0) + 1, (after.shot or 0) + 1) if after else (0, 0)
+        if self.seconds is None:
+            yield Stretch(first, origin, math.inf, shot, origin)
+            return
+        for number in count():
+            start = origin + number * self.seconds
+            yield Stretch(first + number, start, start + self.seconds, shot, origin)
+
+    def key(self, clip_key: str, number: int | None) -> str:
+        return _piece_key(clip_key, f"shots {self.seconds or 0:.6f}", number)
+
+    def why_dropped(self, stretch: Stretch, shown_until: float, period: float) -> str | None:
+        reached = shown_until + period / 2
+        ends_its_shot = reached < stretch.start + (self.seconds or math.inf)
+        is_short = ends_its_shot and reached < stretch.shot_start + MIN_SHOT_SECONDS
+        return "very short shots" if is_short else None
+
+
+def _piece_key(clip_key: str, how: str, number: int | None) -> str:
+    if number is None:
+        return clip_key
+    digest = hashlib.sha256(f"{clip_key}\0{how}\0{number}".encode()).hexdigest()
+    return key_prefix(clip_key) + digest[:16]
+
+
 def cut_for(options: ClipOptions, keeps_tails: bool = False) -> Cut:
+    if options.shots:
+        return Shots(options.clip_seconds)
     if options.clip_seconds and options.per_video:
         stride = options.clip_stride or options.clip_seconds
         return Windows(options.clip_seconds, stride, drops_tails=not keeps_tails)

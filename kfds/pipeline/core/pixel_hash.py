@@ -19,7 +19,8 @@ STORING = ("size", "format", "quality", "quality_follows_source")
 CHOOSING = ("budget",)
 NOT_FOR_PIXELS = (
     *("classes", "limit", "holdout", "kfold", "fold", "ignore_looks", "shard_size"),
-    *("metadata", "anonymize", "background_videos", "label_fps"),
+    *("metadata", "anonymize", "background_videos", "label_fps", "looks", "drop_duplicates"),
+    "crops_by_row",  # each counts in its clip's handling
     "sampled_hashes",  # it counts by the source's hash
     *("seed", "metadata_read"),  # these count by what a method gets from them
 )

@@ -16,6 +16,7 @@ WEIGHED_SOURCES = 2000
 ESTIMATE_SOURCES = 24
 ESTIMATE_SECONDS = 10
 SAMPLE_OVERHEAD_BYTES = 3000  # three tar headers, and padding
+BYTES_PER_ROW = 600  # of the manifest
 BYTES_PER_KEYFRAME = 30  # its index and time, in the JSON and in the manifest
 
 
@@ -31,7 +32,7 @@ def estimate(pool: Pool, plan: Plan) -> list[tuple[str, str]]:
             read += outcome.stamp.size
             seconds += outcome.seconds
             for row, ranges in outcome.samples:
-                stored += BYTES_PER_KEYFRAME * len(row.frame_indices)
+                stored += BYTES_PER_ROW + BYTES_PER_KEYFRAME * len(row.frame_indices)
                 if ranges:
                     stored += spool.length(ranges) + SAMPLE_OVERHEAD_BYTES
             if seconds > ESTIMATE_SECONDS * pool.size:
@@ -48,7 +49,7 @@ def estimate(pool: Pool, plan: Plan) -> list[tuple[str, str]]:
         for label in {entry.label, *(label for label, _ in spans)}:
             by_label[label][entry.splits[0]] += 1
     by_class = [dict(by_label[label]) for label in range(len(header.class_names))]
-    cut = " before --clip-seconds cuts them" if header.settings.clip_seconds else ""
+    cut = " before they are cut" if header.settings.cuts_clips else ""
     return [
         ("dataset", header.origin.title or header.origin.recipe),
         *(("columns", described) for described in header.origin.columns),

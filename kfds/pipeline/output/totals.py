@@ -11,6 +11,7 @@ from kfds.disk.locations import Stamp
 from kfds.pipeline.core.parts import part_of
 from kfds.pipeline.core.timeline import Timeline
 from kfds.pipeline.output.checkpoints import Checkpoint
+from kfds.pipeline.output.picture_totals import PictureTotals
 from kfds.splits.leaks import Claim, clashes_between
 from kfds.store.header import PART_KEY_LENGTH, Header, Totals, count_splits
 from kfds.store.row import ASSUMED_RATE, Row
@@ -36,6 +37,7 @@ def totalled(
     files: dict[Splits, dict[str, str]] = defaultdict(dict)  # each source's hash
     last_rows: dict[str, Row] = {}
     last_kept: dict[str, Row] = {}
+    pictures = PictureTotals()
     for checkpoint in checkpoints:
         if checkpoint.shard:
             shards.append(checkpoint.shard)
@@ -47,6 +49,7 @@ def totalled(
                 for latest in (last_rows,) if row.is_dropped else (last_rows, last_kept):
                     other = latest.get(row.parent or row.key, row)
                     latest[row.parent or row.key] = max(row, other, key=lambda r: r.start_frame)
+            pictures.add(row)
             if row.is_dropped:
                 dropped.append(row)
                 continue
@@ -68,6 +71,9 @@ def totalled(
     totals.splits = count_splits(planned.folds, by_splits)
     totals.classes = [dict(by_class[label]) for label in range(len(planned.class_names))]
     notes = [f"clips that {event}: {events[event]:,}" for event in EVENTS.values() if events[event]]
+    totals.skipped = dict(sorted(pictures.skipped.items()))
+    totals.copies, picture_notes = pictures.summed_up()
+    notes += picture_notes
     notes += _lost_labels(timelines, last_rows, last_kept)
     header = msgspec.structs.replace(
         planned,

@@ -106,7 +106,7 @@ def keep_groups(listing: Listing, matching: Matching, old: Header, looker: Looke
     pairs = [(members[0].group_name, clip.group_name) for members in sets for clip in members]
     listing.clips = _under_old_names(groups.join(listing.clips, pairs), old_groups)
     record_joined(listing, examples | {members[0].key for members in sets})
-    listing.notes += looks_notes(listing)
+    listing.notes += looks_notes(listing, bool(looker and looker.settings.looks))
 
 
 def _under_old_names(clips: list[Clip], old_groups: Mapping[str, str]) -> list[Clip]:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from kfds.clips.clip import Clip
-from kfds.clips.keys import make_key
+from kfds.clips.keys import key_under, range_digest
 from kfds.clips.names import footage_name, without_suffixes
 from kfds.disk import footage, identity, locations
 from kfds.disk.locations import Stamp
@@ -78,6 +78,11 @@ class Matching:
         self._claim(clips, as_converted, same_bytes=False)
         if alias and self.by_clip:
             self._claim(clips, partial(_anonymized_conversions, alias), same_bytes=False)
+        by_range = defaultdict(list)  # a clip whose crop or text was edited has another key
+        for key in self.by_clip:
+            by_range[range_digest(key)].append(key)
+        for same_bytes in (True, False):
+            self._claim(clips, lambda clip: by_range[range_digest(clip.key)], same_bytes)
 
     def _hash(self, sources: Iterable[str], receipt: dict[str, Stamp]) -> None:
         sources = sorted(sources)
@@ -116,11 +121,11 @@ class Matching:
 def _keys_under(old_sources: set[str], clip: Clip) -> list[str]:
     """The clip's own name gives an official key, or the one from before --anonymize."""
     names = [clip.footage.name, f"{clip.footage.name}.avi", *sorted(old_sources)]
-    return [clip.key, *(make_key(name, clip.footage.span) for name in names)]
+    return [clip.key, *(key_under(name, clip.footage) for name in names)]
 
 
 def _anonymized_conversions(alias: Callable[[str], str], clip: Clip) -> list[str]:
     """An alias hides that x.avi has become x.mp4, so each name that it may have had is tried."""
     stem, suffixes = without_suffixes(clip.footage.name), footage.VIDEO_EXTENSIONS.split("|")
     names = (f"{stem}.{suffix}" for suffix in (*suffixes, *map(str.upper, suffixes)))
-    return [make_key(alias(name), clip.footage.span) for name in names]
+    return [key_under(alias(name), clip.footage) for name in names]

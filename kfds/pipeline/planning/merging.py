@@ -27,7 +27,7 @@ from kfds.version import __version__
 MUST_AGREE = (
     *("format", "method", "params", "budget", "method_digest"),
     *("size", "quality", "decoder", "scan_fps", "snap", "anonymize", "fold"),
-    *("per_video", "clip_stride"),
+    *("per_video", "clip_stride", "shots", "skip", "crop"),
 )
 
 
@@ -115,17 +115,20 @@ def _check_alike(manifests: list[Manifest]) -> None:
 
 
 def _check_no_repeats(parts: list[list[Row]]) -> None:
-    holders: dict[tuple[str, int, int], int] = {}
+    holders: dict[object, int] = {}
     twice = [
         row.source
         for number, rows in enumerate(parts)
         for row in rows
-        if holders.setdefault((row.source_sha256, row.start_frame, row.num_frames), number)
-        != number
+        if holders.setdefault(_footage_of(row), number) != number
     ]
     if twice:
         sources = some(list(dict.fromkeys(twice)))
         raise InputError(f"The datasets hold {plural(len(twice), 'clip')} twice: {sources}.")
+
+
+def _footage_of(row: Row) -> object:
+    return row.source_sha256, row.start_frame, row.num_frames, row.region
 
 
 def _cannot_tell_copies(manifests: list[Manifest]) -> bool:
@@ -235,7 +238,8 @@ def _common_settings(headers: list[Header], shard_size: int | None) -> Settings:
     if shard_size:
         differing["shard_size"] = shard_size
     sampled = all(header.settings.sampled_hashes for header in headers)
-    return replace(first, sampled_hashes=sampled, **differing)
+    crops_by_row = any(header.settings.crops_by_row for header in headers)
+    return replace(first, sampled_hashes=sampled, crops_by_row=crops_by_row, **differing)
 
 
 def _origin(headers: list[Header]) -> Origin:

@@ -3,15 +3,12 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from textwrap import indent
 
-from kfds.clips.clip import Clip
 from kfds.clips.listing import Listing
 from kfds.common import extras
-from kfds.common.arrays import Array
 from kfds.common.collector import collector_paused
 from kfds.common.text import columns, option_name, slug
 from kfds.disk import locations
@@ -42,6 +39,7 @@ from kfds.selection.selector import Selector, selector_for
 from kfds.sources.catalog import list_clips
 from kfds.sources.fetching.gather import Access
 from kfds.sources.recipe import load_recipe, short_name
+from kfds.splits.duplicates import drop_duplicates
 from kfds.splits.look_alikes import Looker
 from kfds.splits.splitting import split_and_limit
 from kfds.store.header import MANIFEST, Header
@@ -57,6 +55,9 @@ UPDATABLE = (
     "ignore_looks",
     "background_videos",
     "label_fps",
+    "looks",
+    "drop_duplicates",
+    "crops_by_row",
 )
 
 
@@ -73,7 +74,7 @@ class Request:
 def prepare(
     options: BuildOptions,
     scratch: Path | None,
-    look: Callable[[BuildOptions, Settings, list[Clip]], list[Array | None]],
+    make_looker: Callable[[BuildOptions, Settings], Looker],
 ) -> Request:
     """`scratch` takes what a dry run must unpack."""
     root = None if options.root is None else locations.resolve(options.root)
@@ -94,10 +95,12 @@ def prepare(
     selector = selector_for(options)
     settings = selector.settings(**options.values(StoredOptions))
     settings = _for_recordings(settings, selector, recipe.per_video)
-    selector.check_snap(settings)
+    selector.check_snap(settings, settings.shots)
+    if settings.looks and (settings.ignore_looks or not settings.makes_split):
+        raise InputError("--looks is for --holdout or --kfold, without --ignore-looks.")
     output = _output(options, access, recipe.name, settings)
     settings = _by_folders_rules(_in_folders_format(settings, options, output), options, output)
-    looker = None if options.dry_run else partial(look, options, settings)
+    looker = None if options.dry_run else make_looker(options, settings)
     with collector_paused():
         listing, origin = list_clips(recipe, access, settings)
         if not (options.partial or recipe.incomplete) and origin.absent_clips > absent_before:
@@ -106,6 +109,9 @@ def prepare(
                 f"{absent_before:,}: add them, or pass --partial to go on without them."
             )
         settings = _for_one_fold(settings, selector, settings.kfold or listing.folds)
+        settings = replace(settings, crops_by_row=any(c.handling.crop for c in listing.clips))
+        if settings.drop_duplicates:
+            _drop_duplicates(listing, looker, None if options.overwrite else output)
         header = Header(
             versions=_versions(settings),
             origin=origin,
@@ -129,6 +135,15 @@ def prepare(
         check_metadata_read(plan.tasks, selector)
     changes = update.changes if update else {}
     return Request(plan, selector, output, listing.real_names, listing.owners_notes, changes)
+
+
+def _drop_duplicates(listing: Listing, looker: Looker | None, output: Output | None) -> None:
+    if looker is None:
+        listing.owners_notes.append("a build also drops the duplicates")
+        return
+    has_dataset = output and output.size(MANIFEST) is not None
+    stored = Manifest(output.location).source_hashes() if output and has_dataset else {}
+    drop_duplicates(listing, looker, stored)
 
 
 def _plan_after(update: Update, listing: Listing, looker: Looker | None, dry_run: bool) -> Plan:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from msgspec import structs
 
-from kfds.clips.keys import make_key
+from kfds.clips.keys import key_under
 from kfds.clips.listing import Listing
 from kfds.errors import InputError
 from kfds.pipeline.core.clip_inputs import inputs_of
@@ -62,7 +62,7 @@ class Update:
             by_old_key[failure.planned_key].append(failure)
         found = {}
         for clip in self.listing.clips:
-            old_keys = [clip.key, make_key(clip.footage.name, clip.footage.span)]  # its alias aside
+            old_keys = [clip.key, key_under(clip.footage.name, clip.footage)]  # its alias aside
             if match := self.matching.found.get(clip.key):
                 old_keys.append(match.old.clip_key)
             if failures := next(filter(None, map(by_old_key.get, old_keys)), None):
@@ -89,7 +89,7 @@ class Update:
         gone += [match.old.source for key, match in found.items() if key not in keys]
         failed = {failure.source for failure in self._failures_gone()}
         gone += sorted(failed - self.matching.old_hashes.keys())
-        changes["removed"] = list(dict.fromkeys(gone)) if self.old.settings.clip_seconds else gone
+        changes["removed"] = list(dict.fromkeys(gone)) if self.old.settings.cuts_clips else gone
         changes["new classes"] = self.listing.class_names[len(self.old.class_names) :]
         changes["other settings"] = changed_settings(self.old, self.header)
         return {kind: changes[kind] for kind in KINDS if changes[kind]}

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -13,7 +13,7 @@ import numpy as np
 
 from kfds.clips.clip import Clip, Span
 from kfds.common.arrays import Array
-from kfds.pipeline.core.cuts import Cut, Stretch
+from kfds.pipeline.core.cuts import Cut, Shots, Stretch
 from kfds.selection.snapping import snapped
 from kfds.video.moments import FrameTimes, Moment
 from kfds.video.reader import Video
@@ -108,7 +108,7 @@ class Running:
 
     def __init__(self, clip: Clip, stretches: Iterator[Stretch]) -> None:
         self.clip, self.stretches = clip, stretches
-        self.upcoming = next(stretches, None)
+        self.latest, self.upcoming = next(stretches), next(stretches, None)
 
 
 class Cutter:
@@ -129,6 +129,7 @@ class Cutter:
             self.waiting[clip.footage.span.in_frames].append(clip)
         self.running: list[Running] = []
         self.open: list[Piece] = []
+        self.ended_by_shot: list[Piece] = []
         self.last: Moment | None = None
         self.miscounted: str | None = None
 
@@ -152,7 +153,9 @@ class Cutter:
         self.last = moment
         if moment.lost:
             self.miscounted = self.miscounted or moment.damage
-        complete = self._begin_clips(moment) if any(self.waiting.values()) else []
+        complete, self.ended_by_shot = self.ended_by_shot, []
+        if any(self.waiting.values()):
+            complete += self._begin_clips(moment)
         ended = set()
         for running in self.running:
             if running.upcoming:
@@ -170,6 +173,16 @@ class Cutter:
         if ended:
             self.running = [running for running in self.running if running.clip.key not in ended]
         return within, complete
+
+    def begin_shot(self, clip_keys: Container[str], seconds: float) -> None:
+        """In those of these clips that have begun, with the moment that is placed next."""
+        assert isinstance(self.cut, Shots)
+        self.ended_by_shot += [piece for piece in self.open if piece.clip.key in clip_keys]
+        self.open = [piece for piece in self.open if piece.clip.key not in clip_keys]
+        for running in self.running:
+            if running.clip.key in clip_keys:
+                running.stretches = self.cut.stretches(seconds, after=running.latest)
+                running.upcoming = next(running.stretches)
 
     def finish(self) -> list[Piece]:
         """What is left when the source ends."""
@@ -209,9 +222,8 @@ class Cutter:
                     continue
                 names_it = in_frames or self.limits[clip.key].start <= moment.start
                 origin = moment.start if names_it else clip.footage.span.start
-                stretches = self.cut.stretches(origin)
-                self.open.append(self._piece(clip, next(stretches)))
-                self.running.append(Running(clip, stretches))
+                self.running.append(running := Running(clip, self.cut.stretches(origin)))
+                self.open.append(self._piece(clip, running.latest))
         return empty
 
     def _begin_pieces(self, running: Running, moment: Moment) -> None:
@@ -220,7 +232,7 @@ class Cutter:
             is_in_clip = not self._is_over(running.clip, moment.index, stretch.start)
             if is_in_clip and stretch.end > moment.start + SLACK_SECONDS:
                 self.open.append(self._piece(running.clip, stretch))
-            running.upcoming = next(running.stretches, None)
+            running.latest, running.upcoming = stretch, next(running.stretches, None)
 
     def _is_over(self, clip: Clip, index: int, seconds: float) -> bool:
         """Whether a frame with this number and time would lie past the clip's end."""

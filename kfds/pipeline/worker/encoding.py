@@ -2,7 +2,7 @@
 
 from kfds.common.text import size_text
 from kfds.options.building import Settings
-from kfds.pipeline.worker.scan import Sizing
+from kfds.pipeline.worker.keyframes import Sizing
 from kfds.store.formats import format_named
 from kfds.store.formats.base import Encoder, Write
 from kfds.store.row import Row

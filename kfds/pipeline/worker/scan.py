@@ -1,82 +1,44 @@
 """The first step of selection: one pass over a source, which cuts out and describes its pieces."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from kfds.clips.clip import WHOLE, Clip
 from kfds.common.arrays import Array
+from kfds.common.region import AUTO, Region
 from kfds.errors import VideoError
-from kfds.pipeline.core.cuts import Cut
-from kfds.pipeline.worker.cutting import SLACK_SECONDS, Cutter, Piece
-from kfds.pipeline.worker.descriptor_buffer import DescriptorBuffer
-from kfds.selection.method import Describer, View
+from kfds.pipeline.core.cuts import Cut, Shots
+from kfds.pipeline.worker.cutting import Cutter, Piece
+from kfds.pipeline.worker.keyframes import Converters, Sizing
+from kfds.pipeline.worker.measuring import Measured
+from kfds.pipeline.worker.open_piece import Looking, OpenPiece
+from kfds.video.bars import inside_bars
 from kfds.video.converter import FrameConverter
-from kfds.video.index import Inexact
-from kfds.video.moments import Frame, FrameTimes
-from kfds.video.planes import is_small, size_in_memory
+from kfds.video.moments import Frame, FrameTimes, Moment
+from kfds.video.planes import is_small
 from kfds.video.reader import Video
 
 # Frames are held until their clip's keyframes are known. Past this, those are decoded again.
 HOLD_BYTES = 256 << 20
 
 
-class Sizing(NamedTuple):
-    """Of keyframes."""
-
-    max_side: int | None = None  # a cap on the shorter side
-    even: bool = False
-
-    def converter(self, video: Video, earliest: Frame) -> FrameConverter:
-        return FrameConverter(video.first_frame(earliest), video, self.max_side, self.even)
-
-
-class Looking(NamedTuple):
-    """Which frames a scan looks at, and what it makes of them."""
-
-    view: View | None  # None if their times are enough
-    describer: Callable[[], Describer]  # is called for each piece
-    batch_size: int
-    fps: float | None = None  # None for every frame
-    needs_times: bool = False
-    snap: bool = False
-
-
 class Scanned(NamedTuple):
     piece: Piece
-    descriptors: Array
-    held: dict[int, Frame]  # decoded frames by their place in it; none if they were too many
-    release_pages: Callable[[], None]  # of descriptors that are mapped from disk
+    region: Region | None
+    converter: FrameConverter | None = None  # None if none of its frames was decoded
+    descriptors: Array = np.empty(0)
+    measured: Measured | None = None
+    held: dict[int, Frame] = {}  # noqa: RUF012  # by their place in it; none if they were too many
+    release_pages: Callable[[], None] = lambda: None  # of descriptors that are mapped from disk
 
 
 class Lost(NamedTuple):
     piece: Piece
     reason: str
-
-
-class Use(NamedTuple):
-    """Of a frame, in one piece."""
-
-    piece: Piece
-    place: int
-    is_looked_at: bool
-
-
-class OpenPiece:
-    """The frames of one piece, as they go by."""
-
-    def __init__(self, descriptors: DescriptorBuffer, hold: bool) -> None:
-        self.descriptors = descriptors
-        self.held: dict[int, Frame] = {}
-        self.room = HOLD_BYTES if hold else 0
-
-    def hold(self, place: int, frame: Frame) -> None:
-        self.held[place] = frame
-        # Overlapping pieces share their frames, so the oldest one bounds the total.
-        self.room -= size_in_memory(frame)
-        if self.room <= 0:
-            self.held.clear()
 
 
 @dataclass
@@ -89,28 +51,28 @@ class Scan:
     keep_damaged: bool = False
     scratch: str | None = None
     heartbeat: Callable[[], None] = lambda: None
-    converter: FrameConverter | None = None  # set by the first frame that is decoded
 
     def pieces(self, clips: Sequence[Clip]) -> Iterator[Scanned | Lost]:
         """Every piece of every clip, as soon as it is complete."""
         self._check_times(clips)
         self.salvage = self.keep_damaged or clips[0].handling.known_damaged
+        self.regions, self.converters = self._regions(clips), Converters()
         self.open: dict[Piece, OpenPiece] = {}
         cutter, view = Cutter(clips, self.cut, self.looking.fps, self.video), self.looking.view
-        holds_large = self.hold and not is_small(self.sizing.max_side)
-        small = not holds_large and (view is None or is_small(view.size))
-        times = self.video.timeline
-        complete = self._by_index(cutter, times, small) if times else self._in_order(cutter, small)
+        needs_large = self.hold and not is_small(self.sizing.max_side)
+        needs_large |= view is not None and not is_small(view.size)
+        small = not (needs_large or any(self.regions.values()))
+        if isinstance(self.cut, Shots):
+            complete = self._in_order(cutter, self._with_shots(clips, cutter, small))
+        elif times := self.video.timeline:
+            complete = self._by_index(cutter, times, small)
+        else:
+            complete = self._in_order(cutter, self.video.moments(None, small))
         yield from map(self._close, complete)
 
-    def size_of(self, piece: Piece, indices: list[int]) -> tuple[int, int]:
-        """Width and height as stored, if these frames were seen to decode; else (0, 0)."""
-        looked_at = self.looking.view is not None and set(piece.looked_at.tolist()).issuperset(
-            indices
-        )
-        if self.converter and (looked_at or self.video.timeline is None):
-            return self.converter.width, self.converter.height
-        return 0, 0
+    @property
+    def decodes_every_frame(self) -> bool:
+        return self.video.timeline is None or isinstance(self.cut, Shots)
 
     def _check_times(self, clips: Sequence[Clip]) -> None:
         spans = (clip.footage.span for clip in clips)
@@ -121,60 +83,103 @@ class Scan:
                 "it states no frame rate, so seconds mean nothing without --source-fps"
             )
 
-    def _in_order(self, cutter: Cutter, small: bool) -> Iterator[Piece]:
-        for moment in self.video.moments(None, small):
+    def _regions(self, clips: Sequence[Clip]) -> dict[str, Region | None]:
+        """By the clips' keys."""
+        crops = {clip.key: clip.handling.crop or self.looking.crop for clip in clips}
+        regions: dict[str | None, Region | None] = {None: None}
+        for crop in set(filter(None, crops.values())):
+            if crop == AUTO:
+                with self.video.again() as video:
+                    regions[crop] = inside_bars(video, self.heartbeat)
+            else:
+                regions[crop] = Region.parse(crop)
+        return {key: regions[crop] for key, crop in crops.items()}
+
+    def _in_order(self, cutter: Cutter, moments: Iterable[Moment]) -> Iterator[Piece]:
+        for moment in moments:
             within, complete = cutter.place(moment)
-            if moment.frame is not None:
-                sound = (piece for piece in within if self.salvage or not piece.damage)
-                self._add(moment.frame, [Use(p, len(p.times) - 1, p.looks_at_last) for p in sound])
-            yield from complete
-            if complete and cutter.done:
-                return
+            if (frame := moment.frame) is not None:
+                self._decoded(frame)
+                for piece in within:
+                    if self.salvage or not piece.damage:
+                        self._opened(piece).add(frame, len(piece.times) - 1, piece.looks_at_last)
+            if complete:
+                yield from complete
+                if cutter.done:
+                    return
         yield from cutter.finish()
 
     def _by_index(self, cutter: Cutter, times: FrameTimes, small: bool) -> Iterator[Piece]:
         """The pieces are known beforehand, so only the frames that are looked at are decoded."""
-        pieces, uses = deque(cutter.all_pieces(times)), defaultdict(list)
+        pieces, seen_by = deque(cutter.all_pieces(times)), defaultdict(list)
         for piece in pieces:
             piece.key_frames = times.key_frames if self.looking.snap else None
-            for place in piece.looked_at.tolist() if self.looking.view else ():
-                uses[piece.start_frame + place].append(Use(piece, place, True))
-        for moment in self.video.moments(uses, small):
+            for place in () if self.looking.is_blind else piece.looked_at.tolist():
+                seen_by[piece.start_frame + place].append(piece)
+        for moment in self.video.moments(seen_by, small):
             assert moment.frame
-            self._add(moment.frame, uses[moment.index])
+            self._decoded(moment.frame)
+            for piece in seen_by[moment.index]:
+                self._opened(piece).add(moment.frame, moment.index - piece.start_frame, True)
             while pieces and _last_looked_at(pieces[0]) <= moment.index:
                 yield pieces.popleft()
         yield from pieces
 
-    def _add(self, frame: Frame, uses: list[Use]) -> None:
+    def _with_shots(self, clips: Sequence[Clip], cutter: Cutter, small: bool) -> Iterator[Moment]:
+        """The moments, a little late, so that the cutter can first be told of each new shot."""
+        from kfds.selection.shots import REACH, SIDE, ShotFinder  # PySceneDetect is slow to load
+
+        wanted = None
+        if times := self.video.timeline:
+            uncut = Cutter(clips, Cut(), None, self.video).all_pieces(times)
+            first = min((piece.start_frame for piece in uncut if piece.times), default=len(times))
+            wanted = range(max(0, first - REACH - 1), len(times))
+        finders = {region: ShotFinder() for region in self.regions.values()}
+        waiting: deque[Moment] = deque()
+
+        def released() -> Moment:
+            moment = waiting.popleft()
+            for region, finder in finders.items():
+                if moment.frame and finder.begins_shot(moment.index):
+                    keys = {key for key in self.regions if self.regions[key] == region}
+                    cutter.begin_shot(keys, moment.start)
+            return moment
+
+        for moment in self.video.moments(wanted, small):
+            if frame := moment.frame:
+                self._decoded(frame)
+                for region, converter in self.converters.items():
+                    finders[region].add(moment.index, converter.thumbnail(frame, SIDE, True, True))
+                moment.frame = converter.halved(frame) if small else frame  # to halve it only once
+            waiting.append(moment)
+            if len(waiting) > REACH:
+                yield released()
+        while waiting:
+            yield released()
+
+    def _decoded(self, frame: Frame) -> None:
         self.heartbeat()
-        self.converter = self.converter or self.sizing.converter(self.video, frame)
-        view, thumbnail = self.looking.view, None
-        for piece, place, is_looked_at in uses:
-            opened = self._opened(piece)
-            if view and is_looked_at:
-                if thumbnail is None:
-                    thumbnail = self.converter.thumbnail(frame, view.size, view.color, view.square)
-                opened.descriptors.add(thumbnail)
-            if opened.room > 0:
-                opened.hold(place, self.converter.compact(frame))
+        if not self.converters:
+            self.converters = self.sizing.converters(self.video, frame, self.regions.values())
 
     def _opened(self, piece: Piece) -> OpenPiece:
         if piece not in self.open:
-            describe, batch_size = self.looking.describer(), self.looking.batch_size
-            descriptors = DescriptorBuffer(describe, batch_size, self.scratch)
-            self.open[piece] = OpenPiece(descriptors, self.hold)
+            converter, room = self.converters[self.regions[piece.clip.key]], self.hold * HOLD_BYTES
+            self.open[piece] = OpenPiece(piece, converter, self.looking, room, self.scratch)
         return self.open[piece]
 
     def _close(self, piece: Piece) -> Scanned | Lost:
-        opened = self._opened(piece)
-        del self.open[piece]
+        opened, region = self.open.pop(piece, None), self.regions[piece.clip.key]
         if not piece.times or (piece.damage and not self.salvage):
             return Lost(piece, _why_lost(piece))
         if (most := piece.clip.handling.max_seconds) and self._lasts_over(most, piece):
             return Lost(piece, f"it lasts over {most:g} s, so it is not trimmed as it must be")
-        descriptors = opened.descriptors
-        return Scanned(piece, descriptors.finish(), opened.held, descriptors.release_pages)
+        if opened is None:
+            return Scanned(piece, region)
+        release_pages = opened.descriptors.release_pages
+        return Scanned(
+            piece, region, opened.converter, *opened.finish(), opened.held, release_pages
+        )
 
     def _lasts_over(self, seconds: float, piece: Piece) -> bool:
         timeline = self.video.timeline
@@ -189,37 +194,7 @@ def _why_lost(piece: Piece) -> str:
     if piece.problem:
         return piece.problem
     advice = "; --keep-damaged builds what decodes" if piece.times else ""
-    number, start, end = piece.stretch
-    where = "" if number is None else f"from {start:g} to {end:g} s: "
+    start, end, where = piece.stretch.start, piece.stretch.end, ""
+    if piece.stretch.number is not None:
+        where = f"from {start:g} to {end:g} s: " if np.isfinite(end) else f"from {start:g} s: "
     return f"{where}{piece.damage}{advice}"
-
-
-def frames_at(
-    video: Video,
-    wanted: Sequence[Sequence[int]],
-    sizing: Sizing,
-    heartbeat: Callable[[], None] = lambda: None,
-) -> Iterator[tuple[int, FrameConverter, Frame]]:
-    """Yield (number of a list, converter, frame) for the frames in each list."""
-    owners, converter = defaultdict(list), None
-    for number, indices in enumerate(wanted):
-        for index in indices:
-            owners[index].append(number)
-    for moment in video.moments(set(owners), is_small(sizing.max_side)):
-        if (frame := moment.frame) is not None:
-            heartbeat()
-            converter = converter or sizing.converter(video, frame)
-            for number in owners.pop(moment.index, ()):
-                yield number, converter, converter.compact(frame)
-            if not owners:
-                return
-    raise VideoError(f"frame {min(owners)} does not decode")
-
-
-def check_numbering(video: Video, indices: Sequence[int], times: Sequence[float]) -> None:
-    """Frames numbered in order, past damage that an index cannot see, have other times."""
-    if (timeline := video.timeline) is not None:
-        for index, time in zip(indices, times, strict=True):
-            moment = timeline.moment(min(index, len(timeline) - 1))
-            if not moment.start - SLACK_SECONDS <= time <= moment.reach + SLACK_SECONDS:
-                raise Inexact

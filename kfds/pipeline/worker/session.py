@@ -15,7 +15,7 @@ from kfds.errors import BuildError, KfdsError, VideoError
 from kfds.pipeline import spool
 from kfds.pipeline.core.pixel_hash import PixelHasher
 from kfds.pipeline.core.tasks import Replay
-from kfds.pipeline.messages import ExcerptJob, Job, Outcome, ThumbnailJob, WorkerSetup
+from kfds.pipeline.messages import ExcerptJob, GlimpseJob, Job, Outcome, WorkerSetup
 from kfds.pipeline.worker.source_work import SourceWork
 from kfds.selection.method import Method
 from kfds.store.row import Row
@@ -83,8 +83,8 @@ class Session:
             match job:
                 case ExcerptJob():
                     return Outcome(stamp, excerpts=source.excerpts(job.max_bytes))
-                case ThumbnailJob():
-                    return Outcome(stamp, thumbnails=source.thumbnails(job.side))
+                case GlimpseJob():
+                    return Outcome(stamp, glimpse=source.glimpse(job.side))
                 case _:
                     return Outcome(stamp, source.build())
 

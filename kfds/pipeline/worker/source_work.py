@@ -1,32 +1,36 @@
 """What each kind of job does with its open video."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import IO, NamedTuple
 
 import numpy as np
 
-from kfds.common.arrays import Array
+from kfds.common.arrays import centres
 from kfds.errors import VideoError
 from kfds.pipeline import spool
-from kfds.pipeline.core.clip_inputs import ClipInputs, inputs_of
+from kfds.pipeline.core.clip_inputs import inputs_of
 from kfds.pipeline.core.cuts import cut_for
 from kfds.pipeline.core.pixel_hash import PixelHasher
 from kfds.pipeline.core.tasks import Decode, Entry, Replay
-from kfds.pipeline.messages import Built, Job, WorkerSetup, failure_of
+from kfds.pipeline.messages import Built, Glimpse, Job, WorkerSetup, failure_of
 from kfds.pipeline.worker import descriptor_cache
 from kfds.pipeline.worker.encoding import SampleEncoder, sizing_of
 from kfds.pipeline.worker.excerpts import Excerpts
-from kfds.pipeline.worker.scan import Looking, Lost, Scan, Scanned, check_numbering, frames_at
-from kfds.pipeline.worker.selecting import Selected, choose, clip_frames, looking_of, selected_as
+from kfds.pipeline.worker.keyframes import Wanted, check_numbering, frames_at
+from kfds.pipeline.worker.open_piece import Looking
+from kfds.pipeline.worker.scan import Lost, Scan, Scanned
+from kfds.pipeline.worker.selecting import Candidate, Selected, looking_of
 from kfds.selection.method import Excerpt, Selection, View
-from kfds.selection.selector import Selector
 from kfds.store.formats import format_named
 from kfds.store.row import Row
 from kfds.video.reader import Video
+
+GLIMPSE_FRAMES = 8
 
 
 class BegunSample(NamedTuple):
@@ -55,7 +59,7 @@ class SourceWork:
 
     def build(self) -> dict[str, Built]:
         if self.setup.selector:
-            self._select(self.setup.selector)
+            self._select()
         for task in self.job.tasks:
             if isinstance(task, Replay):
                 self._replay(task)
@@ -69,40 +73,64 @@ class SourceWork:
         return self.built
 
     def excerpts(self, max_bytes: int) -> list[Excerpt]:
-        selector, excerpts = self.setup.selector, Excerpts(max_bytes)
-        assert selector
-        scan = self._scan(looking_of(selector, self.settings))
-        for found in self._described(scan, selector):
-            if isinstance(found, Scanned):
-                task = self.to_decode[found.piece.clip.key]
-                frames = clip_frames(scan, found, selector, self._inputs(task.entry, selector))
-                excerpts.add(
-                    self._row(task, selected_as(scan, found, frames, Selection([]))),
-                    found.piece,
-                    frames,
-                )
+        excerpts = Excerpts(max_bytes)
+        for task, found in self._candidates(hold=False):
+            if isinstance(found, Candidate) and len(found.places):
+                row = self._row(task, Selected(found, Selection([])))
+                excerpts.add(row, found.piece, found.frames)
         return excerpts.finish()
 
-    def thumbnails(self, side: int) -> Array | None:
+    def glimpse(self, side: int) -> Glimpse | None:
         looking = Looking(View(side, color=True), lambda: np.asarray, 32, self.settings.scan_fps)
         (found,) = self._scan(looking).pieces([task.clip for task in self.to_decode.values()])
-        return found.descriptors if isinstance(found, Scanned) else None
+        if isinstance(found, Lost):
+            return None
+        assert found.measured and found.converter
+        count, seconds = len(found.descriptors), found.piece.shown_until
+        if not found.piece.cut_short:  # so the video may go on, and others may only open like it
+            seconds = self.video.stated_seconds or seconds
+        thumbnails = found.descriptors[centres(count, min(count, GLIMPSE_FRAMES))]
+        signature = found.measured.signature.tobytes()
+        return Glimpse(thumbnails, signature, seconds, found.converter.pixels)
 
-    def _select(self, selector: Selector) -> None:
-        holds_frames = format_named(self.settings.format).holds_frames
-        scan = self._scan(looking_of(selector, self.settings), holds_frames)
-        for found in self._described(scan, selector):
-            task = self.to_decode[found.piece.clip.key]
+    def _select(self) -> None:
+        for task, found in self._candidates(format_named(self.settings.format).holds_frames):
             if isinstance(found, Lost):
                 failure = failure_of(task.entry, found.reason, found.piece.key)
                 self.built[task.entry.key].failures.append(failure)
                 continue
-            selected = choose(scan, found, selector, self._inputs(task.entry, selector))
+            selected = found.choose()
             encoder = self._begin_sample(task.entry, self._row(task, selected))
-            for frame in selected.take_keyframes():
-                assert scan.converter
-                encoder.add(scan.converter, frame)
+            for frame in selected.keyframes_at_hand():
+                assert selected.converter
+                encoder.add(selected.converter, frame)
                 self.heartbeat()
+
+    def _candidates(self, hold: bool) -> Iterator[tuple[Decode, Candidate | Lost]]:
+        """Clips that differ only in what their method is told are scanned as one."""
+        selector = self.setup.selector
+        assert selector
+        scan, alike = self._scan(looking_of(selector, self.settings), hold), defaultdict(list)
+        for task in self.to_decode.values():
+            alike[self.hasher.of(task, self.sha256).seen].append(task)
+        clips = {seen: tasks[0].clip for seen, tasks in alike.items()}
+        tasks_of = {tasks[0].clip.key: tasks for tasks in alike.values()}
+        if selector.method.caches_descriptors and self.setup.may_cache:
+            pieces = descriptor_cache.pieces(scan, clips, self.set_up_method)
+        else:
+            self.set_up_method()
+            pieces = scan.pieces(list(clips.values()))
+        for found in pieces:
+            for task in tasks_of[found.piece.clip.key]:
+                key = self.cut.key(task.clip.key, found.piece.stretch.number)
+                piece = replace(found.piece, key=key)
+                if isinstance(found, Lost):
+                    yield task, found._replace(piece=piece)
+                else:
+                    inputs = inputs_of(task.entry, selector.method, self.setup.named_parts)
+                    yield task, Candidate(scan, found._replace(piece=piece), selector, inputs)
+            if isinstance(found, Scanned):
+                found.held.clear()
 
     def _row(self, task: Decode, selected: Selected) -> Row:
         entry = task.entry.of_piece(self.cut, selected.piece.stretch.number)
@@ -122,8 +150,8 @@ class SourceWork:
         late = [sample.encoder for sample in self.begun if sample.encoder.left]
         if not late:
             return
-        wanted, sizing = [encoder.row.frame_indices for encoder in late], sizing_of(self.settings)
-        was_scanned = bool(self.to_decode)
+        wanted = [Wanted(encoder.row.frame_indices, encoder.row.region) for encoder in late]
+        sizing, was_scanned = sizing_of(self.settings), bool(self.to_decode)
         with self.video.again() if was_scanned else nullcontext(self.video) as video:
             for number, converter, frame in frames_at(video, wanted, sizing, self.heartbeat):
                 late[number].add(converter, frame)
@@ -141,17 +169,6 @@ class SourceWork:
             self.scratch,
             self.heartbeat,
         )
-
-    def _described(self, scan: Scan, selector: Selector) -> Iterator[Scanned | Lost]:
-        clips = [task.clip for task in self.to_decode.values()]
-        if selector.method.caches_descriptors and self.setup.may_cache:
-            seen = [self.hasher.of(task, self.sha256).seen for task in self.to_decode.values()]
-            return descriptor_cache.pieces(scan, clips, seen, self.set_up_method)
-        self.set_up_method()
-        return scan.pieces(clips)
-
-    def _inputs(self, entry: Entry, selector: Selector) -> ClipInputs:
-        return inputs_of(entry, selector.method, self.setup.named_parts)
 
     def _begin_sample(self, entry: Entry, row: Row) -> SampleEncoder:
         ranges: list[spool.SpoolRange] = []

@@ -25,7 +25,10 @@ SPELLINGS = {
     "start": (f"(clip|segment)?(time|t)?(start|begin|onset){_SECONDS}",),
     "end": (f"(clip|segment)?(time|t)?(end|stop|finish){_SECONDS}",),
 }
-ROLES = (*SPELLINGS, "duration", "start_frame", "end_frame", "segments", "total", "metadata")
+ROLES = (
+    *SPELLINGS,
+    *("duration", "start_frame", "end_frame", "segments", "total", "crop", "metadata"),
+)
 SECOND_OF_ITS_NAME = re.compile(r" \(\d+\)$")
 
 

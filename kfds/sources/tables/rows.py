@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 
 from kfds.clips.clip import WHOLE, Annotation, Clip, Footage, Handling, Segment
-from kfds.clips.keys import make_key
+from kfds.clips.keys import key_under
 from kfds.clips.names import normal
 from kfds.clips.segments import with_segments
+from kfds.common.region import CROP_FORMS, plain_crop
 from kfds.disk.footage import is_video
 from kfds.sources.finding.finder import Finder
 from kfds.sources.labels import SPLIT_NAMES, split_word
@@ -103,9 +104,19 @@ class RowReader:
             splits=splits,
             metadata=self._metadata(cells),
         )
-        footage = Footage(name, source, location, span)
-        clip = Clip(make_key(name, span), footage, annotation, self.handling)
+        crop = self._crop(cells, wrong)
+        footage = Footage(name, source, location, span, variant=crop or "")
+        clip = Clip(key_under(name, footage), footage, annotation, self.handling)
+        clip = clip.handled(crop=crop) if crop else clip
         return with_segments(clip, segments) if segments or self.recipe.per_video else clip
+
+    def _crop(self, cells: list[Any], wrong: list[Fault]) -> str | None:
+        text = value_of(self.get["crop"](cells))
+        try:
+            return plain_crop(text) if text else None
+        except ValueError:
+            wrong.append(Fault("a bad crop", f"the crop must be {CROP_FORMS}, not {text!r}"))
+            return None
 
     def _class_names(self, cells: list[Any]) -> list[str]:
         """Several, where JSON or Python has a list."""

@@ -1,0 +1,1 @@
+"""The forms that `kfds export` writes."""
