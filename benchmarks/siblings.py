@@ -48,6 +48,7 @@ def main():
     parser.add_argument("videos")
     parser.add_argument("--recordings", help="a list of them, where the names do not say")
     parser.add_argument("--unlabelled", action="store_true", help="hide the classes too")
+    parser.add_argument("--looks", default="mobilenetv3_small_100.lamb_in1k")
     options = parser.parse_args()
     identify = by_list(options.recordings) if options.recordings else by_name
     videos = videos_in(options.videos)
@@ -61,27 +62,27 @@ def main():
             (link := Path(scratch, "in", source)).parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(video.resolve())
             recordings[source] = recording
-        for ignore in (True, False):
+        ways = {"file": {"ignore_looks": True}, "looks": {}, "network": {"looks": options.looks}}
+        for way, how in ways.items():
             started = time.perf_counter()
             built = kfds.build(
                 "folder",
                 root=f"{scratch}/in",
-                out=f"{scratch}/{ignore}",
+                out=f"{scratch}/{way}",
                 frames=16,
                 kfold=5,
-                ignore_looks=ignore,
                 progress=False,
+                **how,
             )
             seconds = time.perf_counter() - started
             rows = list(Manifest(built.path))
             sizes = Counter(row.group for row in rows)
             print(
-                f"{'by file' if ignore else 'by looks'}: {leaked(rows, recordings):.0%} of test "
+                f"by {way}: {leaked(rows, recordings):.0%} of test "
                 f"clips have a sibling in training; {len(sizes)} groups for "
                 f"{len(set(recordings.values()))} recordings, the largest of "
                 f"{max(sizes.values())} of {len(rows)} clips; built in {seconds:.1f} s"
             )
-        print(built.summary)
 
 
 if __name__ == "__main__":

@@ -32,6 +32,11 @@ def in_parts(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield part
 
 
+def runs_of(flags: Array) -> Array:
+    """[runs, 2]: where each run of true values starts and stops."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+
+
 def release_pages(mapping: mmap.mmap | None) -> None:
     """Hand back the pages of a mapped file that have been read; they return when needed."""
     if mapping is not None and hasattr(mmap, "MADV_DONTNEED"):

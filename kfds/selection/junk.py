@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from kfds.common.arrays import Array, Pixels, centres
+from kfds.common.arrays import Array, Pixels, centres, runs_of
 
 BLANK, BLURRED, REPEATED = 1, 2, 4
 FLAGS = {"blank": BLANK, "blurred": BLURRED, "repeated": REPEATED}
@@ -13,6 +13,7 @@ GRID = 16  # a frame is sampled at this many points each way
 # scene spreads them over ten or more, as a fade does, but does not border on such a frame.
 FLAT_POINTS = GRID * GRID * 4 // 5
 FLAT_GREYS, FADING_GREYS, FADING_SECONDS = 2, 20, 0.5
+MOVING_GREYS, MOVING_SHARE = 48, 0.25
 BLURRED_SHARE, USUAL_SECONDS = 0.45, 10  # of the sharpness that is usual around it
 REPEAT_SIDE, REPEAT_GREYS = 32, 3
 
@@ -32,9 +33,16 @@ def spreads(points: Pixels) -> Array:
     return np.asarray((ordered[:, FLAT_POINTS:] - ordered[:, :-FLAT_POINTS]).min(axis=1))
 
 
-def are_blank(spread: Array, times: Array) -> Array:
-    """Flat frames, and the last of a fade on either side of them."""
+def are_blank(spread: Array, jumps: Array, times: Array) -> Array:
+    """Flat frames, and the last of a fade on either side of them.
+
+    `jumps` are the most that a point changes from each frame to the next.
+    """
     is_flat = spread <= FLAT_GREYS
+    if is_flat.any():
+        for start, stop in runs_of(is_flat):  # someone may move before a plain backdrop
+            moves = np.count_nonzero(jumps[start : stop - 1] > MOVING_GREYS)
+            is_flat[start:stop] = moves <= max(2, MOVING_SHARE * (stop - start))
     if not is_flat.any():
         return is_flat
     is_faint = spread <= FADING_GREYS

@@ -16,7 +16,7 @@ REACH = 8  # frames; a flash is shorter
 ANY_RATE = Fraction(25)  # the detectors only count frames here
 # Standard deviations of a picture, of 255.
 FADED, FADED_IN = 3, 6
-FLASH_JUMP, FLASH_RETURN = 15, 0.4
+FLASH_JUMP, FLASH_RETURN, SAME_SCENE = 15, 0.4, 0.7
 
 
 class ShotFinder:
@@ -64,7 +64,11 @@ def _is_flash(before: list[Pixels], after: list[Pixels]) -> bool:
     """Whether the picture soon comes back from the jump. Both lists run away from it."""
     jump = _distance(before[0], after[0])
     pairs = [(before[0], frame) for frame in after[1:]] + [(after[0], f) for f in before[1:]]
-    return jump > FLASH_JUMP and any(_distance(*pair) < FLASH_RETURN * jump for pair in pairs)
+    # Faded pictures are all close to each other, so their contrast bounds the distance too.
+    return jump > FLASH_JUMP and any(
+        _distance(near, far) < min(FLASH_RETURN * jump, SAME_SCENE * _contrast(near).mean())
+        for near, far in pairs
+    )
 
 
 def _distance(first: Pixels, second: Pixels) -> float:

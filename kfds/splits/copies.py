@@ -16,14 +16,15 @@ SIGNATURE_BYTES = 2 * WAVES * CELLS
 PICTURE_GREYS = 4  # by which the mean pictures may differ
 CHANGE_SHARE = 0.2  # of the change, by which that may differ
 STILL_GREYS = 0.1  # less change than this is noise, and proves nothing
-SLACK_SECONDS, SLACK_SHARE = 0.15, 0.005
+SLACK_SECONDS, SLACK_SHARE = 0.3, 0.005
 TABLES, NEIGHBOURS, BLOCK = 12, 4, 1 << 14
 
 
-def signature_of(points: Pixels, times: Array) -> bytes:
-    """From [N, S * S] greys on a grid, where S is a multiple of SIDE, and their times."""
-    period = np.ptp(times) / max(len(times) - 1, 1) or 1
-    edges = np.r_[times - times[0], np.ptp(times) + period] / (np.ptp(times) + period)
+def signature_of(points: Pixels, times: Array) -> Array:
+    """[N, S * S] greys on a grid, where S is a multiple of SIDE -> [WAVES, SIDE, SIDE]."""
+    span = times[-1] - times[0]
+    length = span + (span / max(len(times) - 1, 1) or 1)
+    edges = np.append(times - times[0], length) / length
     middles = (edges[:-1] + edges[1:]) / 2
     waves = np.cos(np.pi * np.arange(WAVES)[:, None] * middles) * np.diff(edges)
     waves[1:] -= waves[1:].sum(axis=1, keepdims=True) * waves[0]  # so that a still gives zero
@@ -33,7 +34,7 @@ def signature_of(points: Pixels, times: Array) -> bytes:
     )
     pooled = round(points.shape[1] ** 0.5) // SIDE
     cells = np.reshape(sums, (WAVES, SIDE, pooled, SIDE, pooled)).mean(axis=(2, 4))
-    return bytes(cells.astype("<f2").tobytes())
+    return np.asarray(cells, "<f2")
 
 
 def copies_among(signatures: Sequence[bytes], seconds: Sequence[float]) -> list[list[int]]:

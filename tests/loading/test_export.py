@@ -1,5 +1,6 @@
 """Export to plain files."""
 
+import csv
 import json
 import os
 import tracemalloc
@@ -8,7 +9,7 @@ from pathlib import Path
 import cv2
 import pytest
 from helpers.files import contents
-from helpers.videos import busy, number_on, write_video
+from helpers.videos import busy, number_on, numbered, write_video
 
 import kfds
 from kfds.store.manifest import Manifest
@@ -99,3 +100,20 @@ def test_export(counting, dataset, cli, tmp_path):
         assert sorted(os.listdir(f"all/{folder}")) == [
             f"img_{n + 1:05}.jpg" for n in range(int(count))
         ]
+
+
+def test_images_lie_in_one_folder_under_their_videos_and_times(cli, tmp_path):
+    for name in "a/1.mp4", "a-1.mp4", "猫.mp4":
+        write_video(tmp_path / "in" / name, numbered(10))
+    rows = [{"path": name, "label": "=x"} for name in ("a/1.mp4", "a-1.mp4", "猫.mp4")]
+    rows += [{"path": "猫.mp4", "label": "y", "start": 0, "end": 0.2}]
+    kfds.build(rows, root=tmp_path / "in", out="o", method="fps", fps=5)
+    assert cli("export", "o", "flat", "--as", "images").status == 0
+    with open("flat/images.csv", encoding="utf-8") as file:
+        lines = list(csv.DictReader(file))
+    assert sorted(path.name for path in tmp_path.glob("flat/*.jpg")) == [x["image"] for x in lines]
+    assert len(lines) == 6
+    for line in lines:
+        assert line["image"].endswith(f"_{float(line['seconds']):010.3f}s.jpg")
+        assert number_on(cv2.imread(f"flat/{line['image']}")) == int(line["frame"])
+    assert [line["label"] for line in lines if line["source"] == "猫.mp4"] == ["'=x; y", "'=x"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kfds.clips.keys import range_digest
 from kfds.common.text import some
 from kfds.pipeline.core.reconcile import same_metadata
 from kfds.pipeline.core.tasks import Entry
@@ -26,8 +27,8 @@ def differences(
     was_source, source, was_group, group = (
         real_names.get(name, name) for name in (old.source, new.source, old.group, new.group)
     )
-    has_other_key = old.source == new.source and old.clip_key != new.clip_key
-    if match.same_bytes and (was_source != source or has_other_key):
+    has_other_key = range_digest(old.clip_key) != range_digest(new.clip_key)
+    if match.same_bytes and (was_source != source or (old.source == new.source and has_other_key)):
         yield "moved", f"was {old.source}"
     if new.labels is None and old.labels is None:
         if old.class_name != new.class_name:

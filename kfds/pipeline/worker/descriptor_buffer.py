@@ -42,7 +42,11 @@ class DescriptorBuffer:
         release_pages(self.mapping)
 
     def _describe_waiting(self) -> None:
-        self.last, self.waiting = self.describe(np.array(self.waiting)), []
+        frames, self.waiting = np.array(self.waiting), []
+        self.add_batch(frames)
+
+    def add_batch(self, frames: Pixels) -> None:
+        self.last = self.describe(frames)
         self.batches.append(self.last)
         self.size += self.last.nbytes
         if self.size > MEMORY_BYTES:

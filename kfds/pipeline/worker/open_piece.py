@@ -44,7 +44,7 @@ class OpenPiece:
         """Frames are held until they take more than `room` bytes."""
         self.piece, self.converter, self.view, self.room = piece, converter, looking.view, room
         self.held: dict[int, Frame] = {}
-        self.meter = meter = None if looking.is_blind else Meter(converter, looking.skip)
+        self.meter = meter = None if looking.is_blind else Meter(converter, looking.skip, scratch)
         describe = looking.describer()
 
         def measure_and_describe(thumbnails: Pixels) -> Array:

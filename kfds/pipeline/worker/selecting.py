@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import structs
 
-from kfds.common.arrays import Array
+from kfds.common.arrays import Array, in_parts, runs_of
 from kfds.errors import Drop
 from kfds.options.building import DecodingOptions
 from kfds.pipeline.core.clip_inputs import ClipInputs
@@ -61,9 +61,9 @@ class Candidate:
         descriptors, release_pages = self.scanned.descriptors, self.scanned.release_pages
         if len(descriptors) > len(self.places):
             usable = DescriptorBuffer(np.asarray, BLOCK, self.scan.scratch)
-            for place in np.flatnonzero(self.is_usable):
-                usable.add(descriptors[place])
-            release_pages()
+            for block in in_parts(np.flatnonzero(self.is_usable).tolist(), BLOCK):
+                usable.add_batch(descriptors[block])
+                release_pages()
             descriptors, release_pages = usable.finish(), usable.release_pages
         beat = self.scan.heartbeat
 
@@ -107,11 +107,9 @@ class Candidate:
         for reason in self.scan.looking.skip:
             found = left & (self.flags & junk.FLAGS[reason] > 0)
             left &= ~found
-            edges = np.flatnonzero(np.diff(found, prepend=False, append=False))
-            firsts, lasts = self.piece.looked_at[edges[::2]], self.piece.looked_at[edges[1::2] - 1]
             runs += [
                 SkippedFrames(self.piece.start_frame + first, last - first + 1, reason)
-                for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True)
+                for first, last in self.piece.looked_at[runs_of(found) - [0, 1]].tolist()
             ]
         return sorted(runs, key=lambda run: run.start_frame)
 
