@@ -33,7 +33,7 @@ def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     clips = [(f"{'ab'[number % 2]}/clip{number}.mp4", number % 2) for number in range(12)]
     for number, (path, _) in enumerate(clips):
-        write_video(folder / "videos" / path, busy(10, seed=number))
+        write_video(folder / "videos" / path, busy(15, seed=number))
     write_video(folder / "clip.mp4", busy(40))
     for day in ("day1", "day2"):
         write_video(folder / day / "cam.mp4", busy(20, seed=int(day[-1])), fps=1)

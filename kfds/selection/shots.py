@@ -5,8 +5,10 @@ same cuts as the whole, and frames wait only briefly for their answer.
 """
 
 from fractions import Fraction
+from itertools import pairwise
 
 import cv2
+import numpy as np
 from scenedetect import AdaptiveDetector, FrameTimecode, ThresholdDetector
 
 from kfds.common.arrays import Pixels
@@ -14,9 +16,9 @@ from kfds.common.arrays import Pixels
 SIDE = 64  # of the colour thumbnails
 REACH = 8  # frames; a flash is shorter
 ANY_RATE = Fraction(25)  # the detectors only count frames here
-# Standard deviations of a picture, of 255.
-FADED, FADED_IN = 3, 6
-FLASH_JUMP, FLASH_RETURN, SAME_SCENE = 15, 0.4, 0.7
+FADED, FADE_RISE = 3, 2  # in `_strength`
+FLASH_JUMP, FLASH_RETURN = 15, 0.4  # greys; and the share of that within which it comes back
+RIVAL_SHARE = 0.4
 
 
 class ShotFinder:
@@ -33,8 +35,8 @@ class ShotFinder:
         self.recent.pop(index - 2 * REACH - 2, None)
         timecode, bgr = FrameTimecode(index, ANY_RATE), cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
         self.found_cuts.update(cut.frame_num for cut in self.cuts.process_frame(timecode, bgr))
-        # It looks for darkness. Given the contrast, it finds a fade through any colour.
-        if self.fades.process_frame(timecode, _contrast(rgb)):
+        # It looks for darkness. Given the strength, it finds a fade through any colour.
+        if self.fades.process_frame(timecode, np.array(_strength(rgb))):
             self.found_fades.add(index)
 
     def begins_shot(self, index: int) -> bool:
@@ -44,31 +46,39 @@ class ShotFinder:
         before, after = self._frames(index - 1, -1), self._frames(index, 1)
         if not before or _is_flash(before, after):
             return False
-        first, last = _contrast(after[0]).mean(), _contrast(after[-1]).mean()
         if index in self.found_fades:  # or a dim scene only wavers around the threshold
-            return bool(max(first, last) > FADED_IN)
+            return max(map(_strength, after)) - min(map(_strength, before)) > FADE_RISE
         # Hue is noise in a faded picture, and the fade has its own cut.
-        return bool(max(first, _contrast(before[0]).mean()) > FADED_IN)
+        is_faded = max(_strength(before[0]), _strength(after[0])) < 2 * FADED
+        return not (is_faded or _is_stutter(before, after))
 
     def _frames(self, start: int, step: int) -> list[Pixels]:
         indices = range(start, start + step * (REACH + 1), step)
         return [self.recent[index] for index in indices if index in self.recent]
 
 
-def _contrast(rgb: Pixels) -> Pixels:
-    """Each channel's standard deviation, as a picture of one pixel."""
-    return cv2.convertScaleAbs(cv2.meanStdDev(rgb)[1]).reshape(1, 1, 3)  # type: ignore[return-value]
+def _strength(rgb: Pixels) -> float:
+    """Its contrast; but in the dark a share of its brightness, which a logo hardly raises."""
+    means, deviations = cv2.meanStdDev(rgb)
+    return float(min(deviations.sum(), means.sum() / 4) / 3)
 
 
 def _is_flash(before: list[Pixels], after: list[Pixels]) -> bool:
     """Whether the picture soon comes back from the jump. Both lists run away from it."""
     jump = _distance(before[0], after[0])
     pairs = [(before[0], frame) for frame in after[1:]] + [(after[0], f) for f in before[1:]]
-    # Faded pictures are all close to each other, so their contrast bounds the distance too.
+    # Faded pictures are all close to each other, so they prove nothing.
     return jump > FLASH_JUMP and any(
-        _distance(near, far) < min(FLASH_RETURN * jump, SAME_SCENE * _contrast(near).mean())
+        _distance(near, far) < FLASH_RETURN * jump and _strength(near) > 3 * FADED
         for near, far in pairs
     )
+
+
+def _is_stutter(before: list[Pixels], after: list[Pixels]) -> bool:
+    """Where each frame shows several times, every new one is a jump like those around it."""
+    jump = _distance(before[0], after[0])
+    steps = (_distance(*pair) for frames in (before, after) for pair in pairwise(frames))
+    return sum(step > RIVAL_SHARE * jump for step in steps) > 1
 
 
 def _distance(first: Pixels, second: Pixels) -> float:

@@ -111,3 +111,8 @@ def test_select_lists_shots_and_saves_their_frames(cli, film, tmp_path):
     shots = json.loads(cli("select", *options, "--json").out)["shots"]
     assert [shot["frame_indices"] for shot in shots] == [[15], [40], [84]]
     assert "--snap would gain nothing" in cli("select", *options, "--snap").err
+
+
+def test_frames_that_each_show_three_times_are_one_shot(tmp_path):
+    frames = np.concatenate([scene(100, 1)[::8], scene(100, 2)[::8] // 3]).repeat(3, axis=0)
+    assert starts(write_video(tmp_path / "v.mp4", frames)) == [0, 39]

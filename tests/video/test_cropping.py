@@ -15,13 +15,16 @@ import kfds
 @needs_ffmpeg
 @pytest.mark.parametrize("rotation", [0, 90, 180, 270])
 def test_a_region_is_that_part_of_the_upright_picture(tmp_path, rotation):
-    plain, path = write_video(tmp_path / "v.mp4", busy(3)), tmp_path / "turned.mp4"
+    plain, path = (
+        write_video(tmp_path / "v.mp4", scene(3, 1)[..., [0, 0, 0]]),
+        tmp_path / "turned.mp4",
+    )
     ffmpeg("-i", plain, "-c", "copy", "-metadata:s:v", f"rotate={rotation}", path)
     whole, rng = everything(path).frames, np.random.default_rng(rotation)
     assert whole.shape[1] == (64 if rotation % 180 else 48)
     for x, y, width, height in rng.integers([0, 0, 8, 8], 24, (5, 4)):
         part = everything(path, crop=(x, y, width, height)).frames
-        assert psnr(part, whole[:, y : y + height, x : x + width]) > 25
+        assert psnr(part, whole[:, y : y + height, x : x + width]) > 40
 
 
 def test_methods_see_only_the_region(tmp_path):
