@@ -44,7 +44,7 @@ def builds(root, scratch):
         return seconds(lambda: kfds.build(root=root, out=scratch / name, progress=False, **options))
 
     decoding = peer("decode")
-    for method in (name for name in METHODS if name != "confident"):  # it needs labels
+    for method in (name for name in METHODS if name not in ("confident", "query")):
         budget = {} if method in ("fps", "all") else {"frames": 16}
         show(f"build {method}", build(method, recipe="folder", method=method, **budget), decoding)
     show("build, half as JPEG", build("jpeg", recipe="folder", format="jpeg"), peer("script"))

@@ -1,40 +1,42 @@
-"""Keyframes with their times, as a chat message for a video-language model.
+"""A sample as the input of a video-language model, with its keyframes' true times.
 
+pip install transformers num2words
 kfds build demo
 python examples/video_language.py demo-norm_rows-0.5
 """
 
 import argparse
+import re
 
-from PIL import Image
+from transformers import AutoProcessor
 
 import kfds
 
 
-def message(sample, question):
-    """In the form that the chat templates of Hugging Face's processors take.
-
-    Keyframes are not evenly spaced, so the model is told when each one shows.
-    """
-    content = []
-    shown = set()
-    for frame, seconds in zip(sample["frames"], sample["timestamps"], strict=True):
-        if seconds not in shown:  # a clip with few keyframes repeats them
-            shown.add(seconds)
-            content.append({"type": "text", "text": f"At {seconds:.2f} s:"})
-            content.append({"type": "image", "image": Image.fromarray(frame)})
-    return {"role": "user", "content": [*content, {"type": "text", "text": question}]}
+def model_inputs(processor, sample, question):
+    content = [{"type": "video"}, {"type": "text", "text": question}]
+    messages = [{"role": "user", "content": content}]
+    return processor(
+        text=processor.apply_chat_template(messages, add_generation_prompt=True),
+        videos=[sample["frames"]],
+        # Without these two, it would take the frames to be evenly spaced, and drop some.
+        video_metadata=[sample["video_metadata"]],
+        do_sample_frames=False,
+        return_tensors="pt",
+    )
 
 
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("dataset")
-    data = kfds.Dataset(parser.parse_args().dataset, "test", frames=4)
-    sample = data[0]
-    asked = message(sample, f"Which of these happens: {', '.join(data.class_names)}?")
-    # With transformers: processor.apply_chat_template([asked], tokenize=True, return_dict=True)
-    print(*(part.get("text") or f"<image {part['image'].size}>" for part in asked["content"]))
-    print("answer:", sample["class_name"])
+    parser.add_argument("--model", default="HuggingFaceTB/SmolVLM2-256M-Video-Instruct")
+    options = parser.parse_args()
+    processor = AutoProcessor.from_pretrained(options.model)
+    sample = kfds.Dataset(options.dataset)[0]
+    inputs = model_inputs(processor, sample, sample["metadata"].get("query", "What happens?"))
+    # These are what model.generate(**inputs) takes.
+    print(re.sub(r"(<[^<>]+>)+", " ... ", processor.decode(inputs["input_ids"][0])))
+    print("true times:", sample["timestamps"].round(2).tolist())
 
 
 if __name__ == "__main__":

@@ -77,6 +77,17 @@ def storage_errors() -> Iterator[None]:
         raise Unreachable(f"The storage cannot be reached: {reason}.") from error
 
 
+@contextmanager
+def network_errors(method: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise MethodError(
+            f"The network of {method} failed ({str(error).splitlines()[0]}). Each worker has its "
+            "own, so if memory ran out, lower --workers or pass --device cpu."
+        ) from error
+
+
 def _is_outage(error: BaseException) -> bool:
     libraries = {kind.__module__.partition(".")[0] for kind in type(error).__mro__}
     return bool(libraries & STORAGE_LIBRARIES) and _http_status(error) not in ABOUT_ONE_FILE

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import pytest
 from helpers.files import REPOSITORY
 from helpers.internals import InlinePool, ProcessPool, build_with, open_pool
+from helpers.language import train_colour_model
 from helpers.pages import HOSTILE
 from helpers.processes import free_port, wait_for
 from helpers.training import random_weights, train
@@ -56,6 +57,12 @@ def tiny_network():
     (references / "main").write_text(snapshot.name)
     random_weights(name, snapshot).rename(snapshot / "model.safetensors")
     return name
+
+
+@pytest.fixture(scope="session")
+def colour_model(tmp_path_factory):
+    """The folder of a tiny open_clip model that knows red, green and blue."""
+    return str(train_colour_model(tmp_path_factory.mktemp("colours")))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -44,6 +44,8 @@ def files(tmp_path_factory):
     for cage in (1, 2, 3):
         write_video(folder / f"cage{cage}.mp4", busy(24, seed=20 + cage), fps=2)
     (folder / "events.csv").write_text(dict(blocks(REPOSITORY / "docs/recordings.md"))["csv"])
+    questions = dict(blocks(REPOSITORY / "docs/video-language.md"))["csv"]
+    (folder / "questions.csv").write_text(questions)
     (folder / "classes.txt").write_text("a\nb\n")
     for split, rows in (("train", clips[:2]), ("val", clips[2:4])):
         (folder / f"{split}.csv").write_text(
@@ -90,7 +92,7 @@ def run_command(line, cli):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.stem)
-def test_the_code_blocks_run(page, files, demo, cli, tiny_network, request):
+def test_the_code_blocks_run(page, files, demo, cli, tiny_network, colour_model, request):
     if page.stem == "methods":  # its own methods, and `confident`, must reach a worker
         request.getfixturevalue("lasting_worker")
     shutil.copytree(files, ".", dirs_exist_ok=True)
@@ -101,6 +103,8 @@ def test_the_code_blocks_run(page, files, demo, cli, tiny_network, request):
         text = text.replace(
             "--method confident", f"--method confident --param backbone={tiny_network}"
         )
+        text = text.replace("--method query", f"--method query --param model={colour_model}")
+        text = text.replace('{"text":', f'{{"model": {colour_model!r}, "text":')
         if language == "sh":
             for line in filter(None, map(str.strip, text.replace("\\\n", "").splitlines())):
                 run_command(line, cli)
@@ -111,7 +115,7 @@ def test_the_code_blocks_run(page, files, demo, cli, tiny_network, request):
             Path("mine.toml").write_text(text)
             assert "A build downloads" in cli("build", "mine.toml", "--dry-run").err
         else:
-            assert language == "csv"  # it is clips.csv or events.csv
+            assert language == "csv"  # the fixture `files` has saved it
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -13,7 +13,7 @@ def list_everything() -> None:
         clips = f"{recipe.clips:,}" if recipe.clips else ""
         rows.append((recipe.name, recipe.title, clips, str(len(recipe.classes) or "")))
     rows += [
-        ("TABLE...", "Your own CSV, JSON, Parquet, xlsx or list", "", ""),
+        ("TABLE...", "Your own CSV, JSON, Parquet, xlsx, list or subtitles", "", ""),
         ("FILE.toml", "Your own recipe", "", ""),
     ]
     print(columns(rows), "\nMETHODS", sep="\n")

@@ -6,6 +6,7 @@ from kfds.errors import InputError
 
 MODULES = {
     "train": ("torch", "timm", "safetensors", "matplotlib", "scipy"),
+    "query": ("torch", "open_clip"),
     "ray": ("ray",),
     "decord": ("decord",),
 }

@@ -24,7 +24,8 @@ class Dataset:
     Index it by number or by key. A sample is a dict of "frames" (uint8 [T, H, W, 3] RGB), "label",
     "class_name", "key", "source", "group", "frame_indices", "timestamps" and "metadata". For
     several or timed labels it has "labels" (class numbers), "segments" (each a "start", "end" and
-    "label") and "frame_labels" (bool [T, classes]).
+    "label") and "frame_labels" (bool [T, classes]). "video_metadata" gives its times to the video
+    processors of transformers.
 
     Args:
         path: The dataset's folder or URL.

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from kfds.common.arrays import Pixels, centres, parts
+from kfds.common.arrays import Array, Pixels, centres, parts
 from kfds.errors import InputError, check_choice, check_whole
 from kfds.loading.batches import stacked
 from kfds.loading.notebook import filmstrip
@@ -109,6 +109,7 @@ class Sampler:
             labels=np.array(labels or [-1]),
             segments=msgspec.to_builtins(segments),
             frame_labels=has_label[positions],
+            video_metadata=_video_metadata(row, positions),
         )
 
     def _cropped(self, stored: Stored) -> list[Pixels]:
@@ -126,6 +127,19 @@ class Sampler:
 
     def _transformed(self, frames: Pixels) -> Any:
         return frames if self.transform is None else transformed(self.transform, frames)
+
+
+def _video_metadata(row: Row, positions: Array) -> dict[str, Any]:
+    """For transformers' video processors, which take a frame's time to be its index over fps."""
+    indices, times, fps = np.array(row.frame_indices), np.array(row.timestamps), row.fps
+    if abs(indices / fps - times).max() > 0.001:  # as in variable-rate video: count milliseconds
+        indices, fps = (1000 * times).round().astype(int), 1000.0
+    return {
+        "total_num_frames": round(row.end_seconds * fps),
+        "fps": fps,
+        "duration": row.end_seconds,
+        "frames_indices": indices[positions].tolist(),
+    }
 
 
 def _spread(length: int, count: int) -> list[int]:

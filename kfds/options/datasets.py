@@ -6,7 +6,7 @@ from typing import Annotated
 
 from kfds.disk.locations import Place
 from kfds.options.base import Options, ProgressOptions
-from kfds.options.kinds import Choice, Flag, Location, Several, Whole
+from kfds.options.kinds import Choice, Flag, Location, Option, Several, Whole
 
 DATASET = Location("The dataset's folder or URL, or its manifest file.")
 
@@ -24,11 +24,19 @@ class ExportOptions(Options):
     as_: Annotated[
         str,
         Choice(
-            "A folder for each clip, with MMAction2's lists; or one flat folder with a CSV.",
-            ("folders", "images"),
+            "A folder for each clip, with MMAction2's lists; one flat folder with a CSV; or "
+            "conversations, for LLaMA-Factory and ms-swift, or in parts for TRL.",
+            ("folders", "images", "chat", "chat-parts"),
             flag="--as",
         ),
     ] = "folders"
+    prompt: Annotated[
+        str | None,
+        Option("For chat: a field with a question or a conversation, or a text.", metavar="FIELD"),
+    ] = None
+    answer: Annotated[
+        str | None, Option("For chat: a field, or a text with {fields} in it.", metavar="FIELD")
+    ] = None
 
 
 @dataclass(frozen=True)

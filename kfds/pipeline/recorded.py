@@ -13,7 +13,11 @@ from kfds.store.header import Fit
 
 
 def recorded_selector(
-    built: Settings, fit: Fit, method: Any, budget: Mapping[str, Any] | None = None
+    built: Settings,
+    fit: Fit,
+    method: Any,
+    budget: Mapping[str, Any] | None = None,
+    params: Mapping[str, Any] | None = None,
 ) -> Selector:
     """`method` is what the user has named, if any. A `budget` replaces or bounds the record's."""
     # The record may come from a stranger, so the function that it names is never imported unasked.
@@ -24,7 +28,10 @@ def recorded_selector(
     budget = dict(budget or {})
     if budget.keys() <= {"min_frames", "max_frames"}:
         budget = built.budget | budget
-    selector = make_selector(method or built.method, built.params, built.seed, **budget)
+    params = dict(params or {})
+    selector = make_selector(method or built.method, built.params | params, built.seed, **budget)
+    if selector.describing_params(params):
+        raise InputError("--like fixes the method's parameters.")
     if comparable(built.method_digest):
         same = selector.digest == built.method_digest
     else:

@@ -74,10 +74,10 @@ def select(options: SelectOptions) -> Keyframes:
         source = Source(path, decoding, sizing, cut_for(decoding) if decoding.shots else Cut())
         sha256 = source.sha256(decoding.sampled_hashes)
         key = dict(zip(like.column("source_sha256"), like.column("key"), strict=True)).get(sha256)
-        found = source.select(selector, key=key, part=like.header.part_of(sha256))
+        found = source.select(selector, key=key, part=like.header.part_of(sha256), cache=True)
     else:
         source = Source(path, options, sizing, Shots() if options.shots else Cut())
-        found = source.select(selector)
+        found = source.select(selector, cache=True)
 
     def pictures() -> Iterator[Pixels]:
         return (converter.rgb(frame) for converter, frame in source.keyframes(found))
@@ -119,15 +119,18 @@ def _manifest(options: ChoiceOptions) -> "Manifest | None":
 
 def _ready_selector(options: ChoiceOptions, like: "Manifest | None") -> Selector:
     if like:
-        if options.params or "seed" in options.given():
-            raise InputError("--like fixes the method's parameters and its seed.")
+        if "seed" in options.given():
+            raise InputError("--like fixes the method's seed.")
         method, budget = options.given().get("method"), options.given(BudgetOptions)
-        selector = recorded_selector(like.header.settings, like.header, method, budget)
+        selector = recorded_selector(
+            like.header.settings, like.header, method, budget, options.params
+        )
     elif (selector := selector_for(options)).needs_fit:
         raise InputError(
             f"{selector.name} must be fitted on a training split: build a dataset with it, and "
             "pass that as --like."
         )
+    selector.check_text()
     selector.method.setup_on(options.device)
     return selector
 

@@ -20,6 +20,7 @@ from kfds.options.building import DecodingOptions
 from kfds.pipeline.core.clip_inputs import ClipInputs
 from kfds.pipeline.core.cuts import Cut, Shots
 from kfds.pipeline.core.tasks import Decode
+from kfds.pipeline.worker import descriptor_cache
 from kfds.pipeline.worker.keyframes import Sizing, Wanted, check_numbering, frames_at
 from kfds.pipeline.worker.scan import HOLD_BYTES, Lost, Scan, Scanned
 from kfds.pipeline.worker.selecting import Candidate, Selected, looking_of
@@ -81,8 +82,12 @@ class Source:
         key: str | None = None,
         part: int = 0,
         hold: bool = False,
+        cache: bool = False,
     ) -> Found:
-        """`hold` keeps frames while the method looks at them, for a caller that will want them."""
+        """`hold` keeps frames while the method looks at them, for a caller that will want them.
+
+        `cache` keeps costly descriptors on disk, for a caller that may ask again.
+        """
         clip = Clip(key or make_key(os.path.basename(self.path)), Footage(self.path, span=span))
         selector.check_snap(self.decoding, isinstance(self.cut, Shots))
         looking = looking_of(selector, self.decoding)
@@ -92,7 +97,11 @@ class Source:
             # Without an index, a blind method's frames would cost a second whole pass.
             holds = hold or (video.timeline is None and looking.view is None)
             scan = Scan(video, looking, self.cut, self.sizing, holds, keep_damaged)
-            found = select_pieces(scan.pieces([clip]), scan, selector, ClipInputs(part))
+            if cache and selector.method.caches_descriptors:
+                pieces = descriptor_cache.pieces(scan, {self._seen(selector): clip}, lambda: None)
+            else:
+                pieces = scan.pieces([clip])
+            found = select_pieces(pieces, scan, selector, ClipInputs(part))
             if not all(row.width for row in found.rows):
                 self._decode_now(video, found)
             return found
@@ -130,6 +139,12 @@ class Source:
                 return identity.sha256(locations.resolve(self.path), may_sample)
         except OSError as error:
             raise VideoError(f"{self.path}: {error.strerror or 'not found'}.") from error
+
+    def _seen(self, selector: Selector) -> str:
+        """All that descriptors depend on. The file counts by its stamp, which is quick to read."""
+        path, params = locations.resolve(self.path), selector.describing_params(selector.params)
+        decoding = self.decoding.values(DecodingOptions)
+        return repr((path, footage.stamp(path), decoding, vars(self.cut), selector.name, params))
 
     def _frames(self, video: Video, wanted: Wanted) -> Iterator[Keyframe]:
         for _, converter, frame in frames_at(video, [wanted], self.sizing):

@@ -7,7 +7,6 @@ import math
 from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,7 @@ import numpy as np
 
 from kfds.common import extras
 from kfds.common.arrays import Array, Pixels, in_parts
-from kfds.errors import InputError, MethodError, check_whole
+from kfds.errors import InputError, check_whole, network_errors
 from kfds.selection import moments
 from kfds.selection.budget import Budget
 from kfds.selection.method import BuiltIn, ClipFrames, Excerpt, Fitted, Selection, View
@@ -64,7 +63,7 @@ class Confident(BuiltIn):
         from kfds.networks.backbone import Backbone, FrameNetwork, pick_device
 
         backbone = Backbone(name=self.backbone, image_size=self.size)
-        with _network_errors():
+        with network_errors("confident"):
             # Not a field of the dataclass, because every field is a --param.
             vars(self)["network"] = FrameNetwork(backbone, None, pick_device(device))
 
@@ -72,7 +71,7 @@ class Confident(BuiltIn):
         import torch
 
         network: FrameNetwork = vars(self)["network"]
-        with _network_errors():
+        with network_errors("confident"):
             return network.frozen(torch.from_numpy(frames))
 
     def fit(self, excerpts: Sequence[Excerpt], budget: Budget) -> Fitted:
@@ -138,17 +137,6 @@ def _class_scores(clip: ClipFrames) -> Iterator[Array]:
         clip_mean = np.sum([block.sum(axis=0) for block in inputs], axis=0) / len(clip)
         inputs = (moments.in_context(features, block, clip_mean) for block in blocks)
     return ((block - mean.T) @ weights for block in inputs)
-
-
-@contextmanager
-def _network_errors() -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        raise MethodError(
-            f"The network of confident failed ({str(error).splitlines()[0]}). Each worker has its "
-            "own, so if memory ran out, lower --workers or pass --device cpu."
-        ) from error
 
 
 def _mean(clips: Iterable[Array]) -> Array:

@@ -113,6 +113,9 @@ class Method(ABC):
     # Whether descriptors are cached on disk, so that `setup` runs only if some are missing.
     # A user's method cannot ask for it, since kfds would not notice a change of its weights.
     caches_descriptors = False
+    chooses_with_network = False  # so `setup` runs all the same
+    # Those of its parameters that descriptors do not depend on. An update may change them.
+    choosing_params = tuple[str, ...]()
 
     def view(self) -> View | None:
         """The frames to describe; None if their times are enough."""

@@ -16,6 +16,7 @@ METHODS = {
     "motion": "motion.Motion",
     "medoids": "medoids.Medoids",
     "confident": "confident.Confident",
+    "query": "query.Query",
     "fps": "fps.Fps",
     "uniform": "baselines.Uniform",
     "random": "baselines.Random",

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kfds.common.arrays import Array
+from kfds.common.queries import ALL_CLASSES, QUERY
 from kfds.common.text import option_name
 from kfds.errors import InputError, check_choice
 from kfds.options.building import (
@@ -21,6 +22,8 @@ from kfds.selection.budget import COUNTED, Budget
 from kfds.selection.custom import UserMethod, name_and_code
 from kfds.selection.method import ClipFrames, Fitted, Method, Selection, filled
 from kfds.selection.registry import METHODS, method_class, name_of
+
+NEEDS_TEXT = "The method query needs a text, as in --param text='a dog jumps'."
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,18 @@ class Selector:
         looker = self.name if self.method.view() else decoding.skip and "--skip"
         if looker and not (decoding.scan_fps or self.method.scan_fps):
             raise InputError(f"{looker} looks at every frame: with --snap, give --scan-fps too.")
+
+    @property
+    def reads_queries(self) -> bool:
+        return self.name == QUERY and self.params["text"] is None
+
+    def check_text(self) -> None:
+        """For a video that is in no table, and has no classes beside it."""
+        if self.name == QUERY and self.params["text"] in (None, ALL_CLASSES):
+            raise InputError(NEEDS_TEXT)
+
+    def describing_params(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        return {k: value for k, value in params.items() if k not in self.method.choosing_params}
 
     @property
     def needs_fit(self) -> bool:

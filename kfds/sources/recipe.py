@@ -95,6 +95,7 @@ class Recipe(Facts, kw_only=True):
     records: list[list[Any]] = []  # tables of rows from Python
     encoding: str | None = None
     label_fps: float | None = None
+    reads_queries: bool = False  # the method wants a text for each clip
     arguments: list[str] = []  # the words after its name in a command, without folders
     published: bool = False  # its columns are a built-in recipe's
 

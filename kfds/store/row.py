@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Struct
 
+from kfds.common.queries import QUERY
 from kfds.common.region import Region
 from kfds.errors import InputError
 from kfds.options.building import ASSUMED_FPS
@@ -114,6 +115,12 @@ class Row(Struct, kw_only=True):
             return {**json.loads(self.metadata)}
         except (ValueError, TypeError, RecursionError) as error:
             raise InputError(f"The manifest's metadata for {self.key} is damaged.") from error
+
+    @property
+    def text(self) -> str:
+        """Its query or its caption."""
+        fields = self.parsed_metadata()
+        return str(fields.get(QUERY) or fields.get("caption") or "")
 
     def sample_json(self) -> dict[str, Any]:
         """The contents of the sample's KEY.json."""

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from kfds.errors import VideoError
+from kfds.errors import InputError, VideoError
 from kfds.loading.stored import Stored
 from kfds.options.training import PredictOptions
 from kfds.pipeline.recorded import recorded_selector
@@ -26,6 +26,8 @@ class Predictor(Classifier):
         features = open_features(run.settings().config, run.backbone_file(), options.device)
         super().__init__(run, features)
         self.selector = recorded_selector(self.settings.dataset, self.settings, options.method)
+        if self.selector.reads_queries:
+            raise InputError("The run's clips were each chosen by a text, which a video lacks.")
         built = self.settings.dataset
         given = {name: getattr(options, name) for name in ("source_fps", "crop")}
         self.built = built.for_new_video(**{name: v for name, v in given.items() if v})

@@ -30,7 +30,7 @@ def test_the_report_in_a_browser(hostile, cli, tmp_path):
     ]
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "confident"])
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in ("confident", "query")])
 def test_every_method_builds_and_reports(method, videos, cli, tmp_path, lasting_worker):
     options = "--method", method, "--format", "none", "--limit", 1, "--workers", 1
     assert cli(*build_arguments(videos, *options)).status == 0

@@ -47,7 +47,8 @@ def grey(count, seed=0):
 
 @pytest.mark.parametrize("clip", CLIPS)
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "confident"])
-def test_contract(method, clip):
+def test_contract(method, clip, colour_model):
+    params = {"text": "red", "model": colour_model, "size": 32} if method == "query" else {}
     frames = CLIPS[clip]
     total, times = len(frames), np.arange(len(frames)) / 25
     cases = [({"min_frames": k, "max_frames": k}, min(k, total)) for k in (1, 8)]
@@ -56,7 +57,8 @@ def test_contract(method, clip):
         cases += [({"ratio": 1}, total)]
     for budget, count in cases:
         first, second = (
-            kfds.select_frames(frames, method=method, timestamps=times, **budget) for _ in range(2)
+            kfds.select_frames(frames, method=method, params=params, timestamps=times, **budget)
+            for _ in range(2)
         )
         picks = first.frame_indices.tolist()
         assert len(picks) == count

@@ -22,18 +22,33 @@ class Image:
     labels: set[int]
 
 
-def write_images(manifest: Manifest, folder: Path) -> None:
-    """A frame that several clips keep is written once, with the labels of all."""
-    prefixes, images = _prefixes(manifest), dict[str, Image]()
-    for row in manifest:
-        names = [
-            f"{prefixes[row.source, row.region]}_{time:010.3f}s.jpg" for time in row.timestamps
-        ]
-        if len(set(names)) < len(names):  # over a thousand frames a second
-            names = [
-                f"{name[:-4]}_{i}.jpg" for name, i in zip(names, row.frame_indices, strict=True)
+class ImageWriter:
+    """A frame that several clips keep is written once."""
+
+    def __init__(self, manifest: Manifest, folder: Path) -> None:
+        self.manifest, self.folder, self.prefixes = manifest, folder, _prefixes(manifest)
+        folder.mkdir(exist_ok=True)
+
+    def write(self, row: Row) -> list[str]:
+        """Gives the names of its keyframes' files."""
+        stems = [f"{self.prefixes[row.source, row.region]}_{t:010.3f}s" for t in row.timestamps]
+        if len(set(stems)) < len(stems):  # over a thousand frames a second
+            stems = [
+                f"{stem}_{index}" for stem, index in zip(stems, row.frame_indices, strict=True)
             ]
-        _write_frames(manifest, row, [folder / name for name in names])
+        paths = [self.folder / f"{stem}.jpg" for stem in stems]
+        if missing := [position for position, path in enumerate(paths) if not path.exists()]:
+            jpegs = fetch(self.manifest, row, missing).jpegs()
+            for position, jpeg in zip(missing, jpegs, strict=True):
+                with drafted(paths[position]) as draft:
+                    draft.write_bytes(jpeg)
+        return [path.name for path in paths]
+
+
+def write_images(manifest: Manifest, folder: Path) -> None:
+    writer, images = ImageWriter(manifest, folder), dict[str, Image]()
+    for row in manifest:
+        names = writer.write(row)
         facts = zip(names, row.frame_indices, row.timestamps, row.all_labels()[2], strict=True)
         for name, index, time, labels in facts:
             cells = row.source, index, round(time, 6), row.splits[0], row.group, row.key
@@ -56,10 +71,3 @@ def _prefixes(manifest: Manifest) -> dict[tuple[str, Region | None], str]:
         if counts[name.lower()] > 1:
             plain[picture] += "-" + hashlib.sha256(repr(picture).encode()).hexdigest()[:12]
     return plain
-
-
-def _write_frames(manifest: Manifest, row: Row, paths: list[Path]) -> None:
-    if missing := [position for position, path in enumerate(paths) if not path.exists()]:
-        for position, jpeg in zip(missing, fetch(manifest, row, missing).jpegs(), strict=True):
-            with drafted(paths[position]) as draft:
-                draft.write_bytes(jpeg)

@@ -45,7 +45,7 @@ def check_metadata_read(tasks: Iterable[Task], selector: Selector) -> None:
                 "column, and name it in any --metadata."
             )
         labelled = [(entry, value) for entry, value in having if entry.class_name]
-        if _are_labels(labelled) and not all(_only_trains(entry) for entry, _ in labelled):
+        if are_labels(labelled) and not all(_only_trains(entry) for entry, _ in labelled):
             raise InputError(
                 f"{selector.name} reads the metadata field {name!r}, which holds the labels, so "
                 "they would decide the frames of validation and test clips: use uses_label, which "
@@ -53,7 +53,7 @@ def check_metadata_read(tasks: Iterable[Task], selector: Selector) -> None:
             )
 
 
-def _are_labels(values: list[tuple[Entry, str]]) -> bool:
+def are_labels(values: list[tuple[Entry, str]]) -> bool:
     """Whether they spell the classes, or repeat and go one to one with them."""
     pairs = {(entry.class_name, value) for entry, value in values}
     one_to_one = len(dict(pairs)) == len({value for _, value in pairs}) == len(pairs)

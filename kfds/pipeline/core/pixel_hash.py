@@ -52,6 +52,9 @@ class PixelHasher:
         storing = {name: given.pop(name) for name in STORING if name in given}
         self.storing = _digest(_canonical(storing), 8)
         choosing = {name: given.pop(name) for name in CHOOSING}
+        if selector and selector.method.choosing_params:
+            choosing["params"] = given["params"]
+            given["params"] = selector.describing_params(given["params"])
         self.choosing = _digest(_canonical([choosing, selector.fits if selector else None]), 32)
         self.seeing = _digest(_canonical(given), 32)
 

@@ -9,6 +9,7 @@ from typing import Any
 from kfds.clips.clip import Splits
 from kfds.clips.keys import make_key
 from kfds.clips.names import folded, footage_name, group_identity, normal
+from kfds.common.queries import QUERY
 from kfds.common.text import plural, some
 from kfds.disk.identity import is_sampled
 from kfds.errors import InputError
@@ -128,7 +129,8 @@ def _check_no_repeats(parts: list[list[Row]]) -> None:
 
 
 def _footage_of(row: Row) -> object:
-    return row.source_sha256, row.start_frame, row.num_frames, row.region
+    query = str(row.parsed_metadata().get(QUERY))
+    return row.source_sha256, row.start_frame, row.num_frames, row.region, query
 
 
 def _cannot_tell_copies(manifests: list[Manifest]) -> bool:

@@ -10,6 +10,7 @@ from textwrap import indent
 from kfds.clips.listing import Listing
 from kfds.common import extras
 from kfds.common.collector import collector_paused
+from kfds.common.queries import QUERY
 from kfds.common.text import columns, option_name, slug
 from kfds.disk import locations
 from kfds.errors import InputError, Occupied, check_whole
@@ -34,6 +35,7 @@ from kfds.pipeline.planning.changes import Changes, described
 from kfds.pipeline.planning.predecessor import with_predecessor
 from kfds.pipeline.planning.repeating import class_list_of, with_options_of
 from kfds.pipeline.planning.replay import plan_replay
+from kfds.pipeline.planning.texts import check_queries, with_class_names
 from kfds.pipeline.planning.update import Update
 from kfds.selection.selector import Selector, selector_for
 from kfds.sources.catalog import list_clips
@@ -93,6 +95,7 @@ def prepare(
     class_names = options.class_names or class_list
     recipe = load_recipe(options.recipe, options.columns, class_names, options.encoding)
     selector = selector_for(options)
+    recipe.reads_queries = selector.reads_queries
     settings = selector.settings(**options.values(StoredOptions))
     settings = _for_recordings(settings, selector, recipe.per_video)
     selector.check_snap(settings, settings.shots)
@@ -109,7 +112,9 @@ def prepare(
                 f"{absent_before:,}: add them, or pass --partial to go on without them."
             )
         settings = _for_one_fold(settings, selector, settings.kfold or listing.folds)
-        settings = replace(settings, crops_by_row=any(c.handling.crop for c in listing.clips))
+        selector = with_class_names(selector, listing.class_names)
+        crops_by_row = any(clip.handling.crop for clip in listing.clips)
+        settings = replace(settings, params=selector.params, crops_by_row=crops_by_row)
         if settings.drop_duplicates:
             _drop_duplicates(listing, looker, None if options.overwrite else output)
         header = Header(
@@ -132,6 +137,8 @@ def prepare(
             plan = _plan_after(update, listing, looker, options.dry_run)
         else:
             plan = _fresh_plan(listing, header, looker)
+        if selector.reads_queries:
+            check_queries(plan.tasks)
         check_metadata_read(plan.tasks, selector)
     changes = update.changes if update else {}
     return Request(plan, selector, output, listing.real_names, listing.owners_notes, changes)
@@ -217,7 +224,13 @@ def _update(
             f"{output.location} holds a merged dataset: update its parts and merge them again, or "
             "pass --overwrite or another --out."
         )
-    free = [*UPDATABLE, "anonymize"] if header.settings.anonymize else UPDATABLE
+    free = [*UPDATABLE, "anonymize"] if header.settings.anonymize else [*UPDATABLE]
+    was, now = (selector.describing_params(h.settings.params) for h in (manifest.header, header))
+    free += (
+        ["params", "metadata_read"]
+        if was == now and manifest.header.settings.method == QUERY
+        else []
+    )
     check_settings(output, manifest.header, header, "a dataset", free)
     listing = replace(listing, notes=list(listing.notes))
     update = Update(manifest, listing, header, selector, looker)

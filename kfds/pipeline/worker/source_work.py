@@ -115,10 +115,12 @@ class SourceWork:
             alike[self.hasher.of(task, self.sha256).seen].append(task)
         clips = {seen: tasks[0].clip for seen, tasks in alike.items()}
         tasks_of = {tasks[0].clip.key: tasks for tasks in alike.values()}
-        if selector.method.caches_descriptors and self.setup.may_cache:
+        is_cached = selector.method.caches_descriptors and self.setup.may_cache
+        if selector.method.chooses_with_network or not is_cached:
+            self.set_up_method()
+        if is_cached:
             pieces = descriptor_cache.pieces(scan, clips, self.set_up_method)
         else:
-            self.set_up_method()
             pieces = scan.pieces(list(clips.values()))
         for found in pieces:
             for task in tasks_of[found.piece.clip.key]:

@@ -23,7 +23,10 @@ from kfds.splits.groups import join, unify_spellings
 NO_LABEL = "-1"  # where a whole split has it
 ADVICE = {
     "no file": "--partial skips those without a file",
-    "a repeated clip": "if the rows are a video's timed labels, pass --per-video",
+    "a repeated clip": (
+        "if the rows are a video's timed labels, pass --per-video; if they are questions, "
+        "--columns query=COLUMN"
+    ),
     "no label": "if the column holds no labels, pass --columns label=",
 }
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from math import inf
 
+from kfds.common.queries import FROM_LABEL, QUERY
 from kfds.common.text import some
 from kfds.disk.footage import is_video
 from kfds.errors import InputError
@@ -91,6 +92,7 @@ class ColumnChooser:
         if self.per_video and not roles.keys() & {"start", "start_frame", "segments"}:
             self._instants()
         self._check_unread()
+        self._check_query()
         read = {role: roles[role] if self._is_filled(role) else "" for role in roles}
         in_frames = [role for role in ("start_frame", "end_frame") if read.get(role)]
         if in_frames and (timed := [role for role in ("start", "end") if read.get(role)]):
@@ -115,6 +117,17 @@ class ColumnChooser:
         return Columns(
             read, names, metadata, ignored, [] if roles.keys() & {"label", "segments"} else free
         )
+
+    def _check_query(self) -> None:
+        if not self.roles.get(QUERY):
+            return
+        if "label" in self.roles and self._places_of("label") & self._places_of(QUERY):
+            raise InputError(FROM_LABEL)
+        if QUERY in self.places and self.places[QUERY] not in self._places_of(QUERY):
+            raise InputError(
+                f"The query is stored as the field {QUERY}, which {self.sheet.name} has for "
+                "something else: rename that column."
+            )
 
     def _free(self) -> list[str]:
         """The columns that hold something, and have no role yet."""

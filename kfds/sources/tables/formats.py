@@ -19,12 +19,13 @@ from kfds.sources.tables.headers import spelled
 from kfds.sources.tables.nested import filed_by_video, unnested
 from kfds.sources.tables.separators import grid_of
 from kfds.sources.tables.sheet import Sheet, text_of
+from kfds.sources.tables.subtitles import SUBTITLES
 from kfds.sources.tables.times import TimeCell
 
 TEXT = (".csv", ".tsv", ".txt", ".list", ".lst")
 JSON = (".json", ".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-SUFFIXES = (*TEXT, *JSON, *WORKBOOKS, ".parquet")
+SUFFIXES = (*TEXT, *JSON, *WORKBOOKS, *SUBTITLES, ".parquet")
 MERGED_ROWS = re.compile(rb'number-rows-spanned="(?!1")')  # calamine does not see them in ods
 
 

@@ -27,7 +27,7 @@ SPELLINGS = {
 }
 ROLES = (
     *SPELLINGS,
-    *("duration", "start_frame", "end_frame", "segments", "total", "crop", "metadata"),
+    *("duration", "start_frame", "end_frame", "segments", "total", "crop", "query", "metadata"),
 )
 SECOND_OF_ITS_NAME = re.compile(r" \(\d+\)$")
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from kfds.common.queries import QUERY
 from kfds.common.text import some
 from kfds.disk import locations
 from kfds.errors import InputError
@@ -21,6 +22,7 @@ from kfds.sources.tables.grid import Clues
 from kfds.sources.tables.headers import spelled
 from kfds.sources.tables.rows import RowReader
 from kfds.sources.tables.sheet import Sheet
+from kfds.sources.tables.subtitles import SUBTITLES, subtitle_sheet
 from kfds.sources.tables.templates import fields, first_fitting, place_of
 
 BY_NAME = "@name"  # as the split's column: it is in the table's name, however that is worded
@@ -69,6 +71,8 @@ def open_tables(recipe: Recipe, root: str, root_given: bool) -> OpenedTables:
     for sheet, beside, _ in found:
         beside.preferred = recipe.preferred_folders
         roles = sheet.roles | _given_for(sheet, sheets, recipe)
+        if recipe.reads_queries and place_of(QUERY, sheet.columns) is not None:
+            roles.setdefault(QUERY, QUERY)
         columns = ColumnChooser(sheet, beside, roles, recipe.per_video).choose()
         readers.append(RowReader(sheet, columns, recipe, beside))
     splits = _splits_by_name(readers, [location for _, _, location in found], recipe)
@@ -85,6 +89,8 @@ def open_tables(recipe: Recipe, root: str, root_given: bool) -> OpenedTables:
 
 
 def _sheets_in(location: str, recipe: Recipe, given: set[str], finder: Finder) -> list[Sheet]:
+    if location.lower().endswith(SUBTITLES):
+        return [subtitle_sheet(read_text(location, recipe.encoding), location, finder)]
     if recipe.per_video and location.lower().endswith(TEXT):
         text = read_text(location, recipe.encoding)
         if sheet := frame_list(text, location, finder, has_rate=bool(recipe.label_fps)):
@@ -100,6 +106,8 @@ def _splits_by_name(
     if asked == "":
         return [None] * len(readers)
     names = [posixpath.splitext(posixpath.basename(table))[0] for table in tables]
+    # Subtitles are named for their video.
+    names = ["" if t.lower().endswith(SUBTITLES) else n for t, n in zip(tables, names, strict=True)]
     titles = [reader.sheet.title for reader in readers]
     siblings = splits_of_siblings(names) | splits_of_siblings(titles)
     read = split_word if asked == BY_NAME or recipe.published else split_named

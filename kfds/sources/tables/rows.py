@@ -11,6 +11,7 @@ from kfds.clips.clip import WHOLE, Annotation, Clip, Footage, Handling, Segment
 from kfds.clips.keys import key_under
 from kfds.clips.names import normal
 from kfds.clips.segments import with_segments
+from kfds.common.queries import QUERY
 from kfds.common.region import CROP_FORMS, plain_crop
 from kfds.disk.footage import is_video
 from kfds.sources.finding.finder import Finder
@@ -98,14 +99,14 @@ class RowReader:
         elif len(class_names) > 1:
             segments = [Segment(class_name, WHOLE) for class_name in class_names]
         group = normal(value_of(self.get["group"](cells)))
+        crop, query = self._crop(cells, wrong), self.get[QUERY](cells)
         annotation = Annotation(
             class_name=class_name,
             group=None if group in ("", normal(source)) else group,
             splits=splits,
-            metadata=self._metadata(cells),
+            metadata=self._metadata(cells, query),
         )
-        crop = self._crop(cells, wrong)
-        footage = Footage(name, source, location, span, variant=crop or "")
+        footage = Footage(name, source, location, span, f"{crop or ''} {query}".strip())
         clip = Clip(key_under(name, footage), footage, annotation, self.handling)
         clip = clip.handled(crop=crop) if crop else clip
         return with_segments(clip, segments) if segments or self.recipe.per_video else clip
@@ -213,13 +214,14 @@ class RowReader:
                 wrong.append(Fault("an unknown split", problem))
         return tuple(splits)
 
-    def _metadata(self, cells: list[Any]) -> str:
+    def _metadata(self, cells: list[Any], query: str) -> str:
         kept = {name: cells[place] for name, place in self.columns.metadata.items()}
         if self.metadata_place is not None:
             cell = cells[self.metadata_place]
             kept = (
                 cell if isinstance(cell, dict) else {self.sheet.columns[self.metadata_place]: cell}
             )
+        kept = kept | {QUERY: query} if query else kept
         return msgspec.json.encode(kept, enc_hook=_plain).decode()
 
 
