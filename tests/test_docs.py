@@ -88,7 +88,7 @@ def run_command(line, cli):
         assert ran.status == 0, f"{line}\n{ran.err}"
     elif not OTHER_PROGRAMS.match(line):  # the benchmarks, and the scripts that run these tests
         script = words[1] if words[0] == "python" else words[0]
-        assert (REPOSITORY / script).is_file(), line
+        assert (REPOSITORY / script).exists(), line
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.stem)

@@ -33,7 +33,7 @@ from kfds.options.building import (
 )
 from kfds.options.training import CompareOptions
 from kfds.pipeline.build import build
-from kfds.sources.recipe import load_recipe, short_name
+from kfds.sources.recipe import load_recipe
 from kfds.store.formats import format_named
 from kfds.store.manifest import Manifest
 from kfds.training.classifier import Classifier
@@ -67,7 +67,7 @@ def compare_methods(options: CompareOptions) -> Comparison:
     cells = make_grid(options.methods, options.ratios, options.frames, options.params or {})
     config = make_config(options)
     seeds = dict.fromkeys(options.seeds or [0])
-    out = options.out or f"{short_name(load_recipe(options.recipe).name)}-compare"
+    out = options.out or f"{load_recipe(options.recipe).stem}-compare"
     folder = locations.local_path("--out", out)
     check_ours("--out", folder, lambda names: MARKER in names)
     features = open_features(config, options.weights, options.device)

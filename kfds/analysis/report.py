@@ -43,7 +43,7 @@ class Shown:
 
     row: Row
     marks: list[float]
-    strip: list[tuple[str, int, float]]  # image, frame index, position
+    strip: list[tuple[str, float, float]]  # image, seconds, position
     skipped: dict[str, list[Interval]]  # in frames, by reason
     shots: list[Interval]  # in seconds: those of the clip that it was cut from
     score_name: str = ""
@@ -77,6 +77,7 @@ def _dataset_page(manifest: Manifest, options: ReportOptions) -> dict[str, Any]:
     header, root, rows = manifest.header, options.root, _sample(manifest, options.clips)
     videos = {} if root is None else _videos(manifest, rows, locations.resolve(root))
     return {
+        "name": manifest.folder.rpartition("/")[2],
         "header": header,
         "splits": [
             split for split in SPLITS if any(split in fold for fold in header.totals.splits)
@@ -143,7 +144,7 @@ def _shown(manifest: Manifest, row: Row, video: Source | None) -> Shown:
         )
         images = (converter.rgb(frame) for converter, frame in frames)
     strip = [
-        (data_url(image, STRIP_HEIGHT), row.frame_indices[position], marks[position])
+        (data_url(image, STRIP_HEIGHT), row.timestamps[position], marks[position])
         for image, position in zip(images, positions, strict=False)
     ]
     marked = centres(count, min(count, MAX_POINTS))

@@ -16,7 +16,7 @@ from kfds.analysis.quality import Quality
 from kfds.analysis.statistics import Difference, paired_difference, paper_tests
 from kfds.analysis.verdict import Differences, level_for, verdict
 from kfds.common.arrays import Array
-from kfds.common.text import columns, csv_bytes, plural, size_text
+from kfds.common.text import columns, csv_bytes, plural, size_text, wrapped
 from kfds.training.precision import (
     blocks_of,
     jackknife_interval,
@@ -141,7 +141,7 @@ def write_results(folder: Path, results: list[CellResult]) -> Comparison:
     blocks.append(
         f"In {folder}: results.csv, tests.csv (with Kolmogorov-Smirnov and Tukey), accuracy.png."
     )
-    text = "\n\n".join([*blocks, said])
+    text = "\n\n".join(["\n".join(wrapped(said)), *blocks])
     (folder / "results.txt").write_text(text + "\n", "utf-8")
     return Comparison(folder, rows, said, text)
 
@@ -288,6 +288,8 @@ def _plot(results: list[CellResult], differences: Differences, path: Path) -> No
             marker="o",
             linewidth=2 if method == BASELINE else 0.8,
         )
+    guessed = 100 * results[0].commonest
+    axes.axhline(guessed, color="grey", linestyle="--", linewidth=0.8, label="guessing")
     ticks = sorted({round(result.keyframes) for result in results})
     axes.set(xscale="log", xlabel="frames kept per clip", ylabel=f"test {results[0].measure} (%)")
     axes.set_xticks(ticks, map(str, ticks))

@@ -80,6 +80,8 @@ def program() -> int:
             os.set_inheritable(getattr(sys, name).fileno(), True)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
+    # torch's threads spin while they wait for each other, which starves them on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     status = main()
     gc.freeze()  # or Python would run a slow garbage collection on exit
     return status

@@ -33,7 +33,7 @@ class Command:
 
 
 def build(**options: Any) -> int:
-    """Build a keyframe dataset from a recipe, or rebuild one from its manifest."""
+    """Build a keyframe dataset from a folder, a table or a recipe; or from its manifest."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin against the workers
     result = kfds.build(**options)
     for failure in result.failures[:FAILURES_SHOWN]:

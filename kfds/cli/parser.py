@@ -2,6 +2,7 @@
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError
+from difflib import get_close_matches
 from functools import partial
 from typing import Any, NoReturn
 
@@ -26,17 +27,24 @@ class Parser(ArgumentParser):
     def parse_known_args(self, *args: Any, **kwargs: Any) -> Any:
         options, unknown = super().parse_known_args(*args, **kwargs)
         if unknown:
-            allowed = ", ".join(re.findall(r"--[\w-]+", self.format_usage())) or "no options"
-            self.error(f"{self.prog} does not take {unknown[0]!r}; it takes {allowed}")
+            flags = re.findall(r"^  (--[\w-]+)", self.format_help(), re.MULTILINE)
+            nearest = get_close_matches(unknown[0].partition("=")[0], flags, n=1, cutoff=0.75)
+            advice = f"the nearest is {nearest[0]}" if nearest else f"see {self.prog} --help"
+            self.error(f"{self.prog} does not take {unknown[0]!r}; {advice}")
         return options, unknown
 
     def add_options(self, group: type[Options]) -> None:
         sections: dict[str, Any] = {"": self}
-        for option in declared(group):
-            if not option.flag:
-                continue
-            if option.heading not in sections:
-                sections[option.heading] = self.add_argument_group(option.heading)
+        options = [option for option in declared(group) if option.flag]
+        ranks = {name: rank for rank, name in enumerate(group.usual)}
+        if ranks:  # there are too many to list in the line of usage
+            arguments = (option.flag for option in options if option.positional)
+            self.usage = f"%(prog)s {' '.join(arguments)} [options]"
+        for option in sorted(options, key=lambda option: ranks.get(option.name, len(ranks))):
+            heading = "usual options" if option.name in ranks else option.heading
+            heading = "" if option.positional else heading
+            if heading not in sections:
+                sections[heading] = self.add_argument_group(heading)
             kind = option.kind
             settings: dict[str, Any] = {"action": "store_true"}
             if kind.words != "none":
@@ -50,7 +58,7 @@ class Parser(ArgumentParser):
                     "default": option.default,
                 }
             name = option.name if option.positional else option.flag
-            sections[option.heading].add_argument(name, help=option.help, **settings)
+            sections[heading].add_argument(name, help=option.help, **settings)
 
 
 def keywords(group: type[Options], parsed: dict[str, Any]) -> dict[str, Any]:

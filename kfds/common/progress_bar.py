@@ -17,14 +17,8 @@ Bar.set_lock(threading.RLock())  # the default is shared by processes, and is sl
 def progress_bar(
     total: int, description: str, unit: str, show: bool, initial: int = 0
 ) -> "tqdm[NoReturn]":
-    """A progress bar on stderr, which stays brief in a log file."""
-    seconds = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30
+    """A progress bar on stderr, if someone can watch that."""
+    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     return Bar(
-        total=total,
-        initial=initial,
-        desc=description,
-        unit=unit,
-        disable=not show,
-        mininterval=seconds,
-        maxinterval=max(10, seconds),
+        total=total, initial=initial, desc=description, unit=unit, disable=not (show and is_watched)
     )

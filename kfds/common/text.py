@@ -3,10 +3,16 @@
 import csv
 import io
 import re
+import shutil
+import sys
+import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 NOT_SLUG = re.compile(r"[^A-Za-z0-9_]+")
+MIN_WRAPPED = 20  # columns
+COMMANDS = ("command", "next")  # facts that stay on one line, to be copied
 
 
 def plural(count: int, noun: str) -> str:
@@ -48,6 +54,25 @@ def columns(rows: Iterable[Sequence[object]]) -> str:
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def wrapped(text: str, margin: int = 0) -> list[str]:
+    """Lines that fit the terminal beside a margin; one line in a log."""
+    room = shutil.get_terminal_size().columns - margin
+    if room < MIN_WRAPPED or not (sys.stdout and sys.stdout.isatty()):
+        return [text]
+    return textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
+
+
+def summary_text(facts: Iterable[tuple[str, object]]) -> str:
+    """Names beside their values, which are wrapped."""
+    facts = list(facts)
+    margin = 2 + max(len(name) for name, _ in facts)
+    rows: list[tuple[str, str]] = []
+    for name, value in facts:
+        lines = [str(value)] if name in COMMANDS else wrapped(str(value), margin)
+        rows += zip_longest([name], lines, fillvalue="")
+    return columns(rows)
 
 
 def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:

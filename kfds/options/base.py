@@ -47,6 +47,7 @@ class Options:
     """A group of options: fields of the form `name: Annotated[type, kind] = default`."""
 
     heading: ClassVar[str] = ""
+    usual: ClassVar[tuple[str, ...]] = ()  # the names of those that --help shows first
 
     def __post_init__(self) -> None:
         for option in declared(type(self)):

@@ -36,8 +36,8 @@ MAX_PIXELS = 8192 * 8192
 ASSUMED_FPS = 25.0
 
 RECIPE = Tables(
-    "A recipe's name (see kfds list) or .toml file; or one or more tables. In Python, a table may "
-    "also be a list of dictionaries, an Arrow table or a DataFrame.",
+    "A folder of videos; one or more tables; or a recipe's name (see kfds list) or .toml file. In "
+    "Python, a table may also be a list of dictionaries, an Arrow table or a DataFrame.",
     Location(""),
     commas=False,
     metavar="recipe",
@@ -304,6 +304,8 @@ class Settings(StoredOptions):
 class BuildOptions(
     SourceOptions, TableOptions, MethodOptions, DatasetBudgetOptions, StoredOptions, WorkerOptions
 ):
+    heading = "output"
+    usual = ("root", "out", "method", "frames", "ratio", "holdout", "size", "dry_run", "update")
     recipe: Annotated[Place | Sequence[Place] | object, RECIPE] = None
     _: KW_ONLY
     out: Annotated[
@@ -330,6 +332,8 @@ class ChoiceOptions(MethodOptions, SeedOptions, BudgetOptions, DeviceOptions):
 
 @dataclass(frozen=True)
 class SelectOptions(ChoiceOptions, ShotOptions, DecodingOptions):
+    heading = "selection"
+    usual = ("method", "frames", "params", "shots", "like")
     video: Annotated[
         Place, Location("A video file, a folder of images, or a URL.", metavar="video")
     ]

@@ -51,6 +51,12 @@ class ModelOptions(Options):
     ] = None
     preset: Annotated[str | None, Choice("A paper's stated settings.", PRESETS)] = None
     image_size: Annotated[int | None, Whole("The side of the backbone's input.", 32, 2048)] = None
+    whole_frame: Annotated[
+        bool, Flag("Show the backbone the whole frame, squeezed, and not its middle square.")
+    ] = False
+    differences: Annotated[
+        bool, Flag("Show the head how the clip changes from its start to its end.")
+    ] = False
     label: Annotated[
         str | None, Option("Learn this metadata field instead of the class.", metavar="FIELD")
     ] = None
@@ -73,6 +79,8 @@ class ModelOptions(Options):
 
 @dataclass(frozen=True)
 class TrainOptions(ModelOptions, DeviceOptions, ProgressOptions, DatasetOptions):
+    heading = "run"
+    usual = ("out", "backbone", "image_size", "finetune")
     _: KW_ONLY
     out: Annotated[
         Place | None, Location("Default: runs/DATASET-MODEL-foldN-seedN.", metavar="RUN")
@@ -126,6 +134,8 @@ class CompareOptions(
     ModelOptions,
     WorkerOptions,
 ):
+    heading = "comparison"
+    usual = ("root", "out", "methods", "frames", "seeds", "backbone", "image_size")
     recipe: Annotated[Place | Sequence[Place] | object, RECIPE]
     _: KW_ONLY
     out: Annotated[Place | None, Location("Default: RECIPE-compare.")] = None

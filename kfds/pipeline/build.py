@@ -9,7 +9,7 @@ from msgspec import structs
 
 from kfds.common import extras
 from kfds.common.collector import collector_paused
-from kfds.common.text import columns
+from kfds.common.text import summary_text
 from kfds.common.threads import available_cores
 from kfds.disk.folders import scratch_folder
 from kfds.errors import InputError
@@ -17,7 +17,14 @@ from kfds.options.base import takes
 from kfds.options.building import BuildOptions
 from kfds.pipeline.engines.pool import InlinePool, Pool
 from kfds.pipeline.engines.processes import ProcessPool
-from kfds.pipeline.result import BuildResult, resumable, snap_advice, summed_up, update_facts
+from kfds.pipeline.result import (
+    BuildResult,
+    budget_advice,
+    resumable,
+    snap_advice,
+    summed_up,
+    update_facts,
+)
 
 
 @takes(BuildOptions)
@@ -31,7 +38,7 @@ def build(options: BuildOptions) -> BuildResult:
     extras.require(options.engine)
     if (not options.recipe) == (options.from_manifest is None):
         raise InputError(
-            "Give either what to build, as in kfds build folder --root DIR or kfds build "
+            "Give either what to build, as in kfds build videos/ or kfds build "
             "clips.csv (see kfds list for more), or --from-manifest."
         )
     if options.update and (options.overwrite or options.from_manifest):
@@ -69,12 +76,13 @@ def _build(options: BuildOptions, pool: Pool) -> BuildResult:
                 facts += update_facts(coordinator.preview())
             else:
                 facts = coordinator.estimate() + facts
-            summary = columns([*facts, ("dry run", "nothing was written")])
+            summary = summary_text([*facts, ("dry run", "nothing was written")])
             return BuildResult(output.for_caller, [], summary, request.changes)
         started = time.monotonic()
         done, header = coordinator.build()
     if request.selector:
         facts += snap_advice(done, header, request.selector, time.monotonic() - started)
+        facts += budget_advice(header, options)
     failures = [
         structs.replace(failure, source=request.real_names.get(failure.source, failure.source))
         for failure in header.failures

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kfds.common.text import columns, plural
+from kfds.common.text import plural, summary_text
 from kfds.errors import BuildError, Unreachable, storage_errors
+from kfds.options.building import BuildOptions, DatasetBudgetOptions
 
 if TYPE_CHECKING:  # workers start before these are loaded
     from kfds.pipeline.core.plan import Plan
@@ -17,6 +20,7 @@ if TYPE_CHECKING:  # workers start before these are loaded
     from kfds.selection.selector import Selector
     from kfds.store.header import Failure, Header
 
+MANY_FRAMES = 200
 SLOW_SECONDS = 20
 SPARSE_FPS, SPARSE_FRAMES = 0.5, 250  # key frames are usually 30 to 250 frames apart
 INDEXED_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm")
@@ -34,7 +38,22 @@ def summed_up(output: Output, done: Plan, header: Header, facts: list[tuple[str,
     last = "written to", str(output.for_caller)
     if done.changes_nothing:
         last = "up to date", f"nothing was rebuilt in {output.for_caller}"
-    return columns([*header.facts(), *facts, last])
+    following = "next", shlex.join(["kfds", "report", _as_typed(output)])
+    return summary_text([*header.facts(), *facts, last, following])
+
+
+def _as_typed(output: Output) -> str:
+    is_near = not output.remote and Path(output.location).is_relative_to(Path.cwd())
+    typed = os.path.relpath(output.location) if is_near else output.location
+    return f"./{typed}" if typed.startswith("-") else typed
+
+
+def budget_advice(header: Header, options: BuildOptions) -> list[tuple[str, str]]:
+    per_clip = header.totals.keyframes // header.totals.clips
+    is_default = not options.given(DatasetBudgetOptions) and "ratio" in header.settings.budget
+    if is_default and per_clip >= MANY_FRAMES and not options.update:
+        return [("note", f"it kept {per_clip:,} frames a clip; most models take --frames 16")]
+    return []
 
 
 def update_facts(plan: Plan) -> list[tuple[str, str]]:

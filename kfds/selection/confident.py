@@ -23,7 +23,7 @@ from kfds.selection.moments import RIDGE, unit
 if TYPE_CHECKING:  # `kfds list` works without torch
     from kfds.networks.backbone import FrameNetwork
 
-# Chosen on made-up untrimmed videos of groups that no fold tests: see docs/results.md.
+# Chosen on UCF101 clips set among others, by the share of picks that fall in the action.
 TELLING_SHARE = 0.2  # of a clip's frames, which keep its label in the second round
 ANY_CLASS = 0.5  # how much it counts that a frame shows some class, and not background
 REPEAT_COSINE = 0.97

@@ -10,7 +10,7 @@ from kfds.common.arrays import Array, Pixels, centres
 from kfds.selection.method import BuiltIn, ClipFrames, Selection, View
 
 # Frames are compared by edges and colour in a grid of cells. Tuned on UCF101's training groups
-# and confirmed on UCF11: see docs/results.md.
+# and confirmed on UCF11. Larger thumbnails, sharpness and a term for time added nothing.
 SIDE = 64
 CELLS = 16
 COLOUR_WEIGHT = 0.5

@@ -96,7 +96,7 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
         listing.class_numbers = {name: number for number, name in recipe.class_list.names.items()}
     origin = Origin(
         recipe=recipe.name,
-        title=recipe.title,
+        title="" if recipe.name == "folder" else recipe.title,
         terms=recipe.terms,
         citation=recipe.citation,
         official_folds=recipe.official,

@@ -1,6 +1,7 @@
 """Recipes: the facts of a dataset, from a TOML file."""
 
 import os
+import posixpath
 import tomllib
 from collections.abc import Mapping
 from functools import cache
@@ -98,6 +99,12 @@ class Recipe(Facts, kw_only=True):
     reads_queries: bool = False  # the method wants a text for each clip
     arguments: list[str] = []  # the words after its name in a command, without folders
     published: bool = False  # its columns are a built-in recipe's
+    folder: str | None = None  # of videos, where that was given in place of a recipe
+
+    @property
+    def stem(self) -> str:
+        """For the name of an output folder."""
+        return slug(posixpath.basename(self.folder or "")) or short_name(self.name)
 
     @property
     def table_files(self) -> list[str]:
@@ -139,7 +146,7 @@ def load_recipe(
     class_names: locations.Place | ClassList | None = None,
     encoding: str | None = None,
 ) -> Recipe:
-    """A built-in recipe's name or a TOML file; or tables, which may follow one of those."""
+    """A folder, a built-in recipe's name or a TOML file; or tables, which may follow a recipe."""
     parts = RECIPE.checked("recipe", given)
     names = [os.fspath(part) for part in parts if not isinstance(part, list)]
     records = [part for part in parts if isinstance(part, list)]
@@ -149,9 +156,9 @@ def load_recipe(
     for name in tables:
         if name.lower().endswith(SUFFIXES):
             continue
-        hint = f" (for a folder of videos: folder --root {name})" if os.path.isdir(name) else ""
+        hint = " (give a folder alone, or as --root)" if os.path.isdir(name) else ""
         raise InputError(
-            f"The recipe must be one of {', '.join(built_in())}, a .toml file, or tables "
+            f"The recipe must be a folder, one of {', '.join(built_in())}, a .toml file, or tables "
             f"({' '.join(SUFFIXES)}), not {name!r}{hint}."
         )
     if recipe is None:
@@ -192,9 +199,14 @@ def reading_arguments(
 def _named_recipe(name: str) -> Recipe | None:
     if name.lower() in built_in():
         return load_built_in(name.lower())
-    if not name.lower().endswith(".toml"):
+    if name.lower().endswith(SUFFIXES):
         return None
     location = locations.resolve(name)
+    if not name.lower().endswith(".toml"):
+        is_folder = bool(name) and locations.is_folder(location)
+        return (
+            msgspec.structs.replace(load_built_in("folder"), folder=location) if is_folder else None
+        )
     return _parse(read_text(location), location, printable(os.path.basename(location)))
 
 

@@ -46,7 +46,8 @@ UNFINISHED = Card(
 
 def card(header: Header) -> Card:
     origin = header.origin
-    title = f"{origin.title or origin.recipe} keyframes"
+    is_nameless = origin.recipe == "folder" and not origin.title
+    title = "Video keyframes" if is_nameless else f"{origin.name} keyframes"
     front: dict[str, Any] = {"pretty_name": title, "tags": ["kfds", "keyframes", "video"]}
     body = [
         heading(title),

@@ -19,7 +19,7 @@ LOADER_FIELDS = ("configs", "dataset_info")  # they must match the shards
 SUMMARY = re.compile(r"^- \*\*dataset\*\*: .*\n(- .*\n)*", re.MULTILINE)
 FACT = re.compile(
     r"- \*\*(dataset|columns|method|clips|classes|not in \w+|metadata|names|frames kept|size"
-    r"|folds|fold \d+|failures|dropped|note)\*\*: .*\n"
+    r"|frames skipped|frame size|duplicates|folds|fold \d+|failures|dropped|note)\*\*: .*\n"
 )
 CODE = re.compile(
     r"^Built with kfds .*\n\n`+sh\n.*\n`+\n"

@@ -78,6 +78,10 @@ class Origin(Struct, frozen=True, kw_only=True):
     class_numbers: dict[str, int] = {}  # by which its tables or its list of classes call each
     merged: Count = 0  # how many datasets it was merged from
 
+    @property
+    def name(self) -> str:
+        return self.title or ("Videos" if self.recipe == "folder" else self.recipe)
+
 
 class Shard(Struct, frozen=True):
     # The pattern keeps a stranger's manifest from naming a file outside its folder, or a URL.
@@ -125,6 +129,7 @@ class Totals(Struct, kw_only=True):
     frames: Count = 0
     source_bytes: Count = 0
     metadata_fields: list[str] | None = None  # unknown in the first manifests
+    sizes: list[str] = []  # of the stored frames, as WIDTH×HEIGHT; the commonest first
     copies: Count | None = None  # clips that repeat another; unknown if none was looked at
     skipped: dict[str, int] = {}  # frames, by reason
     several_labels: bool = False  # its rows have `labels`, `segments` and `frame_labels`
@@ -219,7 +224,8 @@ class Header(Fit, kw_only=True):
         pieces = " windows" if self.settings.has_windows else ""
         if self.settings.shots:
             pieces = " parts of shots" if self.settings.clip_seconds else " shots"
-        clips = f"{totals.clips:,}{pieces} in {plural(len(self.class_names), 'class')}"
+        classes = plural(len(self.class_names), "class")
+        clips = f"{totals.clips:,}{pieces}" + (f" in {classes}" if self.class_names else "")
         if origin.absent_clips:
             clips += f" (partial: {plural(origin.absent_clips, 'clip')} absent)"
         share = totals.keyframes / max(totals.frames, 1)
@@ -237,7 +243,7 @@ class Header(Fit, kw_only=True):
         copies = self.looks.copies if totals.copies is None and self.looks else totals.copies
         advice = "" if self.settings.drop_duplicates else "; see --drop-duplicates"
         return [
-            ("dataset", origin.title or origin.recipe),
+            ("dataset", origin.name),
             *(("columns", described) for described in origin.columns),
             ("method", f"{self.settings.method} ({budget})" if budget else self.settings.method),
             ("clips", clips),
@@ -246,6 +252,7 @@ class Header(Fit, kw_only=True):
             *([ANONYMIZED] if self.settings.anonymize else []),
             ("frames kept", f"{totals.keyframes:,} of {totals.frames:,} ({share:.1%})"),
             *([("frames skipped", some(skipped) or "0")] if self.settings.skip else []),
+            *([("frame size", some(totals.sizes, 3))] if totals.sizes else []),
             ("size", size),
             *self.fold_facts(totals.splits),
             ("failures", f"{len(self.failures):,} (see {FAILURES})" if self.failures else "0"),

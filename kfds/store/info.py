@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from kfds.common.text import columns
+from kfds.common.text import summary_text
 from kfds.options.base import takes
 from kfds.options.building import Settings
 from kfds.options.datasets import DatasetOptions
@@ -54,5 +54,5 @@ def info(options: DatasetOptions) -> DatasetInfo:
         failures=header.failures,
         notes=header.notes,
         format_version=header.format_version,
-        summary=columns([*facts, *made]),
+        summary=summary_text([*facts, *made]),
     )

@@ -105,13 +105,13 @@ def for_dataset(config: Config, header: Header) -> Config:
     if config.label is not None or not header.totals.several_labels:
         return config
     # What is marked in a recording may happen anywhere in the picture.
-    backbone = msgspec.structs.replace(config.backbone, whole_frame=header.settings.per_video)
+    whole_frame = config.backbone.whole_frame or header.settings.per_video
     windows = header.settings.has_windows and not config.preset
     return msgspec.structs.replace(
         config,
         several_labels=True,
-        backbone=backbone,
-        differences=windows and config.shortcut,
+        backbone=msgspec.structs.replace(config.backbone, whole_frame=whole_frame),
+        differences=config.differences or (windows and config.shortcut),
         keeps_last=windows,  # the loss on a few held-out recordings stops training too early
     )
 
@@ -133,6 +133,8 @@ def make_config(chosen: ModelOptions, *, fold: int = 1, seed: int = 0) -> Config
         values["val_share"] = 0.0
     if (preset, model) == ("norm-of-rows", "resnet-lstm"):
         values = values | PAPER_HEAD | options
+    if chosen.differences and not values.get("shortcut"):
+        raise InputError("--differences is for the model resnet-lstm, without a preset.")
     if backbone:
         values["name"] = backbone
     if weights is not None:

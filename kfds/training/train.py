@@ -1,6 +1,7 @@
 """`kfds train`: from a dataset to a finished run."""
 
 import hashlib
+import shlex
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from copy import deepcopy
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 
 from kfds.common.arrays import Array
-from kfds.common.text import columns, plural, slug
+from kfds.common.text import plural, slug, summary_text
 from kfds.disk import locations
 from kfds.loading.stored import open_stored
 from kfds.networks.backbone import pick_device
@@ -31,6 +32,9 @@ from kfds.training.results import ClipCounts, Metrics, Scores, TrainResult
 from kfds.training.run import RunFolder, RunSettings
 from kfds.training.sequences import Sequences
 
+FEW_TEST_GROUPS = 20
+NOTABLY_HIDDEN = 0.1
+
 
 def train_dataset(options: TrainOptions) -> TrainResult:
     manifest = open_stored(options.dataset)
@@ -43,8 +47,13 @@ def train_dataset(options: TrainOptions) -> TrainResult:
     metrics = train_run(
         run, manifest, config, features, overwrite=options.overwrite, progress=options.progress
     )
-    facts = [*_facts(config, metrics, features.computed), ("written to", run.folder)]
-    summary, scores = columns(facts), metrics.test or metrics.val
+    facts = [
+        *_facts(config, metrics, features.computed),
+        *(("note", note) for note in _notes(config, metrics, manifest)),
+        ("written to", run.folder),
+        ("next", shlex.join(["kfds", "report", str(run.folder)])),
+    ]
+    summary, scores = summary_text(facts), metrics.test or metrics.val
     if scores and config.several_labels:
         summary = f"{scores.by_class}\n\n{summary}"
     return TrainResult(run.folder, metrics, summary)
@@ -76,6 +85,19 @@ def _facts(config: Config, metrics: Metrics, computed: int) -> Iterator[tuple[st
         yield "left out", f"{plural(counts.unlabelled, 'clip')} without the field {config.label}"
     if not counts.test:
         yield "test", "none: this fold has no test clips with labels (see kfds build --holdout)"
+
+
+def _notes(config: Config, metrics: Metrics, manifest: Manifest) -> Iterator[str]:
+    sides = np.array([manifest.column(side) for side in ("width", "height")])
+    hidden = 1 - np.median(sides.min(axis=0) / sides.max(axis=0).clip(1))
+    if hidden > NOTABLY_HIDDEN and not config.backbone.whole_frame:
+        yield (
+            f"the model sees the middle square, and not the {hidden:.0%} of the picture beside it: "
+            "--whole-frame shows all, which may cost accuracy where the action is central"
+        )
+    tested = {clip.group for clip in metrics.test.predictions} if metrics.test else set()
+    if 0 < len(tested) < FEW_TEST_GROUPS:
+        yield "a score on so few recordings says little: kfds compare tests every one, in folds"
 
 
 def open_features(config: Config, weights: locations.Place | None, device: str | None) -> Features:

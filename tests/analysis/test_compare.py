@@ -36,8 +36,8 @@ def test_compare_writes_its_results_and_resumes(cli, tiny, tmp_path, caplog, cap
         row["method"]: row for row in csv.DictReader((out / "results.csv").read_text().splitlines())
     }
     assert list(rows) == ["uniform", "motion", "fps", "all"]
-    assert "erdict" in first.out.splitlines()[-1]
-    assert first.out.startswith("1 fold of 23 train, 4 val and 9 test clips")
+    assert "erdict" in first.out.splitlines()[0]
+    assert "1 fold of 23 train, 4 val and 9 test clips" in first.out
     assert "statistic" in first.out
     assert "Always guessing the commonest class" in first.out
     runs = [

@@ -17,9 +17,8 @@ def test_the_report_in_a_browser(hostile, cli, tmp_path):
     assert cli("report", built, "--root", root, "--out", "page.html").status == 0
     page = browser(tmp_path / "page.html")
     assert {"b", "i", "script", "link"} & {tag for tag, _ in page.tags} == set()
-    assert {HOSTILE, "=cmd()/<i>bad.mp4", "10 of 20", "distance from the last keyframe"} <= set(
-        page.texts
-    )
+    assert {HOSTILE, "10 of 20", "distance from the last keyframe"} <= set(page.texts)
+    assert "=cmd()/<i>bad.mp4" in "".join(page.texts)  # it may break after its slash
     images = [attributes["src"] for tag, attributes in page.tags if tag == "img"]
     assert len(images) == 11
     for image in images:

@@ -58,7 +58,7 @@ def test_the_default_folder_summary_and_recorded_command(cli, videos, tmp_path):
         "build", "folder", "--root", videos, "--size", "native", "--classes", "c,a", "--limit", 5
     )
     assert ran.status == 0
-    assert "100%" in ran.err
+    assert "%|" not in ran.err  # no bar in a log
     assert re.search(
         r"clips +5 in 2 classes.*frames kept.*times the source's.*failures +0", ran.out, re.S
     )

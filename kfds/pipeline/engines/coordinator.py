@@ -40,7 +40,7 @@ class Coordinator:
 
     def estimate(self) -> list[tuple[str, str]]:
         self._fit(None)
-        return estimate(self.pool, self.plan)
+        return estimate(self.pool, self.plan, self.options.progress)
 
     def preview(self) -> Plan:
         """What an update would do, were its failed clips to fail again."""

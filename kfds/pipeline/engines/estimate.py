@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from kfds.common.progress_bar import progress_bar
 from kfds.common.text import plural, size_text
 from kfds.disk import footage
 from kfds.disk.folders import scratch_folder
@@ -20,14 +21,18 @@ BYTES_PER_ROW = 600  # of the manifest
 BYTES_PER_KEYFRAME = 30  # its index and time, in the JSON and in the manifest
 
 
-def estimate(pool: Pool, plan: Plan) -> list[tuple[str, str]]:
+def estimate(pool: Pool, plan: Plan, progress: bool) -> list[tuple[str, str]]:
     """The plan's counts, and its size and time scaled up from a sample by source bytes."""
     header, sources = plan.header, plan.batches
     sample = seeded_sample(sources, ESTIMATE_SOURCES, header.settings.seed)
     tried = read = stored = 0
     seconds = 0.0
-    with scratch_folder() as scratch:
+    with (
+        scratch_folder() as scratch,
+        progress_bar(len(sample), "trying a sample", "video", progress) as bar,
+    ):
         for _, outcome in run_jobs(pool, BuildJob, sample, scratch):
+            bar.update()
             tried += 1
             read += outcome.stamp.size
             seconds += outcome.seconds
@@ -51,7 +56,7 @@ def estimate(pool: Pool, plan: Plan) -> list[tuple[str, str]]:
     by_class = [dict(by_label[label]) for label in range(len(header.class_names))]
     cut = " before they are cut" if header.settings.cuts_clips else ""
     return [
-        ("dataset", header.origin.title or header.origin.recipe),
+        ("dataset", header.origin.name),
         *(("columns", described) for described in header.origin.columns),
         ("clips", f"{len(entries):,} in {plural(len(header.class_names), 'class')}{cut}"),
         *class_facts(header.class_names, by_class),

@@ -1,4 +1,4 @@
-"""What a dataset's rows say of its pictures: skipped frames, blank keyframes and copies."""
+"""What a dataset's rows say of its pictures: sizes, skipped frames, blank keyframes and copies."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -22,12 +22,15 @@ class Signed(NamedTuple):
 class PictureTotals:
     def __init__(self) -> None:
         self.skipped: Counter[str] = Counter()
+        self.sizes: Counter[tuple[int, int]] = Counter()
         self.blank = self.keyframes = 0
         self.signed: list[Signed] = []
 
     def add(self, row: Row) -> None:
         for run in row.skipped or ():
             self.skipped[run.reason] += run.num_frames
+        if not row.is_dropped:
+            self.sizes[row.width, row.height] += 1
         self.keyframes += len(row.frame_indices)
         self.blank += row.blank_keyframes or 0
         if row.signature and len(row.signature) == SIGNATURE_BYTES:

@@ -71,6 +71,7 @@ def totalled(
     totals.splits = count_splits(planned.folds, by_splits)
     totals.classes = [dict(by_class[label]) for label in range(len(planned.class_names))]
     notes = [f"clips that {event}: {events[event]:,}" for event in EVENTS.values() if events[event]]
+    totals.sizes = [f"{width}×{height}" for (width, height), _ in pictures.sizes.most_common()]
     totals.skipped = dict(sorted(pictures.skipped.items()))
     totals.copies, picture_notes = pictures.summed_up()
     notes += picture_notes

@@ -255,7 +255,7 @@ def _origin(headers: list[Header]) -> Origin:
         terms.append("The other videos' own terms apply too.")
     return Origin(
         recipe="merged",
-        title=together((origin.title or origin.recipe for origin in origins), " + "),
+        title=together((origin.name for origin in origins), " + "),
         terms=together(terms),
         citation=together(origin.citation for origin in origins),
         absent_clips=sum(origin.absent_clips for origin in origins),

@@ -79,8 +79,7 @@ def prepare(
     make_looker: Callable[[BuildOptions, Settings], Looker],
 ) -> Request:
     """`scratch` takes what a dry run must unpack."""
-    root = None if options.root is None else locations.resolve(options.root)
-    access = Access(root, options.partial, scratch, options.progress)
+    access = Access(_root(options), options.partial, scratch, options.progress)
     if not options.recipe:
         return _from_manifest(options, access)
     class_list, absent_before = None, 0
@@ -101,7 +100,7 @@ def prepare(
     selector.check_snap(settings, settings.shots)
     if settings.looks and (settings.ignore_looks or not settings.makes_split):
         raise InputError("--looks is for --holdout or --kfold, without --ignore-looks.")
-    output = _output(options, access, recipe.name, settings)
+    output = _output(options, access, recipe.stem, settings)
     settings = _by_folders_rules(_in_folders_format(settings, options, output), options, output)
     looker = None if options.dry_run else make_looker(options, settings)
     with collector_paused():
@@ -144,6 +143,13 @@ def prepare(
     return Request(plan, selector, output, listing.real_names, listing.owners_notes, changes)
 
 
+def _root(options: BuildOptions) -> str | None:
+    folder = load_recipe(options.recipe).folder if options.recipe else None
+    if folder and options.root is not None:
+        raise InputError("Give the folder of videos once: in place of a recipe, or as --root.")
+    return folder if options.root is None else locations.resolve(options.root)
+
+
 def _drop_duplicates(listing: Listing, looker: Looker | None, output: Output | None) -> None:
     if looker is None:
         listing.owners_notes.append("a build also drops the duplicates")
@@ -170,7 +176,7 @@ def _output_to_update(options: BuildOptions, access: Access) -> Output:
     if options.out is not None:
         return Output(locations.resolve(options.out))
     settings = selector_for(options).settings(**options.values(StoredOptions))
-    return _output(options, access, load_recipe(options.recipe).name, settings)
+    return _output(options, access, load_recipe(options.recipe).stem, settings)
 
 
 def _unseen_instants(listing: Listing, settings: Settings, selector: Selector) -> list[str]:
@@ -260,7 +266,7 @@ def _from_manifest(options: BuildOptions, access: Access) -> Request:
     settings = replace(manifest.header.settings, **storage)
     if "quality" in storage:
         settings = replace(settings, quality_follows_source=False)
-    output = _output(options, access, manifest.header.origin.recipe, settings)
+    output = _output(options, access, short_name(manifest.header.origin.recipe), settings)
     if output.holds(manifest.location):
         raise InputError("--out must not be the manifest's own folder, which would lose it.")
     settings = _in_folders_format(settings, options, output)
@@ -292,21 +298,21 @@ def _versions(settings: Settings) -> dict[str, str]:
     return {"kfds": __version__, settings.decoder: version(DECODERS[settings.decoder])}
 
 
-def _output(options: BuildOptions, access: Access, recipe_name: str, settings: Settings) -> Output:
-    out = _default_out(access.root, recipe_name, settings) if options.out is None else options.out
+def _output(options: BuildOptions, access: Access, stem: str, settings: Settings) -> Output:
+    out = _default_out(access.root, stem, settings) if options.out is None else options.out
     output = Output(locations.resolve(out))
     output.check_ours()
     return output
 
 
-def _default_out(root: str | None, recipe_name: str, settings: Settings) -> str:
-    if root is not None and (os.getcwd() + os.sep).startswith(os.path.realpath(root) + os.sep):
-        raise InputError(
-            "Give --out: the default would lie inside --root, which kfds leaves as is."
-        )
-    words = [short_name(recipe_name), slug(settings.method.rpartition(":")[2])]
+def _default_out(root: str | None, stem: str, settings: Settings) -> str:
+    words = [stem, slug(settings.method.rpartition(":")[2])]
     for kind, value in settings.budget.items():
         words.append(f"{value:g}" + ("" if kind == "ratio" else kind.replace("_", "-")))
     if settings.fold:
         words.append(f"fold{settings.fold}")
+    if root is not None and Path.cwd().is_relative_to(os.path.realpath(root)):
+        if not (parents := Path(os.path.realpath(root)).parents):
+            raise InputError("Give --out: the default would lie inside --root.")
+        return str(parents[0] / "-".join(words))  # kfds leaves the videos' folder as it is
     return "-".join(words)

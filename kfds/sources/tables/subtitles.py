@@ -22,7 +22,9 @@ STYLING = re.compile(r"\{\\[^{}]*\}")  # as in {\an8}
 def subtitle_sheet(text: str, location: str, finder: Finder) -> Sheet:
     import webvtt
 
-    lines = text.strip().splitlines()
+    lines = [line.rstrip() or line for line in text.strip().splitlines()]
+    if location.lower().endswith(".srt"):  # in WebVTT, a line of spaces is part of a cue
+        lines = list(map(str.strip, lines))
     timings = [number for number, line in enumerate(lines) if MEANT_AS_TIMING.search(line)]
     for before, number in pairwise([0, *timings]):  # the library would pass over such cues
         if not TIMING.fullmatch(lines[number]):
