@@ -9,12 +9,12 @@ from timing import KFDS, measure
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", help="such as untrimmed.py's other.jsonl")
+    parser.add_argument("videos", help="a folder for each class, or a table")
     parser.add_argument("--frames", default=2)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["KFDS_DATA"] = f"{scratch}/cache"
-        build = [*KFDS, "build", options.table, "--frames", options.frames, "--method"]
+        build = [*KFDS, "build", options.videos, "--frames", options.frames, "--method"]
         peer, first, again = (
             measure([*build, method, "--out", f"{scratch}/{number}"]).seconds
             for number, method in enumerate(["norm_rows", "confident", "confident"])
