@@ -49,9 +49,9 @@ def predictions(options: PredictOptions) -> Iterator[Prediction]:
 
     run = RunFolder(options.run)
     run.finished()
-    over_time = run.settings().dataset.has_windows
+    over_time = run.settings().dataset.predicts_over_time
     if options.windows and not over_time:
-        raise InputError("--windows is for a run on a dataset of --per-video and --clip-seconds.")
+        raise InputError("--windows is for a run on --shots, or on --per-video and --clip-seconds.")
     out = None if options.out is None else checked_file(options.out)
     videos = videos_in(cast(list[Place], options.videos))
     problems = {video: why for video in videos if (why := why_unreadable(video))}

@@ -52,7 +52,7 @@ SOURCE_FPS = Number(
 class SourceOptions(Options):
     heading = "clips"
     root: Annotated[
-        Place | None, Location("Where the videos or archives lie. Default: download them.")
+        Place | None, Location("The videos' folder. Default: the table's, or a recipe's download.")
     ] = None
     partial: Annotated[bool, Flag("Build the clips present when some are absent.")] = False
 
@@ -148,6 +148,10 @@ class ClipOptions(ShotOptions):
     @property
     def has_windows(self) -> bool:
         return self.per_video and self.cuts_clips
+
+    @property
+    def predicts_over_time(self) -> bool:
+        return self.has_windows or self.shots
 
     @property
     def makes_split(self) -> bool:

@@ -99,6 +99,7 @@ class Glimpse(NamedTuple):
     signature: bytes
     seconds: float
     pixels: int  # of a frame
+    damaged: bool
 
 
 class Built(NamedTuple):

@@ -33,7 +33,7 @@ def spreads(points: Pixels) -> Array:
     return np.asarray((ordered[:, FLAT_POINTS:] - ordered[:, :-FLAT_POINTS]).min(axis=1))
 
 
-def are_blank(spread: Array, jumps: Array, times: Array) -> Array:
+def are_blank(points: Pixels, spread: Array, jumps: Array, times: Array) -> Array:
     """Flat frames, and the last of a fade on either side of them.
 
     `jumps` are the most that a point changes from each frame to the next.
@@ -42,7 +42,8 @@ def are_blank(spread: Array, jumps: Array, times: Array) -> Array:
     if is_flat.any():
         for start, stop in runs_of(is_flat):  # someone may move before a plain backdrop
             moves = np.count_nonzero(jumps[start : stop - 1] > MOVING_GREYS)
-            is_flat[start:stop] = moves <= max(2, MOVING_SHARE * (stop - start))
+            is_quick = moves > max(2, MOVING_SHARE * (stop - start))
+            is_flat[start:stop] = not (is_quick or _drifts(points[start:stop], times[start:stop]))
     if not is_flat.any():
         return is_flat
     is_faint = spread <= FADING_GREYS
@@ -51,6 +52,14 @@ def are_blank(spread: Array, jumps: Array, times: Array) -> Array:
     nearest = flat[np.clip([following - 1, following], 0, len(flat) - 1)]
     borders = (runs[nearest] == runs) & (abs(times[nearest] - times) <= FADING_SECONDS)
     return np.asarray(is_faint & borders.any(axis=0))
+
+
+def _drifts(points: Pixels, times: Array) -> bool:
+    """In most seconds, something leaves one point and covers another. A fade goes one way only."""
+    _, ticks = np.unique((times - times[0]) // 1, return_index=True)
+    changes = np.diff(points[ticks].astype(np.int16), axis=0)
+    shifts = (changes > MOVING_GREYS).any(axis=1) & (changes < -MOVING_GREYS).any(axis=1)
+    return bool(np.count_nonzero(shifts) > len(changes) / 2)
 
 
 def sharpness(grey: Pixels) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from kfds.clips.clip import Clip
 from kfds.clips.listing import Listing
 from kfds.clips.names import folded, stem
 from kfds.clips.segments import BACKGROUND
+from kfds.common.queries import QUERY
 from kfds.common.text import plural, some
 from kfds.disk import locations
 from kfds.errors import HasSplits, InputError
@@ -106,7 +107,10 @@ def list_clips(recipe: Recipe, access: Access, settings: Settings) -> tuple[List
         class_numbers=listing.class_numbers,
     )
     if settings.metadata is not None or settings.anonymize:
-        listing.clips = private.with_metadata(clips, cast(list[str], settings.metadata or []))
+        fields = cast(list[str], settings.metadata or [])
+        if recipe.reads_queries and QUERY not in map(folded, fields):
+            raise InputError(f"The method stores each clip's text: add {QUERY} to --metadata.")
+        listing.clips = private.with_metadata(clips, fields)
     if settings.anonymize:
         private.anonymize(listing, private.owners_secret(create=access.scratch is None))
         listing.owners_notes += [*origin.columns, *listing.notes]

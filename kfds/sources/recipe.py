@@ -156,6 +156,8 @@ def load_recipe(
     for name in tables:
         if name.lower().endswith(SUFFIXES):
             continue
+        if name.endswith(("/", os.sep)) and not os.path.isdir(name):
+            raise InputError(f"There is no folder {name}.")
         hint = " (give a folder alone, or as --root)" if os.path.isdir(name) else ""
         raise InputError(
             f"The recipe must be a folder, one of {', '.join(built_in())}, a .toml file, or tables "

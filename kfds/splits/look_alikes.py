@@ -24,6 +24,7 @@ class Look(Struct, frozen=True, array_like=True):
     seconds: float
     pixels: int  # of a frame
     file_bytes: int
+    damaged: bool
 
 
 class Looker(Protocol):
@@ -93,10 +94,11 @@ def record_joined(listing: Listing, examples: Container[str]) -> None:
 
 def looks_notes(listing: Listing, by_network: bool) -> list[str]:
     notes = []
-    if looks := listing.looks:
+    if (looks := listing.looks) and looks.indistinct < looks.compared:
         notes.append(
-            "looks miss many clips of one recording, so test scores may be too high: name the "
-            "groups if you know them" + ("" if by_network else f", or try --looks {BACKBONE}")
+            "groups were guessed from how the videos look. That misses many clips of one "
+            "recording, so test scores may be too high: name the groups if you know them"
+            + ("" if by_network else f", or try --looks {BACKBONE}")
         )
     if looks and looks.indistinct:
         notes.append(

@@ -53,7 +53,7 @@ def card(header: Header) -> Card:
         heading(title),
         "\n".join(f"- **{name}**: {_escaped(value)}" for name, value in header.facts()),
         f"Built with kfds {_escaped(header.versions.get('kfds', ''))}:",
-        _fenced(header.command(), "sh"),
+        _fenced(header.command() + (" --root VIDEOS" if origin.recipe == "folder" else ""), "sh"),
         "Whoever has the videos can rebuild it from the manifest alone:",
         _fenced("kfds build --from-manifest manifest.arrow --root VIDEOS --out DATASET", "sh"),
     ]

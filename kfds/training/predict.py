@@ -32,7 +32,7 @@ class Predictor(Classifier):
         given = {name: getattr(options, name) for name in ("source_fps", "crop")}
         self.built = built.for_new_video(**{name: v for name, v in given.items() if v})
         self.cutter = None
-        if built.has_windows:
+        if built.predicts_over_time:
             self.cutter = WindowCutter(self.built, self.selector, options.device)
         else:
             self.selector.method.setup_on(options.device)

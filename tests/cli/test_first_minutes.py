@@ -92,3 +92,25 @@ def test_differences_are_recorded_or_refused(demo, tiny, tmp_path):
     assert re.search('"differences": ?true', (run.path / "settings.json").read_text())
     with pytest.raises(kfds.InputError, match="resnet-lstm"):
         kfds.train(demo, out=tmp_path / "linear", model="linear", differences=True, **tiny)
+
+
+def test_a_dataset_inside_the_folder_of_videos_is_no_source(cli, videos, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(videos, tmp_path / "mine"))
+    assert cli("build", ".", "--out", "data").status == 0
+    assert "up to date" in cli("build", ".", "--out", "data").out
+    assert cli("build", ".", "--out", "../other").status == 0
+    assert contents(tmp_path / "other") == contents(tmp_path / "mine/data")
+
+
+def test_a_mistyped_folder_is_named(cli):
+    assert "no folder vidoes/" in cli("build", "vidoes/").err
+
+
+def test_an_answer_is_not_offered_as_the_label(videos, colour_model, tmp_path):
+    path = str(min(videos.rglob("*.mp4")).relative_to(videos))
+    rows = [{"path": path, "query": "red", "answer": "yes"}]
+    assert "as the label" in kfds.build(rows, root=videos, out=tmp_path / "plain").summary
+    given = {"method": "query", "params": {"model": colour_model}}
+    assert "label=" not in kfds.build(rows, root=videos, out=tmp_path / "asked", **given).summary
+    with pytest.raises(kfds.InputError, match="add query to --metadata"):
+        kfds.build(rows, root=videos, out=tmp_path / "private", anonymize=True, **given)

@@ -116,3 +116,13 @@ def test_select_lists_shots_and_saves_their_frames(cli, film, tmp_path):
 def test_frames_that_each_show_three_times_are_one_shot(tmp_path):
     frames = np.concatenate([scene(100, 1)[::8], scene(100, 2)[::8] // 3]).repeat(3, axis=0)
     assert starts(write_video(tmp_path / "v.mp4", frames)) == [0, 39]
+
+
+def test_a_run_on_shots_answers_for_each_shot(film, tiny, tmp_path):
+    for number in range(4):
+        write_video(tmp_path / f"in/{'ab'[number % 2]}/{number}.mp4", edit(20 + number, 20))
+    data = kfds.build(tmp_path / "in", out=tmp_path / "o", shots=True, frames=2).path
+    run = kfds.train(data, out=tmp_path / "run", epochs=1, given_splits=True, **tiny).path
+    (found,) = kfds.predict(run, film, windows=True)
+    assert [round(25 * window.start) for window in found.windows] == [0, 30, 54]
+    assert found.frame_indices == kfds.select(film, like=data).frame_indices.tolist()

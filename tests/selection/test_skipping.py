@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 import pytest
 from helpers.datasets import manifest_rows
 from helpers.edits import scene, title
+from helpers.files import contents
 from helpers.videos import busy, write_video
 
 import kfds
@@ -67,6 +68,17 @@ def test_a_night_scene_and_someone_before_a_backdrop_are_not_junk():
     assert len(kept(studio, "blank")) == 30
 
 
+@pytest.mark.parametrize("pixels_a_second", [15, 30, 60])
+def test_a_slow_figure_is_not_blank_but_titles_that_follow_each_other_are(pixels_a_second):
+    studio, cards = np.full((2, 150, 240, 320), 255, np.uint8)
+    for step, (frame, card) in enumerate(zip(studio, cards, strict=True)):
+        frame[70:170, 20 + int(pixels_a_second * TIMES[step]) % 260 :][:, :40] = 0
+        card[40 + 60 * (step // 50) :][:30, 60:260] = 0
+    assert len(kept(studio, "blank")) == 150
+    with pytest.raises(kfds.KfdsError, match="blank throughout"):
+        kept(cards, "blank")
+
+
 @pytest.mark.parametrize("kernel", [(9, 9), (15, 1), (1, 15)])
 def test_blur_is_judged_against_the_clips_own_frames(kernel):
     frames = scene(60, 1, 128, 128)
@@ -102,6 +114,12 @@ def test_the_summary_and_the_report_count_what_was_skipped_and_dropped(root, tmp
     assert junky["skipped"][0] == {"start_frame": 0, "num_frames": 10, "reason": "blank"}
     assert junky["blank_keyframes"] == 0
     assert "skipped: blank" in kfds.report(tmp_path, root=root).read_text()
+
+
+def test_a_replay_has_the_same_bytes_where_a_clip_was_dropped(root, tmp_path):
+    built = kfds.build(root, out=tmp_path / "first", frames=8, skip="blank")
+    again = kfds.build(from_manifest=built.path, root=root, out=tmp_path / "again")
+    assert contents(again.path) == contents(built.path)
 
 
 def test_the_papers_methods_keep_blank_frames_and_the_summary_says_so(root, tmp_path):

@@ -87,3 +87,14 @@ def test_activitynet_captions_builds_each_sentence_with_its_range(real, tmp_path
     rows, _ = built(table, tmp_path, root=tmp_path, partial=True, columns={"query": "sentences"})
     sentences = {text.strip() for video in videos.values() for text in video["sentences"]}
     assert {json.loads(row["metadata"])["query"] for row in rows} == sentences
+
+
+def test_cues_keep_their_times_and_one_that_never_shows_is_ignored(tmp_path):
+    write_video(tmp_path / "v.mp4", busy(16), fps=2)
+    cues = "1\n00:00:01,000 --> 00:00:01,000\nnever\n\n2\n00:00:02,000 --> 00:00:03,000\nonce\n"
+    (tmp_path / "v.srt").write_text(cues)
+    with pytest.raises(kfds.InputError, match="leave out --per-video"):
+        built(tmp_path / "v.srt", tmp_path, per_video=True)
+    rows, summary = built(tmp_path / "v.srt", tmp_path)
+    assert [row["start_frame"] for row in rows] == [4]
+    assert "1 cue without text or length" in summary

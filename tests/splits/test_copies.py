@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from helpers.datasets import manifest_rows
-from helpers.videos import busy, shot, texture, write_video
+from helpers.videos import busy, shot, spoil, texture, write_video
 
 import kfds
 from kfds.splits.copies import copies_among
@@ -60,6 +60,38 @@ def test_a_range_that_only_the_worse_copy_has_stays(root, tmp_path):
     kfds.build(rows, root=root, out=tmp_path / "o", drop_duplicates=True)
     found = {(row["source"], row["start_frame"] > 0) for row in manifest_rows(tmp_path / "o")}
     assert found == {("a/original.mp4", False), ("b/poor.mp4", True)}
+
+
+def test_a_renamed_copy_is_still_the_one_that_is_stored(root, tmp_path):
+    aside = shutil.move(root / "a" / "original.mp4", tmp_path)
+    kfds.build(root, out=tmp_path / "o", drop_duplicates=True)
+    shutil.move(aside, root / "a")
+    (root / "b" / "poor.mp4").rename(root / "b" / "renamed.mp4")
+    updated = kfds.build(root, out=tmp_path / "o", update=True)
+    assert list(updated.changes) == ["moved"]
+    assert "check the class of copies that had another: a/original.mp4" in updated.summary
+
+
+def test_a_sound_copy_beats_a_larger_damaged_one(tmp_path):
+    frames = busy(30, 96, 128)
+    spoil(write_video(tmp_path / "in/a/big.avi", frames), 27)
+    write_video(tmp_path / "in/a/sound.mp4", [cv2.resize(frame, (64, 48)) for frame in frames])
+    built = kfds.build(tmp_path / "in", out=tmp_path / "o", drop_duplicates=True)
+    assert [row["source"] for row in manifest_rows(built.path)] == ["a/sound.mp4"]
+    assert not built.failures
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "per_video"),
+    [
+        ({"split": "unused"}, {"split": "train"}, False),
+        ({"label": "a", "start": 0, "end": 0.5}, {"label": "b", "start": 0.5, "end": 1}, True),
+    ],
+)
+def test_a_use_that_only_the_worse_copy_has_stays(root, tmp_path, first, second, per_video):
+    rows = [{"path": "a/original.mp4", **first}, {"path": "b/poor.mp4", **second}]
+    kfds.build(rows, root=root, out=tmp_path / "o", drop_duplicates=True, per_video=per_video)
+    assert len(manifest_rows(tmp_path / "o")) == 2
 
 
 def test_copies_are_found_among_many_without_comparing_all():

@@ -88,7 +88,7 @@ def test_a_split_by_kfds_keeps_a_recording_on_one_side_and_shows_it(
     most, summary = sides("folds", kfold=4)
     assert most == 1
     assert "24 videos look like others, and were joined in 8 groups" in summary
-    assert "looks miss many clips of one recording" in summary
+    assert "misses many clips of one recording" in summary
     assert "up to date" in sides("folds", kfold=4)[1]
     assert sides("held", holdout=0.25)[0] == 1
     assert sides("blind", kfold=4, ignore_looks=True)[0] > 1

@@ -21,7 +21,7 @@ from kfds.pipeline.engines.pool import Pool
 from kfds.pipeline.messages import GlimpseJob, WorkerSetup
 from kfds.splits.look_alikes import Look
 
-CACHE = "looks-4"  # renumber it when the way from a source to its look changes
+CACHE = "looks-5"  # renumber it when the way from a source to its look changes
 SECONDS, FPS = 8, 2
 NETWORK_SIDE, NETWORK_FRAMES = 128, 4
 
@@ -81,7 +81,7 @@ class PoolLooker:
                 if glimpse := outcome.glimpse:
                     vector = describe(glimpse.thumbnails).astype("<f2").tobytes()
                     size = glimpse.pixels, outcome.stamp.size
-                    look = Look(vector, glimpse.signature, glimpse.seconds, *size)
+                    look = Look(vector, glimpse.signature, glimpse.seconds, *size, glimpse.damaged)
                     yield key, msgspec.msgpack.encode(look)
                 bar.update()
 

@@ -38,6 +38,8 @@ def totalled(
     last_rows: dict[str, Row] = {}
     last_kept: dict[str, Row] = {}
     pictures = PictureTotals()
+    for row in planned.dropped:
+        pictures.add(row)
     for checkpoint in checkpoints:
         if checkpoint.shard:
             shards.append(checkpoint.shard)

@@ -7,12 +7,13 @@ from importlib.metadata import version
 from pathlib import Path
 from textwrap import indent
 
+from kfds.clips.clip import Footage
 from kfds.clips.listing import Listing
 from kfds.common import extras
 from kfds.common.collector import collector_paused
 from kfds.common.queries import QUERY
 from kfds.common.text import columns, option_name, slug
-from kfds.disk import locations
+from kfds.disk import identity, locations
 from kfds.errors import InputError, Occupied, check_whole
 from kfds.options.base import declared
 from kfds.options.building import (
@@ -154,9 +155,18 @@ def _drop_duplicates(listing: Listing, looker: Looker | None, output: Output | N
     if looker is None:
         listing.owners_notes.append("a build also drops the duplicates")
         return
-    has_dataset = output and output.size(MANIFEST) is not None
-    stored = Manifest(output.location).source_hashes() if output and has_dataset else {}
-    drop_duplicates(listing, looker, stored)
+    stored: dict[str, str] = {}
+    if output and output.size(MANIFEST) is not None:
+        stored = Manifest(output.location).source_hashes()
+    listed = {clip.footage.source for clip in listing.clips}
+    perhaps_renamed = {sha256 for source, sha256 in stored.items() if source not in listed}
+
+    def is_stored(file: Footage) -> bool:
+        if file.source in stored or not perhaps_renamed:
+            return file.source in stored
+        return identity.sha256(file.location, looker.settings.sampled_hashes) in perhaps_renamed
+
+    drop_duplicates(listing, looker, is_stored)
 
 
 def _plan_after(update: Update, listing: Listing, looker: Looker | None, dry_run: bool) -> Plan:

@@ -69,7 +69,7 @@ class Meter:
             changes = np.maximum(block[1:], block[:-1]) - np.minimum(block[1:], block[:-1])
             jumps.append(changes.max(axis=1))
             change += int(changes.sum(dtype=np.uint32))
-        blank = junk.are_blank(np.concatenate(spreads), np.concatenate(jumps), times)
+        blank = junk.are_blank(points, np.concatenate(spreads), np.concatenate(jumps), times)
         flags = junk.BLANK * blank.astype(np.uint8)
         if "blurred" in self.skip:
             blurred = junk.are_blurred(sharpness[~blank], times[~blank])

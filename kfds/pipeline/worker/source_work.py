@@ -91,7 +91,9 @@ class SourceWork:
             seconds = self.video.stated_seconds or seconds
         thumbnails = found.descriptors[centres(count, min(count, GLIMPSE_FRAMES))]
         signature = found.measured.signature.tobytes()
-        return Glimpse(thumbnails, signature, seconds, found.converter.pixels)
+        return Glimpse(
+            thumbnails, signature, seconds, found.converter.pixels, bool(found.piece.damage)
+        )
 
     def _select(self) -> None:
         for task, found in self._candidates(format_named(self.settings.format).holds_frames):

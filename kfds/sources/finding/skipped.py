@@ -8,15 +8,18 @@ from dataclasses import dataclass, field
 from kfds.clips.names import stem
 from kfds.common.text import plural, some
 from kfds.disk import locations
+from kfds.disk.folders import names_in
 from kfds.disk.footage import is_video
 from kfds.sources.fetching import archives
 from kfds.sources.finding.files import File, Files
+from kfds.store.header import MANIFEST, WORK_FOLDER
 
 NOT_VIDEO = re.compile(
     r"\.(txt|md|pdf|html|csv|tsv|xlsx|json|jsonl|xml|ya?ml|toml|ini|db|log|py|srt|vtt|arrow"
     r"|jpe?g|png|heic|wav|mp3|m4a)"
 )
 PICTURES = re.compile(r"(thumb(nail)?|preview|poster|cover|screenshot|image|img|fig(ure)?|frame)s?")
+SHARD = re.compile(r"[/\\]shards[/\\][^/\\]+\.tar$")
 EXTENSION = re.compile(r"\.[a-z][a-z0-9]{0,6}")  # not the end of take.2 or of 10.30.15
 
 
@@ -36,7 +39,7 @@ def look_over(files: Files) -> Skipped:
     with_frames = {folder.source for folder in folders}
     for file in sorted(file for copies in files.others.values() for file in copies):
         suffix = os.path.splitext(re.sub(r"\.(gz|bz2|xz|zst)$", "", file.source.lower()))[1]
-        if NOT_VIDEO.fullmatch(suffix):
+        if NOT_VIDEO.fullmatch(suffix) or _is_a_shard(file):
             continue
         if os.path.islink(file.location) and not os.path.exists(file.location):
             skipped.unreachable.append(f"{file.source} is a link to nothing")
@@ -63,6 +66,13 @@ def look_over(files: Files) -> Skipped:
         count = plural(len(nameless), "file")
         skipped.notes.append(f"skipped {count} that no decoder knows: {some(nameless)}")
     return skipped
+
+
+def _is_a_shard(file: File) -> bool:
+    """Of a dataset that was written into the folder of videos, and may be unfinished."""
+    if not SHARD.search(file.source):
+        return False
+    return bool({MANIFEST, WORK_FOLDER} & set(names_in(SHARD.sub("", file.location))))
 
 
 def _is_a_clip(folder: File, files: Files, video_depths: set[int]) -> bool:

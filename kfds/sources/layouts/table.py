@@ -51,7 +51,8 @@ def read(recipe: Recipe, root: str, root_given: bool, partial: bool, settings: S
     listing = Listing(clips, class_names, folds, tables.has_splits, tables.notes)
     listing.columns, listing.class_numbers = tables.described(), numbers
     listing.unlisted = unlisted(clips, tables.finder.sources_in_sight(root_given))
-    if not class_names and (candidates := tables.readers[0].columns.may_be_labels):
+    needs_labels = not class_names and not recipe.reads_queries
+    if needs_labels and (candidates := tables.readers[0].columns.may_be_labels):
         listing.owners_notes.append(
             f"no column was read as the label; if it is {' or '.join(candidates[:5])}, say so, as "
             f"in: {columns_option([f'label={candidates[0]}'])}"

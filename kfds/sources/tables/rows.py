@@ -90,7 +90,11 @@ class RowReader:
             wrong.append(Fault(error.kind, str(error)))
         if class_names and span == WHOLE and self.ranges.are_instants and not wrong:
             wrong.append(Fault("a bad time", "its time is empty"))
+        query = self.get[QUERY](cells)
         if self.recipe.per_video:
+            if query and span != WHOLE and not class_names:
+                reason = "its text is for a range, so leave out --per-video"
+                wrong.append(Fault("a text for a range", reason))
             # A range without a label is kept until it is known whether its split has labels.
             is_range = span != WHOLE and not self.ranges.are_single_frames
             named = class_names or ([""] if is_range else [])
@@ -99,7 +103,7 @@ class RowReader:
         elif len(class_names) > 1:
             segments = [Segment(class_name, WHOLE) for class_name in class_names]
         group = normal(value_of(self.get["group"](cells)))
-        crop, query = self._crop(cells, wrong), self.get[QUERY](cells)
+        crop = self._crop(cells, wrong)
         annotation = Annotation(
             class_name=class_name,
             group=None if group in ("", normal(source)) else group,

@@ -47,10 +47,10 @@ def subtitle_sheet(text: str, location: str, finder: Finder) -> Sheet:
     rows = [
         (number, [path, cue.start, cue.end, caption])
         for number, (cue, caption) in enumerate(zip(cues, captions, strict=True), 1)
-        if caption
+        if caption and cue.start != cue.end
     ]
     roles = {"path": "path", "start": "start", "end": "end", QUERY: "caption"}
     sheet = Sheet(location, list(roles.values()), lambda: iter(rows), "cue", roles=roles)
     if silent := len(timings) - len(rows):
-        sheet.ignored.append(f"{plural(silent, 'cue')} without text")
+        sheet.ignored.append(f"{plural(silent, 'cue')} without text or length")
     return sheet
