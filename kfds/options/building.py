@@ -179,7 +179,9 @@ class SeedOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class BudgetOptions(Options):
     heading = "budget (give at most one, and any bounds)"
-    ratio: Annotated[float | None, Share("Keep this share of each clip's frames.")] = None
+    ratio: Annotated[
+        float | None, Share("Keep this share of each clip's frames. Default for norm_rows: 0.5.")
+    ] = None
     frames: Annotated[int | None, Whole("Keep this many frames of each clip.", metavar="K")] = None
     threshold: Annotated[
         float | None, Distance("Keep frames farther than this from the last kept.", metavar="T")
