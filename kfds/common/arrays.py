@@ -37,6 +37,12 @@ def runs_of(flags: Array) -> Array:
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
+def unit(features: Array) -> Array:
+    """float32, of unit length along the last axis."""
+    features = features.astype(np.float32)
+    return np.asarray(features / (np.linalg.norm(features, axis=-1, keepdims=True) + 1e-12))
+
+
 def release_pages(mapping: mmap.mmap | None) -> None:
     """Hand back the pages of a mapped file that have been read; they return when needed."""
     if mapping is not None and hasattr(mmap, "MADV_DONTNEED"):

@@ -26,8 +26,9 @@ def sha256(
     return digest.hexdigest()
 
 
-def is_large(source: str) -> bool:
-    return locations.stamp(source).size >= mp4.LARGE_BYTES and not is_frame_folder(source)
+def size_if_large(source: str) -> int | None:
+    size = locations.stamp(source).size
+    return size if size >= mp4.LARGE_BYTES and not is_frame_folder(source) else None
 
 
 def sampled_sha256(source: Readable) -> str | None:
@@ -48,11 +49,11 @@ def sampled_sha256(source: Readable) -> str | None:
 
 
 def _sampled_anywhere(source: str) -> str | None:
-    if not is_large(source):
+    if (size := size_if_large(source)) is None:
         return None
     if not locations.is_remote(source):
         return sampled_sha256(source)
-    remote = RemoteFile(source, locations.stamp(source).size)
+    remote = RemoteFile(source, size)
     sampled = sampled_sha256(remote)
     if not remote.has_failed:
         return sampled

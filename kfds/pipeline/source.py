@@ -108,8 +108,8 @@ class Source:
 
         with self._named_errors():
             path = locations.resolve(self.path)
-            if locations.is_remote(path) and identity.is_large(path):
-                remote = RemoteFile(path, locations.stamp(path).size)
+            if locations.is_remote(path) and (size := identity.size_if_large(path)) is not None:
+                remote = RemoteFile(path, size)
                 if found := self._file_at(path).read_by_ranges(remote, work):
                     return found
             return self._file.read(work)

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kfds.common import extras
-from kfds.common.arrays import Array, Pixels, in_parts
+from kfds.common.arrays import Array, Pixels, in_parts, unit
 from kfds.errors import InputError, check_whole, network_errors
 from kfds.selection import moments
 from kfds.selection.budget import Budget
 from kfds.selection.method import BuiltIn, ClipFrames, Excerpt, Fitted, Selection, View
-from kfds.selection.moments import RIDGE, unit
+from kfds.selection.moments import RIDGE
 
 if TYPE_CHECKING:  # `kfds list` works without torch
     from kfds.networks.backbone import FrameNetwork

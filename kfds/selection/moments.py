@@ -5,18 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kfds.common.arrays import Array
+from kfds.common.arrays import Array, unit
 from kfds.selection.method import Excerpt
 
 RIDGE = 2.0  # times the features' mean variance
 NEIGHBOUR = 2  # a frame is compared with those that the method sees this far before and after it
 VIEWS = 3  # how many vectors `in_context` makes of a frame's one
 BACKGROUND = -1
-
-
-def unit(features: Array) -> Array:
-    features = features.astype(np.float32)
-    return np.asarray(features / (np.linalg.norm(features, axis=-1, keepdims=True) + 1e-12))
 
 
 def in_context(features: Array, places: Array, clip_mean: Array) -> Array:

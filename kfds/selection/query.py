@@ -13,6 +13,7 @@ import numpy as np
 from kfds.common import extras
 from kfds.common.arrays import Array, Pixels
 from kfds.common.queries import MAX_QUERY_CHARACTERS, QUERY
+from kfds.disk import locations
 from kfds.errors import InputError, check_whole, network_errors
 from kfds.selection.budget import Budget
 from kfds.selection.method import BuiltIn, ClipFrames, Selection, View
@@ -153,6 +154,5 @@ def _weights_sha256(folder: str) -> str:
     digest = hashlib.sha256()
     for path in sorted(Path(folder).iterdir()):
         if path.suffix in (".safetensors", ".bin", ".pth", ".json"):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+            digest.update(bytes.fromhex(locations.sha256(str(path))))
     return digest.hexdigest()

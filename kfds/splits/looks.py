@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from kfds.common.arrays import Array, Pixels
+from kfds.common.arrays import Array, Pixels, unit
 from kfds.splits.linkage import clusters
 
 SIDE = 48  # of the square thumbnails that a look is made from
@@ -87,7 +87,7 @@ class Alike(NamedTuple):
 
 def find_alike(looks: Array, classes: Sequence[str], by_network: bool = False) -> Alike:
     # A network's features all point much the same way, so only their differences tell.
-    compared = _centred(looks) if by_network else looks
+    compared = unit(looks - looks.mean(axis=0, dtype=np.float32)) if by_network else looks
     found = Alike([], [])
     totals = Counter(classes)
     labels = np.unique(classes, return_inverse=True)[1]
@@ -109,11 +109,6 @@ def find_alike(looks: Array, classes: Sequence[str], by_network: bool = False) -
             else:
                 left += cluster.parts
     return found
-
-
-def _centred(looks: Array) -> Array:
-    centred = looks - looks.mean(axis=0, dtype=np.float32)
-    return np.asarray(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9))
 
 
 def _mean_cosine(looks: Array) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kfds.clips.segments import BACKGROUND
-from kfds.common.arrays import Array
+from kfds.common.arrays import Array, runs_of
 from kfds.training.results import PredictedSegment
 
 THRESHOLD = 0.5
@@ -28,8 +28,7 @@ def joined(bounds: Array, probabilities: Array, classes: Sequence[str]) -> list[
     present, lengths = decided(means) & (counts > 0)[:, None], np.diff(edges)
     segments = []
     for number, name in enumerate(classes):
-        turns = np.flatnonzero(np.diff(present[:, number], prepend=False, append=False))
-        for first, last in turns.reshape(-1, 2):
+        for first, last in runs_of(present[:, number]):
             mean = np.average(means[first:last, number], weights=lengths[first:last])
             start, end = float(edges[first]), float(edges[last])
             segments.append(PredictedSegment(start, end, name, float(mean)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from kfds.disk.footage import is_frame_folder
-from kfds.disk.identity import is_large
+from kfds.disk.identity import size_if_large
 from kfds.disk.remote_file import RemoteFile
 from kfds.errors import VideoError
 from kfds.options.building import MAX_PIXELS
@@ -59,7 +59,7 @@ class VideoFile:
         """Reading from it may raise Inexact."""
         if is_frame_folder(self.path):
             return IndexedImages(self.path, self.max_pixels, self.fps)
-        if is_large(self.path):
+        if size_if_large(self.path) is not None:
             return self._open_with(container_index, read_index)
         return self._open_with(read_index)
 

@@ -34,7 +34,7 @@ def root(tmp_path):
 def as_an_earlier_kfds():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            request, "_by_folders_rules", lambda given, *_: replace(given, sampled_hashes=False)
+            request, "by_folders_rules", lambda given, *_: replace(given, sampled_hashes=False)
         )
         yield
 

@@ -9,7 +9,7 @@ import msgspec
 
 from kfds.clips.clip import WHOLE, Clip, Span
 from kfds.common import extras
-from kfds.common.arrays import Array, Pixels, centres
+from kfds.common.arrays import Array, Pixels, centres, unit
 from kfds.common.progress_bar import progress_bar
 from kfds.disk import footage
 from kfds.disk.cache import optional_cache
@@ -104,7 +104,6 @@ def _network_look(backbone: str, device: str | None) -> Callable[[Pixels], Array
     import torch
 
     from kfds.networks.backbone import Backbone, FrameNetwork, pick_device
-    from kfds.selection.moments import unit
 
     network = FrameNetwork(
         Backbone(name=backbone, image_size=NETWORK_SIDE), None, pick_device(device)

@@ -23,7 +23,7 @@ class PictureTotals:
     def __init__(self) -> None:
         self.skipped: Counter[str] = Counter()
         self.sizes: Counter[tuple[int, int]] = Counter()
-        self.blank = self.keyframes = 0
+        self.blank = 0
         self.signed: list[Signed] = []
 
     def add(self, row: Row) -> None:
@@ -31,17 +31,16 @@ class PictureTotals:
             self.skipped[run.reason] += run.num_frames
         if not row.is_dropped:
             self.sizes[row.width, row.height] += 1
-        self.keyframes += len(row.frame_indices)
         self.blank += row.blank_keyframes or 0
         if row.signature and len(row.signature) == SIGNATURE_BYTES:
             origin = row.source, row.source_sha256, row.splits
             self.signed.append(Signed(row.signature, row.duration_seconds, *origin))
 
-    def summed_up(self) -> tuple[int | None, list[str]]:
+    def summed_up(self, keyframes: int) -> tuple[int | None, list[str]]:
         """How many clips are copies of another source's, if that is known, and notes."""
         notes = []
-        if self.blank > NOTABLY_BLANK * self.keyframes:
-            share = self.blank / self.keyframes
+        if self.blank > NOTABLY_BLANK * keyframes:
+            share = self.blank / keyframes
             notes.append(f"{share:.0%} of the keyframes are blank: --skip blank keeps none")
         if not self.signed:
             return None, notes

@@ -75,7 +75,7 @@ def totalled(
     notes = [f"clips that {event}: {events[event]:,}" for event in EVENTS.values() if events[event]]
     totals.sizes = [f"{width}×{height}" for (width, height), _ in pictures.sizes.most_common()]
     totals.skipped = dict(sorted(pictures.skipped.items()))
-    totals.copies, picture_notes = pictures.summed_up()
+    totals.copies, picture_notes = pictures.summed_up(totals.keyframes)
     notes += picture_notes
     notes += _lost_labels(timelines, last_rows, last_kept)
     header = msgspec.structs.replace(

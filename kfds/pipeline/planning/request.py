@@ -1,6 +1,5 @@
 """From a build's arguments to its plan and its output folder. Nothing is written yet."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
@@ -11,8 +10,7 @@ from kfds.clips.clip import Footage
 from kfds.clips.listing import Listing
 from kfds.common import extras
 from kfds.common.collector import collector_paused
-from kfds.common.queries import QUERY
-from kfds.common.text import columns, option_name, slug
+from kfds.common.text import columns, option_name
 from kfds.disk import identity, locations
 from kfds.errors import InputError, Occupied, check_whole
 from kfds.options.base import declared
@@ -33,6 +31,7 @@ from kfds.pipeline.output.receipts import leave_receipt
 from kfds.pipeline.output.resume import header_in
 from kfds.pipeline.output.sameness import check_settings
 from kfds.pipeline.planning.changes import Changes, described
+from kfds.pipeline.planning.destination import by_folders_rules, in_folders_format, output_for
 from kfds.pipeline.planning.predecessor import with_predecessor
 from kfds.pipeline.planning.repeating import class_list_of, with_options_of
 from kfds.pipeline.planning.replay import plan_replay
@@ -101,8 +100,8 @@ def prepare(
     selector.check_snap(settings, settings.shots)
     if settings.looks and (settings.ignore_looks or not settings.makes_split):
         raise InputError("--looks is for --holdout or --kfold, without --ignore-looks.")
-    output = _output(options, access, recipe.stem, settings)
-    settings = _by_folders_rules(_in_folders_format(settings, options, output), options, output)
+    output = output_for(options, access.root, recipe.stem, settings)
+    settings = by_folders_rules(in_folders_format(settings, options, output), options, output)
     looker = None if options.dry_run else make_looker(options, settings)
     with collector_paused():
         listing, origin = list_clips(recipe, access, settings)
@@ -186,7 +185,7 @@ def _output_to_update(options: BuildOptions, access: Access) -> Output:
     if options.out is not None:
         return Output(locations.resolve(options.out))
     settings = selector_for(options).settings(**options.values(StoredOptions))
-    return _output(options, access, load_recipe(options.recipe).stem, settings)
+    return output_for(options, access.root, load_recipe(options.recipe).stem, settings)
 
 
 def _unseen_instants(listing: Listing, settings: Settings, selector: Selector) -> list[str]:
@@ -242,11 +241,8 @@ def _update(
         )
     free = [*UPDATABLE, "anonymize"] if header.settings.anonymize else [*UPDATABLE]
     was, now = (selector.describing_params(h.settings.params) for h in (manifest.header, header))
-    free += (
-        ["params", "metadata_read"]
-        if was == now and manifest.header.settings.method == QUERY
-        else []
-    )
+    if selector.method.choosing_params and was == now:
+        free += ["params", "metadata_read"]
     check_settings(output, manifest.header, header, "a dataset", free)
     listing = replace(listing, notes=list(listing.notes))
     update = Update(manifest, listing, header, selector, looker)
@@ -276,53 +272,16 @@ def _from_manifest(options: BuildOptions, access: Access) -> Request:
     settings = replace(manifest.header.settings, **storage)
     if "quality" in storage:
         settings = replace(settings, quality_follows_source=False)
-    output = _output(options, access, short_name(manifest.header.origin.recipe), settings)
+    output = output_for(options, access.root, short_name(manifest.header.origin.recipe), settings)
     if output.holds(manifest.location):
         raise InputError("--out must not be the manifest's own folder, which would lose it.")
-    settings = _in_folders_format(settings, options, output)
+    settings = in_folders_format(settings, options, output)
     plan = plan_replay(manifest, settings, _versions(settings), access)
     if not (options.overwrite or options.dry_run):
         plan = with_predecessor(plan, output)
     return Request(plan, None, output)
 
 
-def _in_folders_format(settings: Settings, options: BuildOptions, output: Output) -> Settings:
-    """Without --format, a rerun keeps to the format that the folder has."""
-    earlier = None if "format" in options.given() else header_in(output)
-    if earlier and earlier.format.holds_frames:
-        return replace(settings, format=earlier.settings.format)
-    return settings
-
-
-def _by_folders_rules(settings: Settings, options: BuildOptions, output: Output) -> Settings:
-    """A dataset keeps the rules that it began with, which an earlier kfds did not have."""
-    if not options.overwrite and (earlier := header_in(output)):
-        follows, samples = earlier.settings.quality_follows_source, earlier.settings.sampled_hashes
-    else:
-        follows, samples = "quality" not in options.given(), True
-    return replace(settings, quality_follows_source=follows, sampled_hashes=samples)
-
-
 def _versions(settings: Settings) -> dict[str, str]:
     extras.require(settings.decoder)
     return {"kfds": __version__, settings.decoder: version(DECODERS[settings.decoder])}
-
-
-def _output(options: BuildOptions, access: Access, stem: str, settings: Settings) -> Output:
-    out = _default_out(access.root, stem, settings) if options.out is None else options.out
-    output = Output(locations.resolve(out))
-    output.check_ours()
-    return output
-
-
-def _default_out(root: str | None, stem: str, settings: Settings) -> str:
-    words = [stem, slug(settings.method.rpartition(":")[2])]
-    for kind, value in settings.budget.items():
-        words.append(f"{value:g}" + ("" if kind == "ratio" else kind.replace("_", "-")))
-    if settings.fold:
-        words.append(f"fold{settings.fold}")
-    if root is not None and Path.cwd().is_relative_to(os.path.realpath(root)):
-        if not (parents := Path(os.path.realpath(root)).parents):
-            raise InputError("Give --out: the default would lie inside --root.")
-        return str(parents[0] / "-".join(words))  # kfds leaves the videos' folder as it is
-    return "-".join(words)
